@@ -1,0 +1,116 @@
+"""Seeded data sets, by name and size: ``load("blobs", 20_000, 50)``."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+SEED = 0
+WORDS_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+class Unavailable(Exception):
+    """A data set or a peer cannot be had on this machine. The message says why."""
+
+
+def blobs(n: int, d: int) -> np.ndarray:
+    """Ten Gaussian groups."""
+    from sklearn.datasets import make_blobs
+
+    return make_blobs(n, d, centers=10, random_state=SEED)[0]
+
+
+def normal(n: int, d: int) -> np.ndarray:
+    """One standard Gaussian: no structure to prune by."""
+    return _rng().standard_normal((n, d))
+
+
+def word_table() -> np.ndarray:
+    """The 30,522 x 384 word embeddings of MiniLM, float32 as stored. Downloaded on first use."""
+    try:
+        from huggingface_hub import hf_hub_download, try_to_load_from_cache
+        from safetensors import safe_open
+
+        source = WORDS_MODEL, "model.safetensors"
+        path = try_to_load_from_cache(*source) or hf_hub_download(*source)
+    except Exception as error:  # The hub's errors share no base class with its HTTP client's.
+        raise Unavailable(f"cannot get {WORDS_MODEL} ({type(error).__name__})") from error
+    with safe_open(path, framework="numpy") as tensors:
+        return tensors.get_tensor("embeddings.word_embeddings.weight")
+
+
+def words(n: int, d: int = 384) -> np.ndarray:
+    """Real embeddings: a random subset of `word_table`'s rows, and its first d columns."""
+    table = word_table()[:, :d]
+    return table[_choose(n, len(table))]
+
+
+def synthetic_embeddings(n: int, d: int = 384) -> np.ndarray:
+    """A made-up float32 stand-in for embeddings, for any n and without a network.
+
+    Rows scatter around topics of uneven popularity and share an offset; the spectrum decays and the norms vary.
+    """
+    rng = _rng()
+    topics = rng.standard_normal((max(2, math.isqrt(n)), d), dtype=np.float32)
+    popularity = np.arange(1, len(topics) + 1) ** -0.7
+    X = topics[rng.choice(len(topics), n, p=popularity / popularity.sum())]
+    for block in np.array_split(X, 1 + n // 20_000):
+        block += 0.3 + rng.standard_normal(block.shape, dtype=np.float32)
+        block *= np.arange(1, d + 1, dtype=np.float32) ** -0.25
+        block *= rng.lognormal(0, 0.2, (len(block), 1)).astype(np.float32)
+    return X
+
+
+def patches(n: int, d: int = 192) -> np.ndarray:
+    """Square RGB patches of scikit-learn's sample photo; d is 3 times the side squared. Many near-duplicates."""
+    from sklearn.datasets import load_sample_image
+
+    side = math.isqrt(d // 3)
+    if 3 * side**2 != d:
+        raise ValueError(f"d must be 3 times a square, not {d}")
+    windows = np.lib.stride_tricks.sliding_window_view(load_sample_image("china.jpg"), (side, side), axis=(0, 1))
+    height, width = windows.shape[:2]
+    return windows[np.divmod(_choose(n, height * width), width)].reshape(n, d).astype(np.float64)
+
+
+def pixels(n: int, d: int = 3) -> np.ndarray:
+    """RGB pixels of the same photo. Many ties and duplicates."""
+    return np.ascontiguousarray(patches(n, 3)[:, :d])
+
+
+def identical(n: int, d: int) -> np.ndarray:
+    """One row, n times."""
+    return np.ones((n, d))
+
+
+def grid(n: int, d: int) -> np.ndarray:
+    """The first n points of an integer lattice: every nearest neighbour is tied."""
+    side = math.ceil(n ** (1 / d))
+    return np.column_stack(np.unravel_index(np.arange(n), (side,) * d)).astype(np.float64)
+
+
+def line(n: int, d: int = 1) -> np.ndarray:
+    """Points on the first axis with growing gaps: only one pair are mutual nearest neighbours."""
+    X = np.zeros((n, d))
+    X[:, 0] = np.cumsum(np.arange(n) + 0.5 * _rng().random(n))
+    return X
+
+
+DATA_SETS: dict[str, Callable[..., np.ndarray]] = {
+    make.__name__: make for make in (blobs, normal, words, synthetic_embeddings, patches, pixels, identical, grid, line)
+}
+
+
+def load(name: str, n: int, d: int | None = None) -> np.ndarray:
+    """The n x d table of a data set. Those with a natural width need no d."""
+    return DATA_SETS[name](n) if d is None else DATA_SETS[name](n, d)
+
+
+def _rng() -> np.random.Generator:
+    return np.random.default_rng(SEED)
+
+
+def _choose(n: int, available: int) -> np.ndarray:
+    if n > available:
+        raise Unavailable(f"the data set has only {available:,} rows")
+    return _rng().permutation(available)[:n]
