@@ -1,0 +1,147 @@
+"""What a back end provides: an array library, and the loops that array operations cannot do quickly.
+
+Arguments named `rows`, `columns`, `targets` and `slots` are int32 arrays of slots. In searches `rows` and `targets`
+ascend, and every row is among the targets. `sizes` is float64 by slot: the cluster's total weight, or 0 for a slot
+that is gone. Results never depend on the number of threads or on their timing. No primitive runs for more than about
+a second without returning to Python, so that Ctrl-C works, and none needs scratch memory beyond a few arrays the size
+of its arguments plus `Backend.scratch` bytes.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Protocol, Self, TypeVar
+
+import numpy as np
+
+from gpuclust.backends.views import Array, Centres, Lists, Merges, Stored, View
+from gpuclust.rules import Rule
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Screen(Protocol):
+    """A low-precision copy of a `Centres` view whose formula is SQEUCLIDEAN. It takes at most 4 bytes a cell."""
+
+    def refresh(self, slots: Array) -> None:
+        """Read these slots from the view again, after merges. Centres stay within the points' convex hull."""
+
+    def scan(
+        self, lists: Lists, rows: Array, targets: Array, groups: Array | None = None, ceilings: Array | None = None
+    ) -> None:
+        """As `Backend.scan`, but ranking by rigorous lower bounds. Only `settle` makes `near` and `dist` valid."""
+
+
+class Backend(Protocol):
+    """Used as a context manager, around all the work of one call."""
+
+    name: str  # "cpu" or "cuda"
+    xp: Any  # NumPy or CuPy
+    chunk: int  # how many cells an array operation should take at once
+    scratch: int  # bytes that a primitive may use for tiles; the planner lowers it to meet a memory limit
+
+    def __enter__(self) -> Self: ...
+
+    def __exit__(self, *exception: object) -> None: ...
+
+    def free_memory(self) -> int:
+        """Bytes that can be allocated now."""
+
+    def asarray(self, array: Any) -> Array:
+        """A host array, or any `__cuda_array_interface__` array, on this device with its dtype; no needless copy."""
+
+    def to_host(self, array: Array) -> np.ndarray: ...
+
+    def each(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """Map over independent pieces of array work, on threads where that helps."""
+
+    def duplicates(self, points: Array) -> Array:
+        """For each row, the first row with the same bits (int32). It may miss a few, but is never wrong."""
+
+    def arrange(self, points: Array) -> Array:
+        """A permutation (int32) that lays the rows out as a k-d tree.
+
+        A range of m > 16 rows splits, along its widest column, after the largest power of two below m. So slots
+        that share their high bits are close in space, and stay so as clusters merge.
+        """
+
+    def load(self, source: Stored, scale: float, squared: bool, inertia: Array | None) -> Array:
+        """A new condensed vector of max(value, 0) * scale, squared if asked, then over inertia[i] + inertia[j]."""
+
+    def tabulate(self, view: View, slots: Array) -> Array:
+        """The condensed vector of distances among `slots`, which ascend. Not needed for `Stored`."""
+
+    def cross(self, view: View, rows: Array, columns: Array) -> Array:
+        """The (rows, columns) matrix of distances, for slots in any order.
+
+        A slot's distance to itself is 0 for `Stored`, and what the view's formula gives for the others.
+        """
+
+    def scan(
+        self,
+        view: View,
+        lists: Lists,
+        rows: Array,
+        targets: Array,
+        groups: Array | None = None,
+        ceilings: Array | None = None,
+    ) -> None:
+        """Fill the lists of `rows` with their nearest other targets, in float64, and set `near` and `dist`.
+
+        `rows is targets` says that symmetry can halve the work. Of targets at equal distance any may be kept.
+        With `groups` (int32 by slot), targets in the row's own group are left out. With `ceilings` (one per row),
+        only targets below the ceiling need be listed, and the rest of the list is padding at that value; with
+        `groups` a row's ceiling may also be lowered to a distance found for another row of its group. `near` and
+        `dist` are the list's first entry, so `near` is -1 only when nothing lies under the ceiling.
+        """
+
+    def descend(
+        self,
+        view: Centres,
+        lists: Lists,
+        rows: Array,
+        targets: Array,
+        groups: Array | None = None,
+        ceilings: Array | None = None,
+    ) -> None:
+        """As `scan`, through a tree of boxes fitted to the targets. Needs a boxed formula; fast after `arrange`."""
+
+    def screen(self, view: Centres) -> Screen: ...
+
+    def settle(
+        self, view: View, lists: Lists, rows: Array, parents: Array | None = None, groups: Array | None = None
+    ) -> None:
+        """Try to prove the nearest neighbour of each row from its list alone.
+
+        With `parents` (int32 by slot; a live slot is its own parent), a candidate stands for the live slot that
+        its chain of parents ends at. The row itself, repeats and members of the row's own group are dropped.
+        Candidates are measured in float64, lowest first, until none left can be nearer than the best. If the best
+        is within the bound it becomes `near` and `dist`; if not, `near` is -1 and `dist` the bound. The list is
+        stored again, with what was learnt and the same bound.
+        """
+
+    def inherit(self, lists: Lists, rule: Rule, merges: Merges, sizes: Array, parents: Array, lightest: float) -> None:
+        """Give each kept slot a list for the merged cluster. `sizes` and `parents` are from before these merges.
+
+        A candidate of either part gets the rule's update of its two lower bounds, each raised to the merge's
+        height. The new bound is the update of the two bounds, against a cluster of size `lightest`.
+        """
+
+    def merge(self, view: Stored | Centres, rule: Rule, merges: Merges, sizes: Array, chained: bool = False) -> None:
+        """Apply merges to the view and to `sizes`.
+
+        They are disjoint pairs with `kept` ascending or, if `chained` (`Centres` only), a sequence in which later
+        ones may build on earlier ones. A `Stored` view gets the rule's update between all live slots. In `Centres`,
+        with s the gone slot's share (1/2 if the rule halves, else by size), the kept centre moves by s times the
+        difference of the centres; if the rule averages, its spread becomes (1 - s) spread[kept] + s spread[gone] +
+        s (1 - s) |difference|^2; and if the rule is inertial, its inertia becomes 1 / (2 size).
+        """
+
+    def ordered(
+        self, view: Stored | Centres, rule: Rule, sizes: Array, ceiling: float = np.inf, lists: Lists | None = None
+    ) -> Iterator[Merges]:
+        """Merge the closest pair of live slots again and again, until one is left or that pair is beyond `ceiling`.
+
+        Yields bounded batches of merges as host arrays, and updates the view and `sizes` as `merge` does. Among
+        tied pairs of a `Stored` view the lowest slots go first. For `Centres`, `lists` has a proven neighbour for
+        every live slot, to start from.
+        """

@@ -1,0 +1,78 @@
+"""The arrays that spaces hand to a back end.
+
+A cluster lives in a *slot*: the lowest row number among its points. A *view* says how far apart two slots are.
+Slots are int32, reals are float64, and every array is C-contiguous and on the back end's device.
+"""
+
+from typing import Any, NamedTuple
+
+from gpuclust.measures.formulas import Metric
+
+Array = Any  # a NumPy or CuPy array
+
+
+class Stored(NamedTuple):
+    """distance(i, j) = values[starts[i] + j] for i < j: a condensed vector, or a square matrix's upper triangle."""
+
+    values: Array  # flat; may be the user's read-only array; float32 only as the source of `load`
+    starts: Array  # int64 (n,)
+
+
+class Centres(NamedTuple):
+    """distance(i, j) = (metric(centre i, centre j) + spread[i] + spread[j]) / (inertia[i] + inertia[j]).
+
+    With only `points` and `metric` this is the distance between two rows of a table. Otherwise the formula is
+    SQEUCLIDEAN. Centre i is points[i] + offsets[i], but that sum would lose digits far from the origin, so a
+    difference is taken as (points[i] - points[j]) + (offsets[i] - offsets[j]).
+    """
+
+    points: Array  # (n, d); never written, and may be the user's read-only array
+    metric: Metric
+    offsets: Array | None = None  # (n, d)
+    spread: Array | None = None  # (n,); given together with `inertia`
+    inertia: Array | None = None  # (n,), positive
+
+
+class Members(NamedTuple):
+    """distance(i, j) = the maximum, or else the weighted sum, of the metric over pairs of their points.
+
+    The points of slot i are order[first[i]:first[i] + count[i]]. A pair (p, q) weighs weights[p] * weights[q]. For
+    a large cluster i, profiles[profiled[i], q] holds the maximum or weighted sum over its own points p of
+    metric(p, q), for every point q. Primitives use that row and never visit the points of such a cluster, except to
+    pair it with another one that has a profile.
+    """
+
+    points: Array  # (n, d)
+    metric: Metric
+    farthest: bool  # the maximum; weights are then ignored
+    order: Array  # int32 (n,)
+    first: Array  # int32, by slot
+    count: Array  # int32, by slot
+    weights: Array  # (n,), by point; they sum to 1 in each cluster
+    profiled: Array  # int32, by slot; -1 for none
+    profiles: Array  # (any, n)
+
+
+View = Stored | Centres | Members
+
+
+class Lists(NamedTuple):
+    """What is known about each slot's neighbours.
+
+    Row i of `low` ascends, and its last entry is the row's *bound*. Any other cluster is at least as far from i as
+    the smallest low[i, t] whose ids[i, t] is one of its points, or if it holds none, as the bound. An id of -1 is
+    padding, and carries the bound.
+    """
+
+    ids: Array  # int32 (n, k), with k one of 4, 8, 16 and 32
+    low: Array  # (n, k)
+    near: Array  # int32 (n,): a proven nearest neighbour, or -1
+    dist: Array  # (n,): the distance to it or, without one, a lower bound on the distance to every other cluster
+
+
+class Merges(NamedTuple):
+    """Slot gone[t] joins slot kept[t], the lower of the two, at height[t]."""
+
+    kept: Array
+    gone: Array
+    height: Array
