@@ -1,0 +1,60 @@
+"""Where the loops run. `protocol` says what a back end provides; this module picks one."""
+
+import os
+import sys
+import warnings
+from functools import cache
+from importlib.util import find_spec
+from numbers import Integral
+from typing import Any
+
+from gpuclust.backends.cpu import CpuBackend
+from gpuclust.backends.cpu.pool import usable_cores
+from gpuclust.backends.protocol import Backend
+from gpuclust.inputs import on_gpu
+
+# Cells (pairs times columns) that a few CPU cores finish in about the tenth of a second that a GPU job needs to get
+# going. The GPU's side of that is an estimate.
+GPU_WORTHWHILE = 2e9
+
+
+def open_backend(backend: Any, n_jobs: int | None, data: Any, cells: float) -> Backend:
+    """The back end for a job of about `cells` pairs times columns on `data`. Use it as a context manager."""
+    threads = _threads(n_jobs)
+    if backend == "auto":
+        backend = os.environ.get("GPUCLUST_BACKEND") or "auto"
+    if backend == "auto":
+        backend = "cuda" if (on_gpu(data) or cells >= GPU_WORTHWHILE) and _gpu_found() else "cpu"
+    if backend == "cpu":
+        return CpuBackend(threads)
+    if backend != "cuda":
+        raise ValueError(f"backend (or GPUCLUST_BACKEND) must be 'auto', 'cpu' or 'cuda', not {backend!r}")
+    from gpuclust.backends import cuda
+
+    if reason := cuda.why_unusable():
+        raise RuntimeError(f"backend='cuda' cannot be used: {reason}")
+    return cuda.CudaBackend(data if on_gpu(data) else None)
+
+
+def _threads(n_jobs: Any) -> int | None:
+    """Negative numbers count back from all cores, as in joblib."""
+    if n_jobs is None:
+        return None
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise ValueError(f"n_jobs must be a non-zero integer or None, not {n_jobs!r}")
+    return int(n_jobs) if int(n_jobs) > 0 else max(1, usable_cores() + 1 + int(n_jobs))
+
+
+def _gpu_found() -> bool:
+    if "cupy" not in sys.modules and find_spec("cupy") is None:
+        return False
+    from gpuclust.backends import cuda
+
+    if reason := cuda.why_unusable():
+        _warn_once(reason)
+    return not reason
+
+
+@cache
+def _warn_once(reason: str) -> None:
+    warnings.warn(f"CuPy is installed, but gpuclust is using the CPU: {reason}", RuntimeWarning, stacklevel=5)

@@ -25,9 +25,7 @@ class Screen(Protocol):
     def refresh(self, slots: Array) -> None:
         """Read these slots from the view again, after merges. Centres stay within the points' convex hull."""
 
-    def scan(
-        self, lists: Lists, rows: Array, targets: Array, groups: Array | None = None, ceilings: Array | None = None
-    ) -> None:
+    def scan(self, lists: Lists, rows: Array, targets: Array, groups: Array | None = None) -> None:
         """As `Backend.scan`, but ranking by rigorous lower bounds. Only `settle` makes `near` and `dist` valid."""
 
 
@@ -76,22 +74,11 @@ class Backend(Protocol):
         A slot's distance to itself is 0 for `Stored`, and what the view's formula gives for the others.
         """
 
-    def scan(
-        self,
-        view: View,
-        lists: Lists,
-        rows: Array,
-        targets: Array,
-        groups: Array | None = None,
-        ceilings: Array | None = None,
-    ) -> None:
-        """Fill the lists of `rows` with their nearest other targets, in float64, and set `near` and `dist`.
+    def scan(self, view: View, lists: Lists, rows: Array, targets: Array, groups: Array | None = None) -> None:
+        """Fill the lists of `rows` with their nearest other targets, in float64; `near` and `dist` get the first.
 
         `rows is targets` says that symmetry can halve the work. Of targets at equal distance any may be kept.
-        With `groups` (int32 by slot), targets in the row's own group are left out. With `ceilings` (one per row),
-        only targets below the ceiling need be listed, and the rest of the list is padding at that value; with
-        `groups` a row's ceiling may also be lowered to a distance found for another row of its group. `near` and
-        `dist` are the list's first entry, so `near` is -1 only when nothing lies under the ceiling.
+        With `groups` (int32 by slot, not negative), targets in the row's own group are left out.
         """
 
     def descend(
@@ -103,7 +90,11 @@ class Backend(Protocol):
         groups: Array | None = None,
         ceilings: Array | None = None,
     ) -> None:
-        """As `scan`, through a tree of boxes fitted to the targets. Needs a boxed formula; fast after `arrange`."""
+        """As `scan`, through a tree of boxes fitted to the targets. Needs a boxed formula; fast after `arrange`.
+
+        With `ceilings` (one per row), only targets below the ceiling need be listed, and the rest of the list is
+        padding at that value. A row's ceiling may be lowered to a distance found for another row of its group.
+        """
 
     def screen(self, view: Centres) -> Screen: ...
 

@@ -76,3 +76,9 @@ class Merges(NamedTuple):
     kept: Array
     gone: Array
     height: Array
+
+
+def condensed_starts(xp: Any, n: int) -> Array:
+    """`Stored.starts` for a condensed vector of n rows."""
+    i = xp.arange(n, dtype=xp.int64)
+    return i * (2 * n - 3 - i) // 2 - 1

@@ -1,0 +1,1 @@
+"""Building a linkage matrix, and using one."""

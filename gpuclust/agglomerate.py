@@ -1,0 +1,143 @@
+"""Carry out a plan: build its space, run its driver, and assemble the tree."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+
+from gpuclust import drivers, plan
+from gpuclust.backends.protocol import Backend
+from gpuclust.backends.views import Array, Centres, Merges, Stored, condensed_starts
+from gpuclust.inputs import Distances
+from gpuclust.measures import Prepared
+from gpuclust.measures.formulas import EUCLIDEAN, SQEUCLIDEAN
+from gpuclust.rules import Rule
+from gpuclust.spaces import Matrix, MemberSpace, Points, Space, Summaries
+from gpuclust.spaces.summaries import inertias
+from gpuclust.tree.build import balance, by_height, clamp, linkage_matrix
+
+Advance = Callable[[int], object]  # told how many merges are done
+
+_SAFE_EXPONENT = 300  # distances beyond 2 to this power, either way, are rescaled before they are squared or summed
+_SHALLOW = 64  # a chain of this many merges is no trouble to recursive code
+
+
+def from_table(
+    backend: Backend, rule: Rule, data: Prepared, weights: np.ndarray, budget: int, advance: Advance
+) -> np.ndarray:
+    """The linkage matrix of a prepared table, within `budget` bytes."""
+    n, xp = len(weights), backend.xp
+    rooted = data.metric.formula is EUCLIDEAN and (rule.squared or rule.ordinal)
+    if rooted:
+        data = data._replace(metric=data.metric._replace(formula=SQEUCLIDEAN))
+    batches, rows = [], np.arange(n, dtype=np.int32)
+    if n > plan.SMALL:
+        firsts = backend.to_host(backend.duplicates(data.points))
+        if len(repeats := np.flatnonzero(firsts != rows).astype(np.int32)):
+            batches.append(Merges(firsts[repeats], repeats, np.zeros(len(repeats))))
+            rows, weights = rows[firsts == rows], np.bincount(firsts, weights)
+            data = data._replace(points=data.points.take(backend.asarray(rows), axis=0))
+    route = plan.choose(plan.Job.for_table(backend.name, rule, len(rows), data), budget)
+    if route.index == "tree":
+        order = backend.arrange(data.points)
+        rows, data = rows.take(backend.to_host(order)), data._replace(points=data.points.take(order, axis=0))
+    backend.scratch = min(backend.scratch, route.scratch)
+    sizes = xp.asarray(weights.take(rows))
+    merging = _drive(_table_space(backend, rule, sizes, data, route), route) if len(rows) > 1 else iter(())
+    batches += [
+        Merges(rows.take(a), rows.take(b), height) for a, b, height in _counted(merging, n - len(rows), advance)
+    ]
+    return _assemble(batches, rule, route, rooted, data.exponent)
+
+
+def _table_space(backend: Backend, rule: Rule, sizes: Array, data: Prepared, route: plan.Plan) -> Space:
+    xp, view = backend.xp, Centres(data.points, data.metric)
+    match route.space:
+        case "matrix":
+            if rule.inertial:
+                view = view._replace(spread=xp.zeros(len(sizes)), inertia=inertias(rule, sizes))
+            return Matrix(backend, rule, sizes, backend.tabulate(view, xp.arange(len(sizes), dtype=np.int32)))
+        case "summaries":
+            return Summaries(backend, rule, sizes, data.points, data.metric, route.index)
+        case "members":
+            return MemberSpace(backend, rule, sizes, data, route.index, route.profiles)
+    return Points(backend, rule, sizes, view, route.index)
+
+
+def from_distances(
+    backend: Backend, rule: Rule, data: Distances, weights: np.ndarray, budget: int, advance: Advance
+) -> np.ndarray:
+    """The linkage matrix of stored distances, within `budget` bytes."""
+    n, xp = data.n, backend.xp
+    route = plan.choose(plan.Job.for_distances(backend.name, rule, n, data.values.dtype), budget)
+    backend.scratch = min(backend.scratch, route.scratch)
+    source = Stored(data.values, xp.arange(n, dtype=np.int64) * n if data.square else condensed_starts(xp, n))
+    sizes, exponent = xp.array(weights), 0
+    if route.space == "input":
+        merging = _drive(Matrix(backend, rule, sizes, *source), route)
+    else:
+        if abs(magnitude := math.frexp(data.largest)[1]) > _SAFE_EXPONENT:
+            exponent = max(magnitude - _SAFE_EXPONENT, -1000)
+        inertia = inertias(rule, sizes) if rule.inertial and (weights != 1).any() else None
+        merging = _drive(
+            Matrix(backend, rule, sizes, backend.load(source, 2.0**-exponent, rule.squared, inertia)), route
+        )
+    check = partial(_copies, backend, source) if rule.halves else None
+    return _assemble(list(_counted(merging, 0, advance)), rule, route, rule.squared, exponent, check)
+
+
+def _copies(backend: Backend, source: Stored, labels: np.ndarray) -> bool:
+    """Whether points with one label are equally far from every other point, as stored zeros do not promise."""
+    xp, sizes = backend.xp, np.bincount(labels)
+    if sizes.max() <= _SHALLOW:
+        return False
+
+    def distances(rows: np.ndarray, columns: Array) -> Array:
+        column = xp.asarray(rows)[:, None]
+        return source.values[source.starts[xp.minimum(column, columns)] + xp.maximum(column, columns)]
+
+    for label in np.flatnonzero(sizes > 2):
+        members, others = np.flatnonzero(labels == label), xp.asarray(np.flatnonzero(labels != label))
+        first, step = distances(members[:1], others), backend.chunk // len(labels) + 1
+        if any(
+            bool((distances(members[at : at + step], others) != first).any()) for at in range(1, len(members), step)
+        ):
+            return False
+    return True
+
+
+def _drive(space: Space, route: plan.Plan) -> Iterator[Merges]:
+    match route.driver:
+        case "rounds":
+            return drivers.rounds(space, route.pace)
+        case "spanning tree":
+            return drivers.spanning_tree(space, route.pace.width)
+    return drivers.ordered(space)
+
+
+def _counted(batches: Iterator[Merges], done: int, advance: Advance) -> Iterator[Merges]:
+    advance(done)
+    for batch in batches:
+        done += len(batch.kept)
+        advance(done)
+        yield batch
+
+
+def _assemble(
+    batches: list[Merges], rule: Rule, route: plan.Plan, rooted: bool, exponent: int, check: Callable | None = None
+) -> np.ndarray:
+    merges = batches[0] if len(batches) == 1 else Merges(*map(np.concatenate, zip(*batches, strict=True)))
+    batches.clear()
+    np.maximum(merges.height, 0.0, out=merges.height)
+    if rule.reducible:
+        if route.driver != "spanning tree":
+            clamp(merges)
+        merges = by_height(merges)
+    balance(merges, check)
+    if rooted:
+        np.sqrt(merges.height, out=merges.height)
+    if exponent:
+        with np.errstate(over="ignore"):
+            np.ldexp(merges.height, exponent, out=merges.height)
+    return linkage_matrix(merges)

@@ -1,0 +1,227 @@
+"""The inner loops that evaluate a traced formula or rule: over a tile of pairs, one pair, or two boxes."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from gpuclust.backends.cpu.lanes import F64, I64, PANEL_BYTES, Lanes, data, extent
+from gpuclust.backends.cpu.lower import tagged
+from gpuclust.measures.formulas import CONSTANTS
+from gpuclust.trace import trace
+
+ROWS = 8  # of a tile
+LEAF = 32  # points in a leaf of the tree
+
+Pairs = Callable[[Lanes, ir.Value], Sequence[tuple[ir.Value, ir.Value]]]
+
+
+class _Table:
+    """A lowered `Centres` or `Members` view, as code generation sees it. An absent array is None."""
+
+    def __init__(self, context: Any, builder: ir.IRBuilder, kind: Any, view: ir.Value) -> None:
+        fields = {name: (kind[at], builder.extract_value(view, at)) for at, name in enumerate(kind.fields)}
+        self.points, self.offsets, self.spread, self.inertia = (
+            data(context, builder, *fields[name]) if name in fields and fields[name][0] != types.none else None
+            for name in ("points", "offsets", "spread", "inertia")
+        )
+        self.builder = builder
+        self.d = extent(context, builder, *fields["points"], 1)
+        metric_kind, metric = fields["metric"]
+        self.formula = tagged(metric_kind[0])
+        tag, self.columns = (
+            data(context, builder, metric_kind[at], builder.extract_value(metric, at)) for at in (0, 1)
+        )
+        self.constants = builder.bitcast(tag, F64.as_pointer())
+
+    def cell(self, row: ir.Value, column: ir.Value) -> ir.Value:
+        return self.builder.add(self.builder.mul(row, self.d), column)
+
+    def operands(self, lanes: Lanes, first: Callable, second: Callable) -> tuple[ir.Value, ir.Value]:
+        """The formula's x and y, given two readers of either the points or the offsets."""
+        if self.offsets is None:
+            return first(self.points), second(self.points)
+        return (
+            lanes.apply("subtract", [first(self.points), second(self.points)]),
+            lanes.apply("subtract", [second(self.offsets), first(self.offsets)]),
+        )
+
+    def sweep(self, lanes: Lanes, start: ir.Value, stop: ir.Value, pairs: Pairs, count: int, across: bool) -> list:
+        """Totals of `count` pairs over a range of columns; a vector holds several columns if `across`."""
+        builder, formula = self.builder, self.formula
+        kind = lanes.vector(I64 if formula.binary else lanes.real)
+        cells = [[cgutils.alloca_once_value(builder, kind(None)) for _ in range(formula.totals)] for _ in range(count)]
+        constants = self._constants(lanes)
+        with cgutils.for_range_slice(builder, start, stop, I64(lanes.width if across else 1)) as (column, _):
+            wide = across and lanes.real == F64
+            weight = lanes.load(self.columns, column) if wide else lanes.repeat(self.columns, column)
+            for totals, (x, y) in zip(cells, pairs(lanes, column), strict=True):
+                terms = trace(
+                    formula.terms, lanes, builder.bitcast(x, kind), builder.bitcast(y, kind), weight, constants
+                )
+                for total, term in zip(totals, terms, strict=True):
+                    builder.store(lanes.apply(formula.reduce.__name__, [term, builder.load(total)]), total)
+        return [[builder.load(total) for total in totals] for totals in cells]
+
+    def along(self, real: ir.Type, pairs: Pairs) -> ir.Value:
+        """The formula for one pair: vectors of columns, then the odd columns one by one."""
+        builder, reduce = self.builder, self.formula.reduce.__name__
+        wide, single = Lanes(builder, real, 8 if real == F64 else 16), Lanes(builder, real, 1)
+        whole = builder.and_(self.d, I64(-wide.width))
+        (odd,) = self.sweep(single, whole, self.d, pairs, 1, True)
+        cells = [cgutils.alloca_once_value(builder, total) for total in odd]
+        with builder.if_then(builder.icmp_signed(">", whole, I64(0))):
+            (totals,) = self.sweep(wide, I64(0), whole, pairs, 1, True)
+            for cell, rest, total in zip(cells, odd, totals, strict=True):
+                builder.store(single.apply(reduce, [rest, wide.fold(reduce, total)]), cell)
+        return self.finish(single, [builder.load(cell) for cell in cells])
+
+    def finish(self, lanes: Lanes, totals: Sequence[ir.Value]) -> ir.Value:
+        if self.formula.binary:
+            totals = [self.builder.sitofp(total, lanes.vector(F64)) for total in totals]
+        return trace(self.formula.finish, lanes, tuple(totals), self._constants(lanes))
+
+    def weigh(self, lanes: Lanes, value: ir.Value, first: Callable, second: Callable) -> ir.Value:
+        """Bring in the spreads and inertias, given two readers of either."""
+        for array, operator in ((self.spread, "add"), (self.inertia, "divide")):
+            if array is not None:
+                value = lanes.apply(operator, [value, lanes.apply("add", [first(array), second(array)])])
+        return value
+
+    def _constants(self, lanes: Lanes) -> tuple[ir.Value, ...]:
+        return tuple(lanes.repeat(self.constants, I64(at)) for at in range(CONSTANTS))
+
+
+@intrinsic
+def tile(_: Any, view: Any, rows: Any, panels: Any, panel: Any, out: Any) -> Any:
+    """out[r, the panel's lanes] = distance from slot rows[r] to each lane, for ROWS rows.
+
+    panels[panel] holds one line of lanes for each column of the points, then of the offsets if there are any, then
+    one of spreads and one of inertias.
+    """
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
+        table = _Table(context, builder, view, arguments[0])
+        lanes = Lanes(builder, context.get_value_type(out.dtype), PANEL_BYTES * 8 // out.dtype.bitwidth)
+        slots = data(context, builder, rows, arguments[1])
+        top = builder.mul(arguments[3], extent(context, builder, panels, arguments[2], 1))
+        packed, results = data(context, builder, panels, arguments[2]), data(context, builder, out, arguments[4])
+        stride = extent(context, builder, out, arguments[4], 1)
+        tail = table.d if table.offsets is None else builder.add(table.d, table.d)
+        lines = {table.points: I64(0), table.offsets: table.d, table.spread: tail}
+        lines[table.inertia] = builder.add(tail, I64(1))
+
+        def line(array: ir.Value, column: ir.Value) -> ir.Value:
+            return lanes.load(
+                packed, builder.mul(builder.add(top, builder.add(lines[array], column)), I64(lanes.width))
+            )
+
+        def emit(first: int, count: int) -> None:
+            group = [builder.sext(builder.load(builder.gep(slots, [I64(first + r)])), I64) for r in range(count)]
+
+            def pair(slot: ir.Value, column: ir.Value) -> tuple[ir.Value, ir.Value]:
+                return table.operands(
+                    lanes,
+                    lambda array: line(array, column),
+                    lambda array: lanes.repeat(array, table.cell(slot, column)),
+                )
+
+            def store(r: int, totals: list) -> None:
+                value = table.finish(lanes, totals)
+                value = table.weigh(lanes, value, lambda a: line(a, I64(0)), lambda a: lanes.repeat(a, group[r]))
+                at = builder.add(builder.mul(I64(first + r), stride), builder.mul(arguments[3], I64(lanes.width)))
+                lanes.store(value, results, at)
+
+            sums = table.sweep(lanes, I64(0), table.d, lambda _, c: [pair(slot, c) for slot in group], count, False)
+            for r, totals in enumerate(sums):
+                store(r, totals)
+
+        count = max(1, ROWS >> (table.formula.totals - 1).bit_length())  # rows whose totals fit in registers
+        for first in range(0, ROWS, count):
+            emit(first, count)
+
+    return types.none(view, rows, panels, types.int64, out), generate
+
+
+@intrinsic
+def pair(_: Any, view: Any, i: Any, j: Any) -> Any:
+    """The distance between two slots of a `Centres` view, or between two points of a `Members` view."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
+        table = _Table(context, builder, view, arguments[0])
+        single = Lanes(builder, F64, 1)
+
+        def pairs(lanes: Lanes, column: ir.Value) -> list:
+            first, second = (lambda a, at=at: lanes.load(a, table.cell(at, column)) for at in arguments[1:])
+            return [table.operands(lanes, first, second)]
+
+        first, second = (lambda array, at=at: single.load(array, at) for at in arguments[1:])
+        return table.weigh(single, table.along(F64, pairs), first, second)
+
+    return types.float64(view, types.int64, types.int64), generate
+
+
+@intrinsic
+def apart(_: Any, view: Any, boxes: Any, i: Any, others: Any, j: Any) -> Any:
+    """The view's formula across the gap between boxes[i] and others[j]. A box is a row of lows and one of highs."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
+        table = _Table(context, builder, view, arguments[0])
+
+        def pairs(lanes: Lanes, column: ir.Value) -> list:
+            def side(at: int, high: int) -> ir.Value:
+                row = builder.add(builder.shl(arguments[at + 1], I64(1)), I64(high))
+                return lanes.load(data(context, builder, signature.args[at], arguments[at]), table.cell(row, column))
+
+            gaps = [lanes.apply("subtract", [side(one, 0), side(other, 1)]) for one, other in ((1, 3), (3, 1))]
+            return [(lanes.apply("maximum", [lanes.apply("maximum", gaps), lanes.constant(0)]), lanes.constant(0))]
+
+        return table.along(context.get_value_type(boxes.dtype), pairs)
+
+    return boxes.dtype(view, boxes, types.int64, others, types.int64), generate
+
+
+@intrinsic
+def leaf(_: Any, view: Any, point: Any, leaves: Any, index: Any, groups: Any, group: Any, out: Any) -> Any:
+    """out = the formula from `point` to the lanes of leaves[index], or infinity where groups[index] is `group`."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
+        table = _Table(context, builder, view, arguments[0])
+        lanes = Lanes(builder, context.get_value_type(out.dtype), LEAF)
+        own, packed, labels, results = (
+            data(context, builder, signature.args[at], arguments[at]) for at in (1, 2, 4, 6)
+        )
+
+        def pairs(lanes: Lanes, column: ir.Value) -> list:
+            line = builder.mul(table.cell(arguments[3], column), I64(LEAF))
+            return [(lanes.load(packed, line), lanes.repeat(own, column))]
+
+        (totals,) = table.sweep(lanes, I64(0), table.d, pairs, 1, False)
+        lane_groups = lanes.load(labels, builder.mul(arguments[3], I64(LEAF)))
+        same = builder.icmp_signed("==", lane_groups, lanes.broadcast(arguments[5]))
+        lanes.store(builder.select(same, lanes.constant(float("inf")), table.finish(lanes, totals)), results, I64(0))
+
+    return types.none(view, point, leaves, types.int64, groups, types.int32, out), generate
+
+
+@intrinsic
+def update(_: Any, rule: Any, ac: Any, bc: Any, ab: Any, na: Any, nb: Any, nc: Any) -> Any:
+    """The rule's distance from the union of a and b to c."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
+        beta = builder.load(builder.bitcast(data(context, builder, rule, arguments[0]), F64.as_pointer()))
+        return trace(tagged(rule).update, Lanes(builder, F64, 1), *arguments[1:], beta)
+
+    return types.float64(rule, *[types.float64] * 6), generate
+
+
+@intrinsic
+def flag(_: Any, rule: Any, name: Any) -> Any:
+    """One of the rule's flags, as a constant."""
+    if not isinstance(name, types.StringLiteral):
+        return None
+    value = getattr(tagged(rule), name.literal_value)
+    return types.boolean(rule, name), lambda context, *_: context.get_constant(types.boolean, value)

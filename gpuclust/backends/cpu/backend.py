@@ -1,0 +1,129 @@
+"""The back-end protocol on the CPU: each primitive splits its work among the threads."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from gpuclust.backends.cpu import candidates, centres, layout, matrix, ordered, pairwise, tree
+from gpuclust.backends.cpu.lower import lower, lower_rule
+from gpuclust.backends.cpu.pool import Pool, spans, usable_cores
+from gpuclust.backends.views import Centres, Lists, Merges, Stored, View, condensed_starts
+from gpuclust.memory import free_host_memory
+from gpuclust.rules import Rule
+
+_TASK_ENTRIES = 1 << 19  # matrix entries in a task
+_TASK_LISTS = 1 << 16  # list entries in a task
+_BAND = 16  # neighbouring rows updated together, so that a column is read a cache line at a time
+
+
+class CpuBackend:
+    """See `gpuclust.backends.protocol.Backend`."""
+
+    name = "cpu"
+    xp = np
+    chunk = 1 << 17
+    scratch = 1 << 22
+
+    def __init__(self, threads: int | None = None) -> None:
+        self._pool = Pool(threads or usable_cores())
+        self._fixed: tuple[Centres, np.ndarray, tree.Tree] | None = None  # the last tree over centres that never move
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._pool.close()
+        self._fixed = None
+
+    def free_memory(self) -> int:
+        return free_host_memory()
+
+    def asarray(self, array: Any) -> np.ndarray:
+        if hasattr(array, "__cuda_array_interface__"):
+            array = array.copy_to_host() if hasattr(array, "copy_to_host") else _device_to_host(array)
+        return np.asarray(array)
+
+    def to_host(self, array: np.ndarray) -> np.ndarray:
+        return array
+
+    def each(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        return self._pool.each(function, items)
+
+    def duplicates(self, points: np.ndarray) -> np.ndarray:
+        return layout.duplicates(self._pool, points)
+
+    def arrange(self, points: np.ndarray) -> np.ndarray:
+        return layout.arrange(self._pool, points)
+
+    def load(self, source: Stored, scale: float, squared: bool, inertia: np.ndarray | None) -> np.ndarray:
+        n, source = len(source.starts), lower(source)
+        out = Stored(np.empty(n * (n - 1) // 2), condensed_starts(np, n))
+        self.each(
+            lambda rows: matrix.load_rows(source, out, rows.start, rows.stop, scale, squared, inertia),
+            spans(n, 4 * _TASK_ENTRIES // n + 1),
+        )
+        return out.values
+
+    def tabulate(self, view: View, slots: np.ndarray) -> np.ndarray:
+        return pairwise.tabulate(self._pool, view, slots)
+
+    def cross(self, view: View, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return pairwise.cross(self._pool, view, rows, columns)
+
+    def scan(self, view: View, lists: Lists, rows: Any, targets: Any, groups: Any = None) -> None:
+        pairwise.scan(self._pool, view, lists, rows, targets, groups)
+
+    def descend(
+        self, view: Centres, lists: Lists, rows: Any, targets: Any, groups: Any = None, ceilings: Any = None
+    ) -> None:
+        if self._fixed is not None and self._fixed[0] is view and self._fixed[1] is targets:
+            boxes = self._fixed[2]
+        else:
+            boxes = tree.build(self._pool, view, targets)
+            self._fixed = (view, targets, boxes) if view.offsets is None and view.spread is None else None
+        tree.label(boxes, np.empty(0, np.int32) if groups is None else groups)
+        tree.descend(self._pool, boxes, view, lists, rows, ceilings)
+
+    def screen(self, view: Centres) -> centres.CpuScreen:
+        return centres.CpuScreen(self._pool, view)
+
+    def settle(self, view: View, lists: Lists, rows: np.ndarray, parents: Any = None, groups: Any = None) -> None:
+        if len(rows):
+            lowered, cells = lower(view), pairwise.pair_cells(view, rows)
+            step = int(_TASK_LISTS / lists.ids.shape[1] / (1 + cells / 32)) + 1
+            self.each(lambda at: candidates.settle(lowered, lists, rows[at], parents, groups), spans(len(rows), step))
+
+    def inherit(self, lists: Lists, rule: Rule, merges: Merges, sizes: Any, parents: Any, lightest: float) -> None:
+        tag, k = lower_rule(rule), lists.ids.shape[1]
+
+        def task(at: slice) -> None:
+            part, scratch = Merges(*(array[at] for array in merges)), (np.empty(2 * k, np.int32), np.empty((2, 2 * k)))
+            candidates.inherit(lists, tag, part, sizes, parents, lightest, *scratch)
+
+        self.each(task, spans(len(merges.kept), _TASK_LISTS // (4 * k)))
+
+    def merge(self, view: Stored | Centres, rule: Rule, merges: Merges, sizes: Any, chained: bool = False) -> None:
+        tag, count = lower_rule(rule), len(merges.kept)
+        if isinstance(view, Centres):
+            centres.join_all(lower(view), tag, merges, sizes)
+            return
+        idle = sizes > 0
+        idle[merges.kept] = idle[merges.gone] = False
+        bystanders = np.flatnonzero(idle).astype(np.int32)
+        band = max(_BAND, _TASK_ENTRIES // 8 // max(count, 1))
+        self.each(
+            lambda at: matrix.update_bystanders(view, tag, merges, sizes, bystanders[at]), spans(len(bystanders), band)
+        )
+        self.each(lambda at: matrix.update_merged(view, tag, merges, sizes, at.start, at.stop), spans(count, band))
+        sizes[merges.kept] += sizes[merges.gone]
+        sizes[merges.gone] = 0.0
+
+    def ordered(
+        self, view: Stored | Centres, rule: Rule, sizes: Any, ceiling: float = np.inf, lists: Lists | None = None
+    ) -> Iterator[Merges]:
+        return ordered.ordered(self._pool, view, rule, sizes, ceiling, lists)
+
+
+def _device_to_host(array: Any) -> Any:
+    return array.cpu() if hasattr(array, "cpu") else array.get()

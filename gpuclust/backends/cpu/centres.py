@@ -1,0 +1,110 @@
+"""Merging summaries, and their float32 copy for screening."""
+
+from typing import Any
+
+import numpy as np
+
+from gpuclust.backends.cpu import pairwise
+from gpuclust.backends.cpu.arithmetic import flag
+from gpuclust.backends.cpu.lower import aligned, frozen
+from gpuclust.backends.cpu.pool import Pool, spans
+from gpuclust.backends.views import Centres, Lists, Merges
+from gpuclust.jit import helper, kernel
+from gpuclust.measures.formulas import Formula, Metric
+
+_PRODUCT = Formula("product", lambda x, y, column, k: (x * y,), lambda totals, k: -2.0 * totals[0])
+_ROUNDING = 2.0**-24
+_UNDERFLOW = 2.0**-100  # covers all that float32 can lose to underflow, when no coordinate exceeds 1
+_LEAST_INERTIA = 2.0**-60  # raising an inertia only lowers a bound, and this keeps quotients finite
+_SAMPLE = 255  # rows whose median is the origin
+
+
+@helper
+def join(view: Any, rule: Any, sizes: np.ndarray, a: int, b: int) -> None:
+    share = 0.5 if flag(rule, "halves") else sizes[b] / (sizes[a] + sizes[b])
+    rest = 0.5 if flag(rule, "halves") else sizes[a] / (sizes[a] + sizes[b])
+    square = 0.0
+    for c in range(view.points.shape[1]):
+        gap = (view.points[b, c] - view.points[a, c]) + (view.offsets[b, c] - view.offsets[a, c])
+        view.offsets[a, c] += share * gap
+        if flag(rule, "averages"):
+            square += gap * gap
+    sizes[a], sizes[b] = sizes[a] + sizes[b], 0.0
+    if flag(rule, "averages"):
+        view.spread[a] = rest * view.spread[a] + share * view.spread[b] + share * rest * square
+    if flag(rule, "inertial"):
+        view.inertia[a] = 0.5 / sizes[a]
+
+
+@kernel
+def join_all(view: Centres, rule: Any, merges: Merges, sizes: np.ndarray) -> None:
+    for t in range(len(merges.kept)):
+        join(view, rule, sizes, merges.kept[t], merges.gone[t])
+
+
+@helper
+def coordinate(points: np.ndarray, offsets: np.ndarray | None, origin: np.ndarray, slot: int, c: int) -> float:
+    if offsets is None:
+        return points[slot, c] - origin[c]
+    return (points[slot, c] - origin[c]) + offsets[slot, c]
+
+
+def frame(points: np.ndarray) -> tuple[np.ndarray, float]:
+    """An origin amid the points, and a power of two that brings every coordinate about it within 1."""
+    sample = points[:: len(points) // _SAMPLE + 1]
+    origin = np.partition(sample, len(sample) // 2, axis=0)[len(sample) // 2].copy()
+    return origin, float(np.ldexp(1.0, -np.frexp(_reach(frozen(points), origin))[1]))
+
+
+@kernel
+def _reach(points: np.ndarray, origin: np.ndarray) -> float:
+    largest = np.int64(0)  # non-negative reals order as their bits do, and integers vectorise
+    for i in range(len(points)):
+        for c in range(len(origin)):
+            largest = max(largest, np.float64(abs(points[i, c] - origin[c])).view(np.int64))
+    return np.int64(largest).view(np.float64)
+
+
+@kernel
+def _round_rows(
+    points: np.ndarray, offsets: Any, origin: np.ndarray, scale: float, slots: np.ndarray, out: np.ndarray
+) -> None:
+    for slot in slots:
+        for c in range(len(origin)):
+            out[slot, c] = coordinate(points, offsets, origin, slot, c) * scale
+
+
+class CpuScreen:
+    """|a - b|^2 as |a|^2 + |b|^2 - 2 a.b in float32, less a bound on its rounding (derived in docs/exactness.md).
+
+    The norms and the bound go into the spreads, so the screen is itself a `Centres` view, scanned like any other.
+    """
+
+    def __init__(self, pool: Pool, view: Centres) -> None:
+        n, d = view.points.shape
+        self._pool, self._view = pool, view
+        self._origin, self._scale = frame(view.points)
+        self._keep = 1 - 2 * (d + 32) * _ROUNDING
+        self._heaviest = 1.0 if view.inertia is None else float(np.ldexp(1.0, np.frexp(view.inertia.max())[1]))
+        inertia = None if view.inertia is None else np.empty(n, np.float32)
+        metric = Metric(_PRODUCT, view.metric.columns)
+        self._rounded = Centres(aligned((n, d), np.float32), metric, None, np.empty(n, np.float32), inertia)
+        self.refresh(np.arange(n, dtype=np.int32))
+
+    def refresh(self, slots: np.ndarray) -> None:
+        step = max(1, (1 << 18) // self._view.points.shape[1])
+        self._pool.each(lambda span: self._round(slots[span]), spans(len(slots), step))
+
+    def _round(self, slots: np.ndarray) -> None:
+        view, rounded = self._view, self._rounded
+        _round_rows(frozen(view.points), view.offsets, self._origin, self._scale, slots, rounded.points)
+        rows = rounded.points[slots]
+        base = np.einsum("ij,ij->i", rows, rows).astype(np.float64)
+        if view.spread is not None:
+            base += view.spread[slots] * self._scale * self._scale
+            rounded.inertia[slots] = np.maximum(view.inertia[slots] / self._heaviest, _LEAST_INERTIA)  # type: ignore[index]
+        rounded.spread[slots] = base * self._keep - _UNDERFLOW  # type: ignore[index]
+
+    def scan(self, lists: Lists, rows: Any, targets: Any, groups: Any = None) -> None:
+        unit = 1 / self._scale / self._scale / self._heaviest
+        pairwise.scan(self._pool, self._rounded, lists, rows, targets, groups, unit)

@@ -1,0 +1,124 @@
+"""Vector code for Numba, written through LLVM: the emitter for traced formulas, and access to arrays.
+
+LLVM splits a vector of any length into the registers that the processor has, so one source serves AVX-512, AVX2 and
+NEON. Every array here is C-contiguous and indexed as if flat.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from llvmlite import binding, ir
+from numba import config
+from numba.core import cgutils
+
+I32, I64, F64 = ir.IntType(32), ir.IntType(64), ir.DoubleType()
+
+
+def _panel_bytes() -> int:
+    """Eight rows of totals this wide fill half of the vector registers."""
+    if config.CPU_NAME or config.CPU_FEATURES is not None:
+        return 128 if "+avx512f" in (config.CPU_FEATURES or "") else 32
+    return 128 if binding.get_host_cpu_features().get("avx512f") else 32
+
+
+PANEL_BYTES = _panel_bytes()
+
+_ARITHMETIC = {"add": "fadd", "subtract": "fsub", "multiply": "fmul", "divide": "fdiv"}
+_COMPARISONS = {"less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">=", "equal": "=="}
+_BITWISE = {"bitwise_and": "and_", "bitwise_or": "or_", "bitwise_xor": "xor", "invert": "not_"}
+_INTRINSICS = {"absolute": "fabs", "sqrt": "sqrt", "power": "pow", "log": "log", "sin": "sin", "bitwise_count": "ctpop"}
+
+
+def _element(kind: ir.Type) -> ir.Type:
+    return kind.element if isinstance(kind, ir.VectorType) else kind
+
+
+class Lanes:
+    """Emits operations on vectors of `width` reals, or on scalars if `width` is 1."""
+
+    def __init__(self, builder: ir.IRBuilder, real: ir.Type, width: int) -> None:
+        self.builder = builder
+        self.real = real
+        self.width = width
+
+    def vector(self, element: ir.Type) -> ir.Type:
+        return element if self.width == 1 else ir.VectorType(element, self.width)
+
+    def constant(self, number: float) -> ir.Value:
+        return self.broadcast(self.real(number))
+
+    def broadcast(self, scalar: ir.Value) -> ir.Value:
+        if self.width == 1:
+            return scalar
+        first = self.builder.insert_element(ir.Constant(self.vector(scalar.type), ir.Undefined), scalar, I32(0))
+        return self.shuffle(first, first, [0] * self.width)
+
+    def shuffle(self, first: ir.Value, second: ir.Value, lanes: Sequence[int]) -> ir.Value:
+        return self.builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(I32, len(lanes)), list(lanes)))
+
+    def load(self, pointer: ir.Value, index: ir.Value) -> ir.Value:
+        return self.builder.load(self._address(pointer, index), align=1)
+
+    def store(self, value: ir.Value, pointer: ir.Value, index: ir.Value) -> None:
+        self.builder.store(value, self._address(pointer, index), align=1)
+
+    def repeat(self, pointer: ir.Value, index: ir.Value) -> ir.Value:
+        """One element in every lane; a real is converted to this emitter's precision."""
+        value = self.builder.load(self.builder.gep(pointer, [index]))
+        if value.type == F64 != self.real:
+            value = self.builder.fptrunc(value, self.real)
+        return self.broadcast(value)
+
+    def bits(self, truths: ir.Value) -> ir.Value:
+        """A vector of truth values as the low bits of a 64-bit word."""
+        return self.builder.zext(self.builder.bitcast(truths, ir.IntType(self.width)), I64)
+
+    def fold(self, operator: str, vector: ir.Value) -> ir.Value:
+        """Reduce a vector to a scalar, halving it at each step."""
+        while (half := vector.type.count // 2) >= 1:
+            vector = self.apply(operator, [self.shuffle(vector, vector, range(at, at + half)) for at in (0, half)])
+        return self.builder.extract_element(vector, I32(0))
+
+    def apply(self, operator: str, operands: Sequence[ir.Value]) -> ir.Value:
+        builder, first = self.builder, operands[0]
+        if operator == "add" and isinstance(_element(first.type), ir.IntType):
+            return builder.add(*operands)
+        if operator in _ARITHMETIC:
+            return getattr(builder, _ARITHMETIC[operator])(*operands, flags=("contract",))
+        if operator in _BITWISE:
+            return getattr(builder, _BITWISE[operator])(*operands)
+        if operator in _COMPARISONS:
+            return builder.fcmp_ordered(_COMPARISONS[operator], *operands)
+        if operator in _INTRINSICS:
+            element = _element(first.type).intrinsic_name
+            suffix = element if self.width == 1 else f"v{self.width}{element}"
+            return self.call(f"llvm.{_INTRINSICS[operator]}.{suffix}", first.type, operands)
+        match operator:
+            case "maximum" | "minimum":
+                return builder.select(builder.fcmp_ordered(">" if operator == "maximum" else "<", *operands), *operands)
+            case "not_equal":
+                return builder.fcmp_unordered("!=", *operands)
+            case "isnan":
+                return builder.fcmp_unordered("uno", first, first)
+            case "negative":
+                return builder.fneg(first)
+            case "where":
+                return builder.select(*operands)
+        raise NotImplementedError(operator)
+
+    def call(self, name: str, result: ir.Type, operands: Sequence[ir.Value]) -> ir.Value:
+        signature = ir.FunctionType(result, [operand.type for operand in operands])
+        return self.builder.call(cgutils.get_or_insert_function(self.builder.module, signature, name), operands)
+
+    def _address(self, pointer: ir.Value, index: ir.Value) -> ir.Value:
+        element = pointer.type.pointee
+        return self.builder.bitcast(self.builder.gep(pointer, [index]), self.vector(element).as_pointer())
+
+
+def data(context: Any, builder: ir.IRBuilder, kind: Any, array: ir.Value) -> ir.Value:
+    """The pointer to an array's first element."""
+    return context.make_array(kind)(context, builder, array).data
+
+
+def extent(context: Any, builder: ir.IRBuilder, kind: Any, array: ir.Value, axis: int) -> ir.Value:
+    return builder.extract_value(context.make_array(kind)(context, builder, array).shape, axis)

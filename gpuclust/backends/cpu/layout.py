@@ -1,0 +1,116 @@
+"""Passes over a table's rows: finding repeats, and sorting them into a k-d tree."""
+
+import numpy as np
+
+from gpuclust.backends.cpu.arithmetic import LEAF
+from gpuclust.backends.cpu.lower import frozen
+from gpuclust.backends.cpu.pool import Pool, spans
+from gpuclust.backends.cpu.selection import prefetch
+from gpuclust.jit import helper, kernel
+
+_MIX = np.uint64(0x9E3779B97F4A7C15)
+_AHEAD = 16
+_TASK_ROWS = 1 << 14
+_SMALLEST = LEAF // 2
+_WIDTH_SAMPLE = 32  # rows that judge which column of a range is widest
+
+
+@kernel
+def _hash_rows(words: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(words)):
+        total = np.uint64(0)
+        for c in range(words.shape[1]):
+            word = (words[i, c] ^ (words[i, c] >> np.uint64(32))) * _MIX + np.uint64(c)
+            total += (word ^ (word >> np.uint64(29))) * (_MIX + np.uint64(2 * c))
+        out[i] = total >> np.uint64(32)
+
+
+@kernel
+def _first_copies(words: np.ndarray, hashes: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
+    mask = len(table) - 1
+    for i in range(len(words)):
+        prefetch(table, hashes[min(i + _AHEAD, len(words) - 1)] & mask)
+        at = hashes[i] & mask
+        while table[at] >= 0:
+            same = hashes[table[at]] == hashes[i]
+            for c in range(words.shape[1] if same else 0):
+                same &= words[table[at], c] == words[i, c]
+            if same:
+                break
+            at = (at + 1) & mask
+        if table[at] < 0:
+            table[at] = i
+        out[i] = table[at]
+
+
+def duplicates(pool: Pool, points: np.ndarray) -> np.ndarray:
+    n, d = points.shape
+    words, hashes, out = frozen(points.view(np.uint64)), np.empty(n, np.uint32), np.empty(n, np.int32)
+    pool.each(lambda span: _hash_rows(words[span], hashes[span]), spans(n, (1 << 19) // d + 1))
+    _first_copies(words, hashes, np.full(2 << n.bit_length(), -1, np.int32), out)
+    return out
+
+
+@helper
+def _partition(keys: np.ndarray, order: np.ndarray, pivot: float, inclusive: bool) -> int:
+    """Move the keys below the pivot to the front, without branching on them, and return their count."""
+    count = np.uint64(0)
+    for t in range(len(keys)):
+        key, row = keys[t], order[t]
+        keys[t], order[t] = keys[count], order[count]
+        keys[count], order[count] = key, row
+        count += np.uint64((key < pivot) | (inclusive & (key == pivot)))
+    return np.int64(count)
+
+
+@helper
+def _split(points: np.ndarray, keys: np.ndarray, order: np.ndarray, rank: int) -> None:
+    """Put the `rank` rows that are lowest in the widest column first."""
+    widest, column, step = -1.0, 0, len(order) // _WIDTH_SAMPLE + 1
+    for c in range(points.shape[1]):
+        low = high = points[order[0], c]
+        for t in range(step, len(order), step):
+            low, high = min(low, points[order[t], c]), max(high, points[order[t], c])
+        if high - low > widest:
+            widest, column = high - low, c
+    for t in range(len(order)):
+        keys[t] = points[np.uint32(order[t]), np.uint32(column)]
+    draw = np.uint64(len(keys))
+    while 0 < rank < len(keys):
+        draw = draw * _MIX + np.uint64(1)
+        at, third = np.int64(((draw >> np.uint64(32)) * np.uint64(len(keys) // 3)) >> np.uint64(32)), len(keys) // 3
+        a, b, c = keys[at], keys[at + third], keys[at + 2 * third]
+        pivot = max(min(a, b), min(max(a, b), c))
+        count = _partition(keys, order, pivot, np.bool_(False))
+        if count == 0:
+            count = _partition(keys, order, pivot, np.bool_(True))
+            if rank <= count:
+                return
+        if rank < count:
+            keys, order = keys[:count], order[:count]
+        else:
+            keys, order, rank = keys[count:], order[count:], rank - count
+
+
+@kernel
+def _split_levels(points: np.ndarray, keys: np.ndarray, order: np.ndarray, size: int, smallest: int) -> None:
+    """Halve each aligned range of `size` rows, then each of those halves, down to ranges of `smallest`."""
+    while size > smallest:
+        for start in range(0, len(order) - size // 2, size):
+            _split(points, keys[start : start + size], order[start : start + size], size // 2)
+        size //= 2
+
+
+def arrange(pool: Pool, points: np.ndarray) -> np.ndarray:
+    n, points = len(points), frozen(points)
+    keys, order = np.empty(n), np.arange(n, dtype=np.int32)
+
+    def split(size: int, smallest: int) -> None:
+        pool.each(lambda span: _split_levels(points, keys[span], order[span], size, smallest), spans(n, size))
+
+    size = 1 << (n - 1).bit_length()
+    while size > _TASK_ROWS:
+        split(size, size // 2)
+        size //= 2
+    split(size, _SMALLEST)
+    return order

@@ -1,0 +1,215 @@
+"""Merging strictly closest pair first, with lazily repaired neighbours (Müllner 2011, arXiv 1109.2378).
+
+Each pair of clusters is *owned* by one of the two, and low[i] is at most the distance of every pair that i owns. So
+when the lowest `low` still belongs to an unchanged pair, that pair is the closest. In a stored matrix the lower slot
+owns a pair, which makes every search a run of one row. Among centres the younger cluster owns it, so a merge costs
+one search and disturbs nobody else.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuclust.backends.cpu import tree as trees
+from gpuclust.backends.cpu.arithmetic import LEAF, update
+from gpuclust.backends.cpu.centres import join
+from gpuclust.backends.cpu.candidates import pad
+from gpuclust.backends.cpu.lower import lower, lower_rule
+from gpuclust.backends.cpu.pool import Pool, spans
+from gpuclust.backends.cpu.selection import prefetch
+from gpuclust.backends.cpu.strips import by_view
+from gpuclust.backends.views import Centres, Lists, Merges, Stored
+from gpuclust.jit import helper, kernel
+from gpuclust.rules import Rule
+
+_AHEAD = 24  # column entries being fetched at once
+_BATCH_PAIRS = 1 << 24  # about a tenth of a second
+_FLOAT32_COLUMNS = 8  # beyond this a search is bound by memory, and rounded coordinates halve it
+_REBUILD = 0.7  # share of slots left at which the tree is built again
+
+
+class Queue(NamedTuple):
+    sizes: np.ndarray
+    low: np.ndarray
+    near: np.ndarray
+    born: np.ndarray  # the step at which the slot last merged; the largest int32 once it is gone
+    seen: np.ndarray  # the step at which `near` was found
+    winners: np.ndarray  # a tournament over `low`: node t plays 2t against 2t + 1, and slot i enters at len / 2 + i
+    clock: np.ndarray  # merges done, and slots left
+
+
+class _Matrix(NamedTuple):
+    source: Stored
+    live: np.ndarray  # ascending
+
+
+class _Forest(NamedTuple):
+    source: Centres
+    tree: trees.Tree
+    trail: trees.Trail
+    low: np.ndarray  # (1, 4): a list to search into
+    ids: np.ndarray
+
+
+_GONE = np.iinfo(np.int32).max
+
+
+@helper
+def _play(queue: Queue, node: int) -> None:
+    left, right = queue.winners[2 * node], queue.winners[2 * node + 1]
+    queue.winners[node] = right if queue.low[right] < queue.low[left] else left
+
+
+@helper
+def _note(queue: Queue, slot: int, low: float, near: int) -> None:
+    queue.low[slot], queue.near[slot], queue.seen[slot] = low, near, queue.clock[0]
+    node = (len(queue.winners) // 2 + slot) // 2
+    while node:
+        _play(queue, node)
+        node //= 2
+
+
+@kernel
+def _start(queue: Queue) -> None:
+    half = len(queue.winners) // 2
+    for slot in range(half):
+        queue.winners[half + slot] = min(slot, len(queue.low) - 1)
+    for node in range(half - 1, 0, -1):
+        _play(queue, node)
+
+
+@helper
+def _rank(live: np.ndarray, count: int, slot: int) -> int:
+    below, above = 0, count
+    while below < above:
+        middle = (below + above) // 2
+        below, above = (middle + 1, above) if live[middle] < slot else (below, middle)
+    return below
+
+
+@helper
+def _row_minimum(view: Stored, slot: int, later: np.ndarray) -> tuple[float, int]:
+    start, best, near = view.starts[slot], np.inf, np.int64(slot)
+    for other in later:
+        value = view.values[np.uint64(start + other)]
+        if value < best:
+            best, near = value, np.int64(other)
+    return best, near
+
+
+@kernel
+def _row_minima(view: Stored, queue: Queue, live: np.ndarray, first: int, last: int) -> None:
+    for at in range(first, last):
+        queue.low[live[at]], queue.near[live[at]] = _row_minimum(view, live[at], live[at + 1 :])
+
+
+def _matrix_nearest(store: _Matrix, queue: Queue, slot: int) -> tuple[float, int]:
+    return _row_minimum(store.source, slot, store.live[_rank(store.live, queue.clock[1], slot) + 1 : queue.clock[1]])
+
+
+def _matrix_merge(store: _Matrix, queue: Queue, rule: Any, a: int, b: int, height: float) -> None:
+    (values, starts), live, sizes, count = store.source, store.live, queue.sizes, queue.clock[1]
+    na, nb, row_a, row_b = sizes[a], sizes[b], starts[a], starts[b]
+    rank_a, rank_b = _rank(live, count, a), _rank(live, count, b)
+    for t in range(rank_a):
+        c, ahead = np.uint32(live[t]), starts[np.uint32(live[t + _AHEAD])]
+        prefetch(values, ahead + a)
+        prefetch(values, ahead + b)
+        at = np.uint64(starts[c] + a)
+        value = values[at] = update(rule, values[at], values[np.uint64(starts[c] + b)], height, na, nb, sizes[c])
+        if value < queue.low[c]:
+            _note(queue, np.int64(c), value, a)
+    between, after = live[rank_a + 1 : rank_b + _AHEAD], live[rank_b : count + 1]
+    for t in range(rank_b - rank_a - 1):
+        c = np.uint32(between[t])
+        prefetch(values, starts[np.uint32(between[t + _AHEAD])] + b)
+        at = np.uint64(row_a + c)
+        values[at] = update(rule, values[at], values[np.uint64(starts[c] + b)], height, na, nb, sizes[c])
+    for t in range(count - rank_b):
+        c = np.uint32(after[t + 1])
+        after[t], at = c, np.uint64(row_a + c)
+        values[at] = update(rule, values[at], values[np.uint64(row_b + c)], height, na, nb, sizes[c])
+    sizes[a], sizes[b] = na + nb, 0.0
+
+
+def _forest_nearest(store: _Forest, queue: Queue, slot: int) -> tuple[float, int]:
+    pad(store.low, store.ids, np.int64(0), np.inf)
+    trees.climb(store.tree, store.source, store.trail, store.tree.lane[slot] // LEAF)
+    trees.search(store.tree, store.source, store.trail, slot, store.low, store.ids, np.int64(0), queue.born)
+    return store.low[0, 0], np.int64(store.ids[0, 0])
+
+
+def _forest_merge(store: _Forest, queue: Queue, rule: Any, a: int, b: int, height: float) -> None:
+    tree = store.tree
+    join(store.source, rule, queue.sizes, a, b)
+    trees.clear(tree, tree.lane[b] // LEAF, tree.lane[b] % LEAF)
+    trees.place(tree, store.source, a)
+    node = np.int64(tree.node[tree.lane[a] // LEAF])
+    while node:
+        node = np.int64(tree.parent[node])
+        trees.enclose(tree, node)
+
+
+_nearest = by_view({_Matrix: _matrix_nearest, _Forest: _forest_nearest})
+_merge = by_view({_Matrix: _matrix_merge, _Forest: _forest_merge})
+
+
+@kernel
+def _advance(store: Any, queue: Queue, rule: Any, ceiling: float, out: Merges) -> int:
+    """Take up to len(out) steps, each a search. Returns the number of merges, or its complement at the end."""
+    done = 0
+    for _ in range(len(out.kept)):
+        slot = np.int64(queue.winners[1])
+        height, near = queue.low[slot], np.int64(queue.near[slot])
+        if queue.clock[1] == 1 or height > ceiling:
+            return ~done
+        if queue.born[near] <= queue.seen[slot]:
+            slot, gone = min(slot, near), max(slot, near)
+            out.kept[done], out.gone[done], out.height[done] = slot, gone, height
+            done += 1
+            queue.clock[0] += 1
+            queue.clock[1] -= 1
+            queue.born[slot], queue.born[gone] = queue.clock[0], _GONE
+            _merge(store, queue, rule, slot, gone, height)
+            _note(queue, gone, np.inf, gone)
+        low, near = _nearest(store, queue, slot)
+        _note(queue, slot, low, near)
+    return done
+
+
+def _forest(pool: Pool, view: Centres, sizes: np.ndarray) -> _Forest:
+    dtype = np.float32 if view.points.shape[1] > _FLOAT32_COLUMNS else np.float64
+    tree = trees.build(pool, view, np.flatnonzero(sizes).astype(np.int32), dtype)
+    trees.label(tree, np.empty(0, np.int32))
+    return _Forest(lower(view), tree, trees.new_trail(tree), np.empty((1, 4)), np.empty((1, 4), np.int32))
+
+
+def ordered(
+    pool: Pool, view: Stored | Centres, rule: Rule, sizes: np.ndarray, ceiling: float, lists: Lists | None
+) -> Iterator[Merges]:
+    n, live, tag = len(sizes), sizes.nonzero()[0], lower_rule(rule)
+    near, born, seen = np.zeros((3, n), np.int32)
+    winners = np.empty(2 << (n - 1).bit_length(), np.int32)
+    queue = Queue(sizes, np.full(n, np.inf), near, born, seen, winners, np.array([0, len(live)]))
+    store: Any
+    if isinstance(view, Stored):
+        store, built, cells = _Matrix(view, np.zeros(len(live) + _AHEAD, np.int32)), 0, 1
+        slots = store.live[: len(live)]
+        slots[:] = live
+        pool.each(lambda at: _row_minima(view, queue, slots, at.start, at.stop), spans(len(live), (1 << 21) // n + 1))
+    else:
+        assert lists is not None
+        store, built, cells = _forest(pool, view, sizes), len(live), view.points.shape[1] // 16 + 1
+        queue.low[live], queue.near[live] = lists.dist[live], lists.near[live]
+    _start(queue)
+    done = 0
+    while done >= 0:
+        left = int(queue.clock[1])
+        if left < _REBUILD * built:
+            store = None  # frees the old tree first
+            store, built = _forest(pool, view, sizes), left  # type: ignore[arg-type]
+        steps = min(4 * left, _BATCH_PAIRS // (left * cells) + 16)
+        out = Merges(np.empty(steps, np.int32), np.empty(steps, np.int32), np.empty(steps))
+        done = _advance(store, queue, tag, float(ceiling), out)
+        yield Merges(*(part[: max(done, ~done)] for part in out))

@@ -1,0 +1,246 @@
+"""Distances under each view: one pair (`between`), or ROWS targets against a packed block of queries (`strip`).
+
+Queries lie across the vector lanes and targets are read where they are, so nothing large is ever copied.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba.extending import overload
+
+from gpuclust.backends.cpu.arithmetic import ROWS, pair, tile
+from gpuclust.backends.cpu.lanes import PANEL_BYTES
+from gpuclust.backends.cpu.lower import aligned
+from gpuclust.backends.cpu.selection import RUN
+from gpuclust.backends.views import Centres, Members, Stored
+from gpuclust.jit import OPTIONS, helper
+
+BLOCK_BYTES = 1 << 18  # packed queries stay in the level-2 cache
+BLOCK_LANES = 512
+STORED_LANES = 1024  # long runs of a row keep the memory system streaming
+
+
+class Block(NamedTuple):
+    """One thread's scratch."""
+
+    out: np.ndarray  # (ROWS, lanes): the strip
+    rows: np.ndarray  # int32 (ROWS,): its targets
+    panels: np.ndarray  # the packed queries, as `tile` takes them
+    # For `Members`, whose lanes are the queries' points:
+    pairs: np.ndarray  # (ROWS, points): distances from ROWS target points
+    profiles: np.ndarray  # (ROWS, points): the same, reduced over each target
+    lanes: np.ndarray  # int32 (2, points): each lane's point, and its query
+    picks: np.ndarray  # int32 (2, ROWS): each target point, and its target
+
+
+def block_lanes(view: Any) -> int:
+    """How many queries, or points of queries, to pack at once."""
+    if isinstance(view, Stored):
+        return STORED_LANES
+    return min(BLOCK_LANES, max(RUN, BLOCK_BYTES // (_depth(view) * view.points.itemsize) // RUN * RUN))
+
+
+def _depth(view: Any) -> int:
+    return view.points.shape[1] * (1 if getattr(view, "offsets", None) is None else 2) + 2
+
+
+def new_block(view: Any, queries: np.ndarray) -> Block:
+    lanes, points = min(block_lanes(view), -(-len(queries) // RUN) * RUN), 0
+    dtype, depth = (np.dtype(np.float64), 0) if isinstance(view, Stored) else (view.points.dtype, _depth(view))
+    if isinstance(view, Members):
+        largest = view.count[queries].max(where=view.profiled[queries] < 0, initial=block_lanes(view))
+        points = -(-int(largest) // RUN) * RUN
+    width = PANEL_BYTES // dtype.itemsize
+    floats = aligned((ROWS * (lanes + 2 * points) + max(lanes, points) * depth,), dtype)
+    pairs, profiles = floats[: 2 * ROWS * points].reshape(2, ROWS, points)
+    rest = floats[2 * ROWS * points :]
+    return Block(
+        rest[: ROWS * lanes].reshape(ROWS, lanes),
+        np.empty(ROWS, np.int32),
+        rest[ROWS * lanes :].reshape(max(lanes, points) // width, depth, width),
+        pairs,
+        profiles,
+        np.empty((2, points), np.int32),
+        np.empty((2, ROWS), np.int32),
+    )
+
+
+def by_view(implementations: dict[type, Callable]) -> Any:
+    """A function for kernels that picks its implementation by the class of its first argument."""
+
+    def dispatch(*arguments: Any) -> Any:
+        raise TypeError("only compiled code can call this")
+
+    overload(dispatch, jit_options={**OPTIONS, "forceinline": True}, strict=False)(
+        lambda *kinds: implementations[kinds[0].instance_class]
+    )
+    return dispatch
+
+
+@helper
+def position(view: Stored, i: int, j: int) -> np.uint64:
+    return np.uint64(view.starts[np.uint32(min(i, j))] + max(i, j))
+
+
+def _stored_between(view: Stored, i: int, j: int) -> float:
+    return view.values[position(view, i, j)]
+
+
+def _centres_between(view: Centres, i: int, j: int) -> float:
+    return pair(view, i, j)
+
+
+@helper
+def _fold(view: Members, total: float, point: int, value: float) -> float:
+    return max(total, value) if view.farthest else total + view.weights[point] * value
+
+
+def _members_between(view: Members, i: int, j: int) -> float:
+    if view.profiled[j] >= 0 and (view.profiled[i] < 0 or view.count[i] < view.count[j]):
+        i, j = j, i
+    total = 0.0
+    for t in range(view.first[j], view.first[j] + view.count[j]):
+        q, profile = view.order[t], 0.0
+        if view.profiled[i] >= 0:
+            profile = view.profiles[view.profiled[i], q]
+        else:
+            for s in range(view.first[i], view.first[i] + view.count[i]):
+                profile = _fold(view, profile, view.order[s], pair(view, view.order[s], q))
+        total = _fold(view, total, q, profile)
+    return total
+
+
+between = by_view({Stored: _stored_between, Centres: _centres_between, Members: _members_between})
+
+
+@helper
+def _pack_rows(panels: np.ndarray, line: int, array: np.ndarray | None, slots: np.ndarray, count: int) -> int:
+    """Spread rows of `array` over the lanes, from `line` on, and return the next line. Spare lanes repeat the last."""
+    if array is None:
+        return line
+    width, cells = panels.shape[2], array.size // len(array)
+    for panel in range((count + width - 1) // width):
+        for lane in range(width):
+            start = slots[min(panel * width + lane, count - 1)] * cells
+            for cell in range(cells):
+                panels[panel, np.uint64(line + cell), lane] = array.flat[np.uint64(start + cell)]
+    return line + cells
+
+
+def _stored_pack(view: Stored, block: Block, queries: np.ndarray) -> tuple[int, int]:
+    return min(len(queries), block.out.shape[1]), 0
+
+
+def _centres_pack(view: Centres, block: Block, queries: np.ndarray) -> tuple[int, int]:
+    count = min(len(queries), block.out.shape[1])
+    line = _pack_rows(block.panels, np.int64(0), view.points, queries, count)
+    line = _pack_rows(block.panels, line, view.offsets, queries, count)
+    line = _pack_rows(block.panels, line, view.spread, queries, count)
+    _pack_rows(block.panels, line, view.inertia, queries, count)
+    return count, count
+
+
+def _members_pack(view: Members, block: Block, queries: np.ndarray) -> tuple[int, int]:
+    count = lanes = 0
+    while count < min(len(queries), block.out.shape[1]):
+        slot = queries[count]
+        if view.profiled[slot] < 0:
+            if lanes + view.count[slot] > block.lanes.shape[1]:
+                break
+            for t in range(view.first[slot], view.first[slot] + view.count[slot]):
+                block.lanes[0, lanes], block.lanes[1, lanes] = view.order[t], count
+                lanes += 1
+        count += 1
+    _pack_rows(block.panels, np.int64(0), view.points, block.lanes[0], lanes)
+    return count, lanes
+
+
+# pack(view, block, queries) takes as many of the first queries as fit, and returns that count and the lanes used.
+pack = by_view({Stored: _stored_pack, Centres: _centres_pack, Members: _members_pack})
+
+
+@helper
+def _tiles(view: Any, rows: np.ndarray, block: Block, lanes: int, out: np.ndarray) -> None:
+    width = block.panels.shape[2]
+    for panel in range((lanes + width - 1) // width):
+        tile(view, rows, block.panels, panel, out)
+
+
+def _stored_strip(view: Stored, block: Block, queries: np.ndarray, lanes: int) -> None:
+    lowest = highest = block.rows[0]
+    for r in range(ROWS):
+        lowest, highest = min(lowest, block.rows[r]), max(highest, block.rows[r])
+    earliest = queries[0]
+    for c in range(len(queries)):
+        earliest = min(earliest, queries[c])
+    if highest < earliest:
+        for r in range(ROWS):
+            start = view.starts[block.rows[r]]
+            for c in range(len(queries)):
+                block.out[r, c] = view.values[np.uint64(start + queries[c])]
+        return
+    for c in range(len(queries)):
+        for r in range(ROWS):
+            block.out[r, c] = 0.0 if block.rows[r] == queries[c] else between(view, block.rows[r], queries[c])
+
+
+def _centres_strip(view: Centres, block: Block, queries: np.ndarray, lanes: int) -> None:
+    _tiles(view, block.rows, block, lanes, block.out)
+
+
+@helper
+def _fold_picks(view: Members, block: Block, picked: int, lanes: int) -> None:
+    for r in range(picked, ROWS):
+        block.picks[0, r] = block.picks[0, 0]
+    _tiles(view, block.picks[0], block, lanes, block.pairs)
+    for r in range(picked):
+        profile, pairs, weight = block.profiles[block.picks[1, r]], block.pairs[r], view.weights[block.picks[0, r]]
+        if view.farthest:
+            for lane in range(lanes):
+                profile[lane] = pairs[lane] if pairs[lane] > profile[lane] else profile[lane]
+        else:
+            for lane in range(lanes):
+                profile[lane] += weight * pairs[lane]
+
+
+def _members_strip(view: Members, block: Block, queries: np.ndarray, lanes: int) -> None:
+    picked = 0
+    for r in range(ROWS):
+        slot = block.rows[r]
+        for c in range(len(queries)):
+            block.out[r, c] = 0.0
+        if view.profiled[slot] >= 0:
+            for lane in range(lanes):
+                block.profiles[r, lane] = view.profiles[view.profiled[slot], block.lanes[0, lane]]
+            continue
+        for lane in range(lanes):
+            block.profiles[r, lane] = 0.0
+        for t in range(view.first[slot], view.first[slot] + view.count[slot]):
+            block.picks[0, picked], block.picks[1, picked] = view.order[t], r
+            picked += 1
+            if picked == ROWS:
+                _fold_picks(view, block, picked, lanes)
+                picked = 0
+    if picked:
+        _fold_picks(view, block, picked, lanes)
+    for lane in range(lanes):
+        point, c = np.uint32(block.lanes[0, lane]), np.uint32(block.lanes[1, lane])
+        for r in range(ROWS):
+            block.out[r, c] = _fold(view, block.out[r, c], point, block.profiles[r, lane])
+    for c in range(len(queries)):
+        if view.profiled[queries[c]] >= 0:
+            for r in range(ROWS):
+                block.out[r, c] = between(view, queries[c], block.rows[r])
+
+
+_strip = by_view({Stored: _stored_strip, Centres: _centres_strip, Members: _members_strip})
+
+
+@helper
+def strip(view: Any, block: Block, queries: np.ndarray, lanes: int, targets: np.ndarray, start: int) -> int:
+    """block.out[r, c] = distance(targets[start + r], queries[c]). Returns how many rows there are."""
+    for r in range(ROWS):
+        block.rows[r] = targets[min(start + r, len(targets) - 1)]
+    _strip(view, block, queries, lanes)
+    return min(ROWS, len(targets) - start)

@@ -1,0 +1,282 @@
+"""A tree of bounding boxes over live slots, and exact nearest-neighbour search through it.
+
+A node is a run of slots that splits at their highest differing bit. After `arrange` that is the k-d tree, so no
+sorting is needed however many slots have gone. Where centres have offsets the tree holds them rounded: it then only
+rules pairs out, with a margin, and the view measures the rest.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuclust.backends.cpu.arithmetic import LEAF, apart, leaf, pair
+from gpuclust.backends.cpu.centres import coordinate, frame
+from gpuclust.backends.cpu.candidates import pad
+from gpuclust.backends.cpu.lower import aligned, lower
+from gpuclust.backends.cpu.pool import Pool, spans
+from gpuclust.backends.cpu.selection import insert, pop_least
+from gpuclust.backends.views import Centres, Lists
+from gpuclust.jit import helper, kernel
+
+DEPTH = 34  # slots have 31 bits
+_MARGIN = 2.0**-10
+_MIXED = -1
+_TASK_LEAVES = 512
+_TASK_ROWS = 1024
+
+
+class Tree(NamedTuple):
+    """Nodes are in preorder, so a left child follows its parent."""
+
+    right: np.ndarray  # by node: the right child, or ~(index of the leaf)
+    parent: np.ndarray
+    boxes: np.ndarray  # (nodes, 2, d)
+    inertia: np.ndarray  # by node: the largest within
+    group: np.ndarray  # by node: the group of all within, or _MIXED
+    node: np.ndarray  # by leaf
+    slots: np.ndarray  # (leaves, LEAF); spare lanes are -1
+    groups: np.ndarray  # (leaves, LEAF)
+    leaves: np.ndarray  # (leaves, d, LEAF); spare lanes are infinite
+    lane: np.ndarray  # by slot: leaf * LEAF + lane
+    origin: np.ndarray
+    scale: float  # a coordinate is (centre - origin) * scale
+    keep: float  # a true distance, scaled, is at least keep * (that in the tree) - slack * |query|^2 - underflow
+    slack: float
+    underflow: float
+
+
+class Trail(NamedTuple):
+    """One thread's scratch for searching."""
+
+    point: np.ndarray  # (1, 2, d): the query as a box
+    values: np.ndarray  # (LEAF,)
+    nodes: np.ndarray  # (2, DEPTH): the siblings on the way up from a leaf, ending in -1; a stack
+    gaps: np.ndarray  # (2, DEPTH): from that leaf to those siblings; from the query to the nodes on the stack
+
+
+def new_trail(tree: Tree) -> Trail:
+    dtype = tree.boxes.dtype
+    point = np.empty((1, *tree.boxes.shape[1:]), dtype)
+    return Trail(point, aligned((LEAF,), dtype), np.empty((2, DEPTH), np.int64), np.empty((2, DEPTH)))
+
+
+@kernel
+def _branch(targets: np.ndarray, right: np.ndarray, parent: np.ndarray, runs: np.ndarray, stack: np.ndarray) -> int:
+    """Lay out the nodes, note each leaf's node and run of targets, and return the number of leaves."""
+    stack[0, 0], stack[0, 1], stack[0, 2] = 0, len(targets), -1
+    depth, node, leaves = 1, 0, 0
+    while depth:
+        depth -= 1
+        start, stop, parent[node] = stack[depth, 0], stack[depth, 1], stack[depth, 2]
+        if node:
+            right[parent[node]] = node  # the right child comes last
+        if stop - start <= LEAF:
+            right[node], runs[leaves, 0], runs[leaves, 1], runs[leaves, 2] = ~leaves, node, start, stop
+            leaves += 1
+        else:
+            shift = 0
+            while (targets[start] ^ targets[stop - 1]) >> (shift + 1):
+                shift += 1
+            below, above = start, stop - 1
+            while above - below > 1:
+                middle = (below + above) // 2
+                below, above = (below, middle) if (targets[middle] >> shift) & 1 else (middle, above)
+            stack[depth, 0], stack[depth, 1], stack[depth, 2] = above, stop, node
+            stack[depth + 1, 0], stack[depth + 1, 1], stack[depth + 1, 2] = start, above, node
+            depth += 2
+        node += 1
+    return leaves
+
+
+@helper
+def _entry(array: np.ndarray | None, slot: int, default: float) -> float:
+    if array is None:
+        return default
+    return array[slot]
+
+
+@helper
+def place(tree: Tree, view: Any, slot: int) -> None:
+    """Write a slot's centre into its lane, and widen its leaf's box to hold it."""
+    index, lane = np.uint32(tree.lane[slot] // LEAF), np.uint32(tree.lane[slot] % LEAF)
+    node = np.uint32(tree.node[index])
+    for c in range(len(tree.origin)):
+        tree.leaves[index, c, lane] = coordinate(view.points, view.offsets, tree.origin, slot, c) * tree.scale
+        tree.boxes[node, 0, c] = min(tree.boxes[node, 0, c], tree.leaves[index, c, lane])
+        tree.boxes[node, 1, c] = max(tree.boxes[node, 1, c], tree.leaves[index, c, lane])
+    tree.inertia[node] = max(tree.inertia[node], _entry(view.inertia, slot, 0.5))
+
+
+@helper
+def clear(tree: Tree, index: int, lane: int) -> None:
+    tree.slots[index, lane] = -1
+    for c in range(len(tree.origin)):
+        tree.leaves[index, c, lane] = np.inf
+
+
+@helper
+def enclose(tree: Tree, node: int) -> None:
+    """Fit an inner node to its children."""
+    left, right = node + 1, tree.right[node]
+    for c in range(len(tree.origin)):
+        tree.boxes[node, 0, c] = min(tree.boxes[left, 0, c], tree.boxes[right, 0, c])
+        tree.boxes[node, 1, c] = max(tree.boxes[left, 1, c], tree.boxes[right, 1, c])
+    tree.inertia[node] = max(tree.inertia[left], tree.inertia[right])
+
+
+@kernel
+def _fill_leaves(tree: Tree, view: Centres, targets: np.ndarray, runs: np.ndarray, first: int, last: int) -> None:
+    for index in range(first, last):
+        node, start, stop = runs[index, 0], runs[index, 1], runs[index, 2]
+        tree.node[index], tree.inertia[node] = node, 0.0
+        for c in range(len(tree.origin)):
+            tree.boxes[node, 0, c], tree.boxes[node, 1, c] = np.inf, -np.inf
+        for lane in range(stop - start):
+            slot = targets[start + lane]
+            tree.slots[index, lane], tree.lane[slot] = slot, index * LEAF + lane
+            place(tree, view, slot)
+        for lane in range(stop - start, LEAF):
+            clear(tree, index, lane)
+
+
+@kernel
+def _enclose_all(tree: Tree) -> None:
+    for node in range(len(tree.right) - 1, -1, -1):
+        if tree.right[node] >= 0:
+            enclose(tree, node)
+
+
+@kernel
+def label(tree: Tree, groups: np.ndarray) -> None:
+    """Note the group of each lane and node. Without groups, each slot is its own."""
+    for node in range(len(tree.right) - 1, -1, -1):
+        right = tree.right[node]
+        if right >= 0:
+            tree.group[node] = tree.group[right] if tree.group[right] == tree.group[node + 1] else _MIXED
+            continue
+        slots, labels, mixed = tree.slots[~right], tree.groups[~right], False
+        for lane in range(LEAF):
+            slot = np.uint32(max(slots[lane], slots[0]))
+            labels[lane] = groups[slot] if len(groups) else slot
+            mixed |= labels[lane] != labels[0]
+        tree.group[node] = _MIXED if mixed else labels[0]
+
+
+def build(pool: Pool, view: Centres, targets: np.ndarray, dtype: Any = np.float64) -> Tree:
+    """A tree over `targets`, yet to be labelled. Float32 needs a view with offsets."""
+    (n, d), most = view.points.shape, len(targets)
+    right, parent, runs = np.empty(2 * most, np.int32), np.empty(2 * most, np.int32), np.empty((most, 3), np.int32)
+    count = _branch(targets, right, parent, runs, np.empty((DEPTH, 3), np.int64))
+    nodes = 2 * count - 1
+    origin, scale, keep, slack, underflow = np.zeros(d), 1.0, 1.0, 0.0, 0.0
+    if view.offsets is not None:
+        # Derived in docs/exactness.md.
+        origin, scale = frame(view.points) if dtype == np.float32 else (view.points[targets[most // 2]].copy(), 1.0)
+        rounding = float(np.finfo(dtype).eps)
+        keep, slack = 1 - _MARGIN - (d + 8) * rounding, (4 * rounding) ** 2 / _MARGIN
+        underflow = d * float(np.finfo(dtype).tiny)
+    tree = Tree(
+        right[:nodes].copy(),
+        parent[:nodes].copy(),
+        np.empty((nodes, 2, d), dtype),
+        np.empty(nodes),
+        np.empty(nodes, np.int32),
+        np.empty(count, np.int32),
+        np.empty((count, LEAF), np.int32),
+        aligned((count, LEAF), np.int32),
+        aligned((count, d, LEAF), dtype),
+        np.empty(n, np.int32),
+        *(origin, scale, keep, slack, underflow),
+    )
+    lowered = lower(view)
+    pool.each(lambda at: _fill_leaves(tree, lowered, targets, runs, at.start, at.stop), spans(count, _TASK_LEAVES))
+    _enclose_all(tree)
+    return tree
+
+
+@helper
+def climb(tree: Tree, view: Centres, trail: Trail, index: int) -> None:
+    """Note the siblings on the way from a leaf to the root, which all its queries share."""
+    own = node = np.int64(tree.node[index])
+    trail.nodes[0, 0], trail.gaps[0, 0], level = own, 0.0, 1
+    while node:
+        above = np.int64(tree.parent[node])
+        sibling = np.int64(tree.right[above]) if node == above + 1 else above + 1
+        trail.nodes[0, level], trail.gaps[0, level] = sibling, apart(view, tree.boxes, own, tree.boxes, sibling)
+        node, level = above, level + 1
+    trail.nodes[0, level] = -1
+
+
+@helper
+def search(
+    tree: Tree, view: Any, trail: Trail, slot: int, low: np.ndarray, ids: np.ndarray, row: int, born: np.ndarray | None
+) -> None:
+    """Add the slot's nearest to a padded list, after `climb` from its leaf. `born` leaves out younger slots."""
+    index, lane = np.uint32(tree.lane[slot] // LEAF), np.uint32(tree.lane[slot] % LEAF)
+    group, last, norm = tree.groups[index, lane], low.shape[1] - 1, 0.0
+    for c in range(len(tree.origin)):
+        x = trail.point[0, 0, c] = trail.point[0, 1, c] = tree.leaves[index, c, lane]
+        norm += (tree.slack * x) * x
+    # A node is out of reach when its gap is at least limit * (inertia + its inertia) + extra.
+    unit = tree.scale * tree.scale / tree.keep
+    inertia, limit = _entry(view.inertia, slot, 0.5), low[row, last] * unit
+    extra = (norm + tree.underflow) / tree.keep - _entry(view.spread, slot, 0.0) * unit
+    plain = not tree.slack and not _entry(view.inertia, slot, 0.0)  # the tree's distances are the view's
+    for level in range(DEPTH):
+        node = trail.nodes[0, level]
+        if node < 0:
+            break
+        if trail.gaps[0, level] >= limit * (inertia + tree.inertia[node]) + extra or tree.group[node] == group:
+            continue
+        depth, gap = 0, apart(view, trail.point, 0, tree.boxes, node) if level else 0.0
+        while True:
+            right, weight = np.int64(tree.right[node]), inertia + tree.inertia[node]
+            if gap < limit * weight + extra and tree.group[node] != group:
+                if right >= 0:
+                    left = node + 1
+                    to_left = apart(view, trail.point, 0, tree.boxes, left)
+                    to_right = apart(view, trail.point, 0, tree.boxes, right)
+                    node, trail.nodes[1, depth] = (left, right) if to_left <= to_right else (right, left)
+                    gap, trail.gaps[1, depth] = min(to_left, to_right), max(to_left, to_right)
+                    depth += 1
+                    continue
+                leaf(view, trail.point, tree.leaves, ~right, tree.groups, group, trail.values)
+                while True:
+                    value, at = pop_least(trail.values)
+                    if not value < limit * weight + extra:
+                        break
+                    other = tree.slots[~right, at]
+                    if born is None or born[other] <= born[slot]:
+                        insert(low, ids, row, value if plain else pair(view, slot, other), other)
+                        limit = low[row, last] * unit
+            if not depth:
+                break
+            depth -= 1
+            node, gap = trail.nodes[1, depth], trail.gaps[1, depth]
+
+
+@kernel
+def _search_rows(tree: Tree, view: Centres, trail: Trail, lists: Lists, rows: np.ndarray, ceilings: np.ndarray) -> None:
+    climbed, group, found = -1, _MIXED, np.inf
+    for at in range(len(rows)):
+        slot, ceiling = rows[at], np.inf
+        index = tree.lane[slot] // LEAF
+        if index != climbed:
+            climb(tree, view, trail, index)
+            climbed = index
+        if len(ceilings):
+            if tree.groups[index, tree.lane[slot] % LEAF] != group:
+                group, found = tree.groups[index, tree.lane[slot] % LEAF], np.inf
+            ceiling = min(ceilings[at], found)
+        pad(lists.low, lists.ids, slot, ceiling)
+        search(tree, view, trail, slot, lists.low, lists.ids, slot, None)
+        lists.near[slot], lists.dist[slot] = lists.ids[slot, 0], lists.low[slot, 0]
+        found = min(found, lists.dist[slot])
+
+
+def descend(pool: Pool, tree: Tree, view: Centres, lists: Lists, rows: np.ndarray, ceilings: np.ndarray | None) -> None:
+    lowered, limits = lower(view), np.empty(0) if ceilings is None else ceilings
+    step = min(max(_TASK_ROWS, len(rows) // 64), 1 + (1 << 17) // view.points.shape[1] ** 2)
+    pool.each(
+        lambda at: _search_rows(tree, lowered, new_trail(tree), lists, rows[at], limits[at]), spans(len(rows), step)
+    )

@@ -1,0 +1,228 @@
+"""Turn what users pass into checked arrays. Everything past this point trusts them."""
+
+import math
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+Array = Any  # a NumPy or CuPy array
+_NAMED = 5  # rows or cells that an error message lists
+_WEIGHT_RANGE = 1e60
+
+
+class Device(Protocol):
+    """The part of a back end that checking needs."""
+
+    xp: Any
+    chunk: int
+
+    def asarray(self, array: Any) -> Array: ...
+
+    def to_host(self, array: Array) -> np.ndarray: ...
+
+    def each(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]: ...
+
+
+class Distances(NamedTuple):
+    """Checked distances: a condensed vector or a square matrix, flat. Negatives are rounding noise."""
+
+    values: Array
+    n: int
+    square: bool
+    largest: float
+
+
+def on_gpu(y: Any) -> bool:
+    return hasattr(y, "__cuda_array_interface__")
+
+
+def as_array(y: Any) -> Array:
+    """A real array on the host, or the user's own device array. Masked cells become NaN."""
+    if hasattr(y, "detach"):  # a PyTorch tensor, which may track gradients or have a dtype that NumPy lacks
+        y = y.detach()
+        y = y.float() if y.is_floating_point() and y.element_size() < 4 else y
+    if on_gpu(y):
+        return y
+    if hasattr(y, "tocsr"):
+        raise ValueError("a sparse matrix cannot be used here: pass a dense array")
+    mask = y.mask if type(y) is not np.ndarray and isinstance(y, np.ma.MaskedArray) else None
+    try:
+        array = np.asarray(y)
+        array = array.astype(np.float64) if array.dtype == object else array
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"the input must be a rectangular array of numbers: {error}") from error
+    _check_real(array)
+    return np.where(mask, np.nan, array) if mask is not None and mask.any() else array
+
+
+def _check_real(array: Array) -> None:
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"the input must hold real numbers, not {array.dtype}")
+
+
+def count_rows(shape: tuple[int, ...], precomputed: bool) -> int:
+    """The number of observations in a table, a condensed vector or a square matrix of this shape."""
+    if len(shape) not in (1, 2):
+        raise ValueError(f"the input must be a table or a condensed vector of distances, not of shape {tuple(shape)}")
+    if not math.prod(shape):
+        raise ValueError(f"the input is empty: its shape is {tuple(shape)}")
+    if len(shape) == 2:
+        if precomputed and shape[0] != shape[1]:
+            raise ValueError(f"metric='precomputed' needs a square matrix or a condensed vector, not {tuple(shape)}")
+        return shape[0]
+    n = (1 + math.isqrt(1 + 8 * shape[0])) // 2
+    if n * (n - 1) // 2 != shape[0]:
+        raise ValueError(
+            f"a 1-D input is a condensed vector of n (n - 1) / 2 distances, and no n gives {shape[0]}; "
+            "to cluster the values themselves, pass them as a column: y.reshape(-1, 1)"
+        )
+    return n
+
+
+def pieces(device: Device, array: Array) -> list[Array]:
+    """Consecutive runs of rows, of a size that suits the device."""
+    step = max(1, device.chunk // (array.size // len(array)))
+    return [array[start : start + step] for start in range(0, len(array), step)]
+
+
+def listed(items: Sequence[Any]) -> str:
+    """The first few items, for a message."""
+    more = f" and {len(items) - _NAMED} more" if len(items) > _NAMED else ""
+    return ", ".join(map(str, items[:_NAMED])) + more
+
+
+def _first_cells(device: Device, array: Array, test: Callable[[Array], Array]) -> list[tuple[int, ...]]:
+    """Where the test first holds."""
+    cells: list[tuple[int, ...]] = []
+    start = 0
+    for piece in pieces(device, array):
+        found = device.to_host(device.xp.argwhere(test(piece))[: _NAMED - len(cells)]).tolist()
+        cells += [(start + row, *rest) for row, *rest in found]
+        start += len(piece)
+        if len(cells) == _NAMED:
+            break
+    return cells
+
+
+def extremes(device: Device, array: Array) -> tuple[float, float]:
+    """The least and greatest values; NaN if there is one."""
+    if array.size <= device.chunk:
+        return float(array.min()), float(array.max())
+    ends = np.array(device.each(lambda piece: (float(piece.min()), float(piece.max())), pieces(device, array)))
+    return float(ends.min()), float(ends.max())
+
+
+def read_table(device: Device, y: Array) -> Array:
+    """A C-contiguous float64 table on the device. It may be the user's own array."""
+    table = device.asarray(y)
+    _check_real(table)
+    return device.xp.ascontiguousarray(table, dtype=np.float64)
+
+
+def require_finite(device: Device, table: Array, advice: str = "") -> float:
+    """The largest magnitude in a table that has no gaps."""
+    least, greatest = extremes(device, table)
+    if not (math.isfinite(least) and math.isfinite(greatest)):
+        cells = _first_cells(device, table, lambda piece: ~device.xp.isfinite(piece))
+        places = "; ".join(f"row {row}, column {column}" for row, column in cells)
+        raise ValueError(f"the table must be finite, but has NaN, infinite or masked cells, first at {places}{advice}")
+    return max(-least, greatest)
+
+
+def warn_if_distances(device: Device, table: Array) -> None:
+    """A distance matrix clustered as if its rows were observations is a classic mistake."""
+    if not 1 < table.shape[0] == table.shape[1]:
+        return
+    least, greatest = extremes(device, table)
+    noise = 1e-5 * greatest
+    hollow = least >= -noise and float(abs(table.diagonal()).max()) <= noise
+    if hollow and _asymmetry(device, table, noise) is None:
+        from scipy.cluster.hierarchy import ClusterWarning
+
+        message = (
+            "the table is symmetric and non-negative with a zero diagonal, like a distance matrix, but its rows are "
+            "being clustered as observations; if it holds distances, pass metric='precomputed'"
+        )
+        warnings.warn(message, ClusterWarning, stacklevel=4)
+
+
+def _asymmetry(device: Device, matrix: Array, noise: float) -> tuple[int, int] | None:
+    """A pair whose two entries differ by more than `noise`."""
+    side = math.isqrt(device.chunk // 4) | 1
+
+    def band(top: int) -> tuple[int, int] | None:
+        for left in range(top, len(matrix), side):
+            down, across = slice(top, top + side), slice(left, left + side)
+            gaps = device.xp.abs(matrix[down, across] - matrix[across, down].T)
+            if float(gaps.max()) > noise:
+                row, column = divmod(int(gaps.argmax()), gaps.shape[1])
+                return top + row, left + column
+        return None
+
+    return next(filter(None, device.each(band, range(0, len(matrix), side))), None)
+
+
+def _pair(cell: tuple[int, ...], n: int) -> str:
+    if len(cell) == 1:
+        later = n * (n - 1) // 2 - 1 - cell[0]
+        rows_after = (math.isqrt(1 + 8 * later) - 1) // 2
+        cell = (n - 2 - rows_after, n - 1 - (later - rows_after * (rows_after + 1) // 2))
+    return f"rows {cell[0]} and {cell[1]}"
+
+
+def stored_as_is(y: Array) -> bool:
+    """Whether `read_distances` can do without a copy."""
+    return isinstance(y, np.ndarray) and y.dtype in (np.float32, np.float64) and (y.flags.forc)
+
+
+def read_distances(device: Device, y: Array, n: int) -> Distances:
+    xp, values = device.xp, device.asarray(y)
+    _check_real(values)
+    rounding = float(np.finfo(values.dtype if values.dtype.kind == "f" else np.float64).eps)
+    values = values.T if values.flags.f_contiguous else values
+    values = xp.ascontiguousarray(values, dtype=np.float32 if values.dtype == np.float32 else np.float64)
+    least, largest = extremes(device, values)
+    if not (math.isfinite(least) and math.isfinite(largest)):
+        cells = _first_cells(device, values, lambda piece: ~xp.isfinite(piece))
+        pairs = "; ".join(_pair(cell, n) for cell in cells)
+        raise ValueError(f"distances must be finite, but are NaN, infinite or masked, first between {pairs}")
+    # Noise is relative to 1 as well as to the distances, which are often 1 minus a similarity, unless they are too
+    # small to have come about that way.
+    noise = rounding**0.75 * (largest if 0 < largest < rounding / 8 else max(largest, 1.0))
+    if least < -noise:
+        cell = _first_cells(device, values, lambda piece: piece < -noise)[0]
+        raise ValueError(f"distances cannot be negative, but that between {_pair(cell, n)} is {float(values[cell]):g}")
+    if values.ndim == 2:
+        _check_square(device, values, noise, largest)
+    return Distances(values.reshape(-1), n, values.ndim == 2, max(largest, 0.0))
+
+
+def _check_square(device: Device, matrix: Array, noise: float, largest: float) -> None:
+    diagonal = device.to_host(matrix.diagonal())
+    if diagonal.max() > noise:
+        if np.allclose(diagonal, 1, atol=1e-3):
+            raise ValueError("the matrix has ones on its diagonal, like similarities: pass distances, such as 1 - y")
+        row = int(diagonal.argmax())
+        raise ValueError(f"the diagonal of a distance matrix must be zero, but is {diagonal[row]:g} in row {row}")
+    if pair := _asymmetry(device, matrix, min(noise, largest / 100) if largest > 0 else noise):
+        i, j = pair
+        if any(not any(bool(side[row, row + 1 :].any()) for row in range(len(side))) for side in (matrix, matrix.T)):
+            raise ValueError("only one triangle of the distance matrix is filled: pass y + y.T")
+        raise ValueError(
+            f"the distance matrix is not symmetric: rows {i} and {j} are {float(matrix[i, j]):.9g} apart one way and "
+            f"{float(matrix[j, i]):.9g} the other; to average the two, pass (y + y.T) / 2"
+        )
+
+
+def read_weights(device: Device, sample_weight: Any, n: int) -> np.ndarray:
+    weights = as_array(sample_weight)
+    weights = np.array(device.to_host(device.asarray(weights)) if on_gpu(weights) else weights, dtype=np.float64)
+    if weights.shape != (n,):
+        raise ValueError(f"sample_weight needs one value for each of the {n} rows, but has shape {weights.shape}")
+    if len(bad := np.flatnonzero(~(np.isfinite(weights) & (weights > 0)))):
+        raise ValueError(f"sample_weight must be positive and finite, but is not in rows {listed(bad.tolist())}")
+    if weights.max() / _WEIGHT_RANGE > weights.min():
+        raise ValueError(f"the largest sample_weight may be at most {_WEIGHT_RANGE:g} times the smallest")
+    return weights

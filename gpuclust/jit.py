@@ -1,0 +1,38 @@
+"""How this package uses Numba: lazily compiled, cached on disk, and free of the GIL."""
+
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numba
+
+# Without reference counting a kernel cannot allocate, but it compiles faster and passing arrays around is free.
+OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+_PACKAGE = Path(__file__).parent
+_SHARED_SOURCES = ("jit.py", "trace.py", "rules.py", "measures/*.py", "backends/views.py", "backends/cpu/*.py")
+
+
+def _checksum() -> int:
+    """Numba notices an edit to a cached function's own file, but not to the files that it draws code from."""
+    paths = sorted(path for pattern in _SHARED_SOURCES for path in _PACKAGE.glob(pattern))
+    return zlib.crc32(b"".join(path.read_bytes() for path in paths))
+
+
+_CHECKSUM = _checksum()
+
+
+def kernel(function: Callable) -> Any:
+    """Compile a loop that Python calls. It may not allocate, so its caller passes every array in."""
+    function.__qualname__ += f"_{_CHECKSUM:08x}"
+    compiled = numba.njit(**OPTIONS)(function)
+    with suppress(RuntimeError):  # raised where no cache folder is writable
+        compiled.enable_caching()
+    return compiled
+
+
+def helper(function: Callable) -> Any:
+    """Compile a function that only kernels call."""
+    return numba.njit(**OPTIONS, no_cpython_wrapper=True, forceinline=True)(function)

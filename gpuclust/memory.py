@@ -1,0 +1,50 @@
+"""How much memory there is, and how much the user allows."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from numbers import Real
+from pathlib import Path
+
+_CGROUPS = Path("/sys/fs/cgroup")
+_SIZE = re.compile(r"\s*(\d+\.?\d*(?:e\d+)?|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
+
+
+def parse_size(size: float | str) -> int:
+    """Bytes in a number, or in a string such as "2GB" (powers of 1000) or "512 MiB" (of 1024)."""
+    if isinstance(size, str) and (match := _SIZE.fullmatch(size)):
+        number, prefix, binary = match.groups()
+        size = float(number) * (1024 if binary else 1000) ** (" kmgt".index((prefix or " ").lower()))
+    if isinstance(size, bool) or not isinstance(size, Real) or not 0 < float(size) < float("inf"):
+        raise ValueError(f"memory_limit must be a positive number of bytes or a string such as '2GB', not {size!r}")
+    return int(size)
+
+
+def format_size(size: float) -> str:
+    power = min((len(str(int(size))) - 1) // 3, 4)
+    return f"{size / 1000**power:.3g} {['bytes', 'kB', 'MB', 'GB', 'TB'][power]}"
+
+
+def free_host_memory() -> int:
+    """Bytes available to this process, within the limits of any container or job that it runs in."""
+    import psutil
+
+    return min([psutil.virtual_memory().available, *_cgroup_headroom()])
+
+
+def _cgroup_headroom(membership: Path = Path("/proc/self/cgroup"), root: Path = _CGROUPS) -> Iterator[int]:
+    """What is left under each enclosing control group's limit. Idle file cache can be reclaimed, so it is free."""
+    for line in membership.read_text().splitlines() if membership.exists() else []:
+        _, controllers, path = line.split(":", 2)
+        if not controllers:
+            limit, usage, idle = "memory.max", "memory.current", "inactive_file"
+        elif controllers == "memory":
+            limit, usage, idle = "memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"
+        else:
+            continue
+        own = Path(path.lstrip("/"))
+        for group in (root / controllers / part for part in (own, *own.parents)):
+            with suppress(OSError, ValueError):  # no such group here, or its limit is "max"
+                allowed, used = (int((group / name).read_text()) for name in (limit, usage))
+                counts = dict(row.split() for row in (group / "memory.stat").read_text().splitlines())
+                yield max(allowed - used + int(counts.get(idle, 0)), 0)

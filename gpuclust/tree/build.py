@@ -1,0 +1,73 @@
+"""From a driver's merges to SciPy's linkage matrix."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from gpuclust.backends.views import Merges
+from gpuclust.jit import kernel
+from gpuclust.tree.forest import connect, find
+
+
+@kernel
+def _clamp(merges: Merges, tops: np.ndarray) -> None:
+    for t in range(len(merges.kept)):
+        a = merges.kept[t]
+        merges.height[t] = tops[a] = max(merges.height[t], max(tops[a], tops[merges.gone[t]]))
+
+
+def clamp(merges: Merges) -> None:
+    """Raise any merge that rounding put below one of its parts, so that sorting keeps the tree."""
+    _clamp(merges, np.zeros(len(merges.kept) + 1))
+
+
+def by_height(merges: Merges) -> Merges:
+    """A stable sort. NumPy's unstable one is several times faster, so ties are put back in order afterwards."""
+    order = np.argsort(merges.height)
+    height = merges.height[order]
+    if not (steps := height[1:] != height[:-1]).all():
+        order[1:] += np.cumsum(steps) << 32
+        order = np.sort(order) & 0xFFFFFFFF
+    return Merges(merges.kept[order], merges.gone[order], height)
+
+
+def balance(merges: Merges, interchangeable: Callable[[np.ndarray], bool] | None = None) -> None:
+    """Redo the opening merges at height zero as balanced subtrees, which recursive code can walk.
+
+    `interchangeable` is asked about each point's component, if the subtree's shape could affect later heights.
+    """
+    if len(merges.height) < 3 or merges.height[2]:
+        return
+    count = int(np.argmax(merges.height != 0)) or len(merges.height) * (not merges.height[0])
+    _, labels = connect(len(merges.kept) + 1, merges.kept[:count], merges.gone[:count])
+    if interchangeable is not None and not interchangeable(labels):
+        return
+    members, sizes = np.argsort(labels, kind="stable"), np.bincount(labels)
+    ranks = np.arange(len(members)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    at = np.flatnonzero(ranks)
+    strides = ranks[at] & -ranks[at]
+    order = np.argsort(strides, kind="stable")
+    merges.kept[:count], merges.gone[:count] = members[(at - strides)[order]], members[at[order]]
+
+
+@kernel
+def _number(merges: Merges, parents: np.ndarray, nodes: np.ndarray, z: np.ndarray) -> None:
+    """nodes[root] is the id and the size of the root's cluster."""
+    n = len(parents)
+    for point in range(n):
+        parents[point], nodes[point, 0], nodes[point, 1] = point, point, 1
+    for t in range(n - 1):
+        a, b = find(parents, merges.kept[t]), find(parents, merges.gone[t])
+        size = nodes[a, 1] + nodes[b, 1]
+        z[t, 0], z[t, 1] = min(nodes[a, 0], nodes[b, 0]), max(nodes[a, 0], nodes[b, 0])
+        z[t, 2], z[t, 3] = merges.height[t], size
+        a, b = (a, b) if nodes[a, 1] >= nodes[b, 1] else (b, a)
+        parents[b], nodes[a, 0], nodes[a, 1] = a, n + t, size
+
+
+def linkage_matrix(merges: Merges) -> np.ndarray:
+    """`Z` for n - 1 merges in their final order. Each names any point (int32) of its two clusters."""
+    n = len(merges.kept) + 1
+    z = np.empty((n - 1, 4))
+    _number(merges, np.empty(n, np.int32), np.empty((n, 2), np.int32), z)
+    return z
