@@ -17,3 +17,6 @@ __device__ inline int lane_id() { return threadIdx.x % WARP; }
 __device__ inline int warp_id() { return threadIdx.x / WARP; }
 __device__ inline i64 thread_in_grid() { return (i64)blockIdx.x * blockDim.x + threadIdx.x; }
 __device__ inline i64 warp_in_grid() { return thread_in_grid() / WARP; }
+
+// Pair (i, j) of n items, with i < j, is at condensed_start(n, i) + j in a condensed vector.
+__device__ inline i64 condensed_start(i64 n, i64 i) { return i * (2 * n - i - 3) / 2 - 1; }

@@ -1,8 +1,8 @@
-// A barrier across all the blocks of a grid. Including this header makes the launch cooperative, so the driver
-// either keeps every block resident or refuses the launch.
+// A barrier across all the blocks of a grid. A kernel that takes one is launched cooperatively, so the
+// driver either keeps every block resident or refuses the launch.
 
 struct GridBarrier {
-  u32* arrivals;  // one counter, zero at launch
+  u32* arrivals;  // one counter, zero before its first launch
 };
 
 // Every thread of the grid calls this. Global writes made before it are visible to every thread after it, provided

@@ -59,11 +59,10 @@ def _processor_flags():
 
 
 class RawModule:
-    def __init__(self, code, *, options=(), enable_cooperative_groups=False):
+    def __init__(self, code, *, options=()):
         if not isinstance(options, tuple):
             raise TypeError("options must be a tuple")
         self.code = code
-        self.cooperative = enable_cooperative_groups
         names = re.findall(r"__global__ void\s+(?:__launch_bounds__\([^)]*\)\s*)?(\w+)\(", code)
         exports = "".join(f"\nEXPORT_KERNEL({name})" for name in names)
         _scheduler()
@@ -86,6 +85,9 @@ class RawKernel:
         self._widths = widths[:count]
 
     def __call__(self, grid, block, args):
+        self.kernel(grid, block, args)
+
+    def kernel(self, grid, block, args, *, enable_cooperative_groups=False):
         values = [_by_value(argument) for argument in args]
         if [len(value) for value in values] != self._widths:
             raise KernelFault(f"{self.name} takes arguments of {self._widths} bytes")
@@ -99,7 +101,7 @@ class RawKernel:
             reverse = machine.next_order_is_reversed(self.name)
             machine.traffic.launches[self.name] += 1
             shared = module.shared, module.shared_bytes, POISONS[reverse]
-            fault = _scheduler()(self._entry, addresses, sizes, threads, *shared, reverse, module.cooperative)
+            fault = _scheduler()(self._entry, addresses, sizes, threads, *shared, reverse, enable_cooperative_groups)
             machine.check_guards(self.name)
         if fault:
             line, what = fault.decode().split(":", 1)

@@ -1,6 +1,6 @@
 """The stand-in ``cupy`` module: the arrays of `arrays.py`, the kernels of `emulator.py` and one emulated device."""
 
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 
 import cupy as real
 import numpy as np
@@ -152,6 +152,7 @@ cupy = _module(
         get_current_stream=Stream,
         is_available=lambda: True,
         memory=_module(real.cuda.memory, OutOfMemoryError=OutOfMemoryError),
+        nvrtc=_module(real.cuda.nvrtc, getVersion=lambda: (13, 0)),
         runtime=_module(
             real.cuda.runtime,
             CUDARuntimeError=real.cuda.runtime.CUDARuntimeError,
@@ -161,7 +162,9 @@ cupy = _module(
             getDeviceCount=lambda: 1,
             getDeviceProperties=lambda device: {"name": b"CPU emulator", "totalGlobalMem": machine.total_bytes},
             memGetInfo=_memory_info,
+            pointerGetAttributes=lambda address: SimpleNamespace(device=0),
             runtimeGetVersion=lambda: 13000,
+            setDevice=Device,
         ),
     ),
 )

@@ -52,9 +52,9 @@ def run(name, safe=1, blocks=1, reverse=False):
     with emulated(reverse):
         import cupy
 
-        module = cupy.RawModule(code=source.assemble("grid.cuh") + KERNELS, enable_cooperative_groups=True)
+        module = cupy.RawModule(code=source.assemble("grid.cuh") + KERNELS)
         out = cupy.zeros(64, np.int32)
-        module.get_function(name)((blocks,), (64,), (out, np.int32(safe)))
+        module.get_function(name).kernel((blocks,), (64,), (out, np.int32(safe)), enable_cooperative_groups=True)
         return out.get()
 
 

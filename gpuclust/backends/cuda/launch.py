@@ -4,7 +4,8 @@ CuPy hands a kernel whatever bytes it is given, so this is where arguments meet 
 
 - a pointer takes a C-contiguous CuPy array of exactly its type on the current device, or None for a null pointer;
 - a scalar takes a host number that fits it;
-- a struct takes any object with attributes named like its fields, such as a view. Other attributes are ignored.
+- a struct takes any object with attributes named like its fields, such as a view. Other attributes are ignored,
+  and a field ``x_width`` gets the length of the last axis of the attribute ``x``.
 """
 
 import operator
@@ -37,6 +38,7 @@ class Kernel:
         self.threads = signature.threads
         self._cupy = cupy
         self._function = function
+        self._cooperative = signature.cooperative
         self._packers = [_argument_packer(cupy, parameter, name) for parameter in signature.parameters]
 
     def __call__(self, blocks: int | tuple[int, ...], *arguments: Any) -> None:
@@ -48,7 +50,12 @@ class Kernel:
             raise TypeError(f"{self.name} takes {len(self._packers)} arguments, not {len(arguments)}")
         device = self._cupy.cuda.runtime.getDevice()
         packed = tuple(pack(argument, device) for pack, argument in zip(self._packers, arguments, strict=True))
-        if all(grid):
+        if not all(grid):
+            return
+        if self._cooperative:
+            # Asking RawModule for this would make some CuPy versions link libcudadevrt, which may not be installed.
+            self._function.kernel(grid, (self.threads,), packed, enable_cooperative_groups=True)
+        else:
             self._function(grid, (self.threads,), packed)
 
     def over(self, items: int, *arguments: Any, threads_each: int = 1) -> None:
@@ -67,11 +74,6 @@ def ceil_div(total: int, part: int) -> int:
     return -(-total // part)
 
 
-def is_cooperative(text: str) -> bool:
-    """Whether a translation unit synchronises its whole grid, and so needs all its blocks resident at once."""
-    return "struct GridBarrier" in text
-
-
 @cache
 def _kernel(cupy: ModuleType, file: str, name: str, prelude: str) -> Kernel:
     # A RawKernel loads itself on each device that it is called on, so the device is no part of the key.
@@ -82,8 +84,7 @@ def _kernel(cupy: ModuleType, file: str, name: str, prelude: str) -> Kernel:
 @cache
 def _module(cupy: ModuleType, file: str, prelude: str) -> tuple[Any, dict[str, Signature]]:
     text = source.assemble(file, prelude)
-    module = cupy.RawModule(code=text, options=OPTIONS, enable_cooperative_groups=is_cooperative(text))
-    return module, source.signatures(text)
+    return cupy.RawModule(code=text, options=OPTIONS), source.signatures(text)
 
 
 def _argument_packer(cupy: ModuleType, parameter: Parameter, kernel_name: str) -> _Packer:
@@ -95,13 +96,23 @@ def _argument_packer(cupy: ModuleType, parameter: Parameter, kernel_name: str) -
     return lambda value, device: scalar(pack(value, device))
 
 
+def _getter(field: str) -> Callable[[Any], Any]:
+    array = field.removesuffix("_width")
+    return operator.attrgetter(field) if array == field else lambda value: getattr(value, array).shape[-1]
+
+
 def _packer(cupy: ModuleType, parameter: Parameter, owner: str) -> _Packer:
     label, dtype = f"{owner}.{parameter.name}", parameter.dtype
-    fields = [(field.name, _packer(cupy, field, label)) for field in parameter.fields]
+    fields = [(_getter(field.name), _packer(cupy, field, label)) for field in parameter.fields]
     limits = range(np.iinfo(dtype).min, np.iinfo(dtype).max + 1) if dtype.kind in "iu" else range(0)
 
     def struct(value: Any, device: int) -> tuple[Any, ...]:
-        return tuple(pack(getattr(value, name), device) for name, pack in fields)
+        return tuple(pack(get(value), device) for get, pack in fields)
+
+    def fixed_array(value: Any, device: int) -> tuple[Any, ...]:
+        if len(value) != dtype.shape[0]:
+            raise ValueError(f"{label} takes {dtype.shape[0]} values, not {len(value)}")
+        return tuple(value)
 
     def pointer(value: Any, device: int) -> int:
         if value is None:
@@ -136,4 +147,6 @@ def _packer(cupy: ModuleType, parameter: Parameter, owner: str) -> _Packer:
 
     if parameter.is_pointer:
         return pointer
+    if dtype.shape:
+        return fixed_array
     return {"V": struct, "i": integer, "u": integer, "f": real, "b": flag}[dtype.kind]

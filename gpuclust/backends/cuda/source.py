@@ -27,13 +27,14 @@ ADDRESS = np.dtype(np.uint64)
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 _COMMENT = re.compile(r"//.*")
 _KERNEL = re.compile(r'extern "C" __global__ void\s+__launch_bounds__\(\s*(\w+)[^)]*\)\s*(\w+)\(([^)]*)\)')
-_DECLARATOR = re.compile(r"(?:const\s+)?(\w+)\s*(\*?)\s*(?:__restrict__\s+)?\b(\w+)")
+_DECLARATOR = re.compile(r"(?:const\s+)?(\w+)\s*(\*?)\s*(?:__restrict__\s+)?\b(\w+)(?:\[(\w+)\])?")
 
 
 class Parameter(NamedTuple):
-    """A kernel parameter or a field of one: a scalar, a pointer to scalars, or a struct passed by value."""
+    """A kernel parameter or a field of one: a scalar, a fixed array, a pointer, or a struct passed by value."""
 
     name: str
+    kind: str  # the C++ type, without const or *
     dtype: np.dtype
     is_pointer: bool = False
     fields: tuple["Parameter", ...] = ()
@@ -49,6 +50,11 @@ class Signature(NamedTuple):
 
     parameters: tuple[Parameter, ...]
     threads: int
+
+    @property
+    def cooperative(self) -> bool:
+        """Whether the kernel synchronises its whole grid, and so needs all its blocks resident at once."""
+        return any(parameter.kind == "GridBarrier" for parameter in self.parameters)
 
 
 @cache
@@ -102,15 +108,15 @@ def _parameter(declarator: str, code: str) -> Parameter:
     match = _DECLARATOR.fullmatch(declarator)
     if match is None:
         raise SyntaxError(f"cannot read the declaration {declarator!r}")
-    kind, star, name = match.groups()
-    while alias := re.search(rf"^using {kind} = (\w+);", code, re.MULTILINE):
-        if kind in SCALARS:
-            break
+    kind, star, name, length = match.groups()
+    while kind not in SCALARS and (alias := re.search(rf"^using {kind} = (\w+);", code, re.MULTILINE)):
         kind = alias[1]
     if kind in SCALARS:
-        return Parameter(name, SCALARS[kind], is_pointer=bool(star))
+        dtype = np.dtype((SCALARS[kind], (constant(code, length),))) if length else SCALARS[kind]
+        return Parameter(name, kind, dtype, is_pointer=bool(star))
     struct = re.search(rf"^struct {kind} \{{([^{{}}]*)\}};", code, re.MULTILINE)
-    if struct is None or star:
+    if struct is None or star or length:
         raise SyntaxError(f"{declarator!r} is not a scalar, a pointer to scalars or a struct of those")
     fields = _parameters(struct[1].split(";"), code)
-    return Parameter(name, np.dtype([(field.name, field.storage) for field in fields], align=True), fields=fields)
+    layout = np.dtype([(field.name, field.storage) for field in fields], align=True)
+    return Parameter(name, kind, layout, fields=fields)

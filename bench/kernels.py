@@ -1,0 +1,177 @@
+"""Compile the CUDA kernels with NVRTC, and report what the compiler made of the hot ones. Needs no GPU.
+
+    python -m bench.kernels [--arch 90]
+
+The instruction mix needs ``nvdisasm``: pip install nvidia-cuda-nvdisasm.
+"""
+
+import argparse
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from bench.report import table
+from gpuclust.backends.cuda import source
+from gpuclust.backends.cuda.codegen import rule_code, view_code
+from gpuclust.backends.cuda.launch import OPTIONS
+from gpuclust.backends.cuda.layout import load_code
+from gpuclust.backends.cuda.merging import ordered_code
+from gpuclust.backends.views import Centres, Stored, View
+from gpuclust.measures.formulas import FORMULAS, SQEUCLIDEAN, Metric
+from gpuclust.rules import RULES
+
+ARCHITECTURES = (75, 80, 90)
+REPORTING = ("--ptxas-options=-v", "--diag-suppress=177")  # no unit uses every name in its headers
+CLASSES = {
+    "float64": r"D(ADD|MUL|FMA|SETP|MNMX)",
+    "float32": r"F(ADD|MUL|FMA|SETP|MNMX)|HMMA",
+    "shared": r"LDS|STS",
+    "global": r"LDG|STG|LD$|ST$|ATOM|RED",
+}
+
+
+class Variant(NamedTuple):
+    """One translation unit that the back end can ask for."""
+
+    file: str
+    label: str = ""
+    prelude: str = ""
+
+    @property
+    def text(self) -> str:
+        return source.assemble(self.file, self.prelude)
+
+
+class Usage(NamedTuple):
+    """What one kernel takes: registers for each thread, and bytes."""
+
+    registers: int
+    shared: int
+    spilled: int
+
+
+class Hot(NamedTuple):
+    """A kernel that the report covers, and the device memory that it must move, worked out from its source."""
+
+    file: str
+    label: str
+    kernel: str
+    traffic: str
+
+
+HOT = (
+    Hot("distances.cu", "euclidean", "tabulate", "8 written and d/4 read a pair"),
+    Hot("distances.cu", "cityblock", "tabulate", "8 written and d/4 read a pair"),
+    Hot("scan.cu", "sqeuclidean", "scan", "d/4 read a pair"),
+    Hot("scan.cu", "summaries", "scan", "d/2 read a pair"),
+    Hot("scan.cu", "stored", "scan", "8 read a pair"),
+    Hot("settle.cu", "summaries", "settle", "24k a row, and 16d read for each candidate measured"),
+    Hot("load.cu", "float64", "load", "8 read and 8 written a pair"),
+    Hot("merge_stored.cu", "average", "update_merged_rows", "16 or 32 read and 8 written a cell"),
+    Hot("merge_stored.cu", "average", "update_other_rows", "16 read and 8 written a cell, scattered"),
+    Hot("ordered.cu", "stored centroid", "merge_in_order", "48 read and 28 written for each live slot and merge"),
+    Hot("ordered.cu", "summaries centroid", "merge_in_order", "16d + 32 read and 20 written, likewise"),
+)
+
+
+def views() -> dict[str, View]:
+    """Return one view for each text of `view_code`. Code depends only on which arrays are absent."""
+    some = np.empty(0)
+    tables = {formula.name: Centres(some, Metric(formula, some)) for formula in FORMULAS}
+    return {"stored": Stored(some, some), "summaries": Centres(some, Metric(SQEUCLIDEAN, some), some), **tables}
+
+
+def variants() -> Iterator[Variant]:
+    stored, summaries = views()["stored"], views()["summaries"]
+    yield from (Variant("collect.cu"), Variant("layout.cu"))
+    for dtype in map(np.dtype, ("float32", "float64")):
+        yield Variant("load.cu", dtype.name, load_code(dtype))
+    for label, view in views().items():
+        yield from (Variant(file, label, view_code(view)) for file in ("distances.cu", "scan.cu", "settle.cu"))
+    for name, rule in RULES.items():
+        yield Variant("inherit.cu", name, rule_code(rule))
+        yield Variant("merge_stored.cu", name, view_code(stored) + rule_code(rule))
+        yield Variant("ordered.cu", f"stored {name}", ordered_code(stored, rule))
+        if rule.squared or rule.averages:
+            yield Variant("merge_centres.cu", name, view_code(summaries) + rule_code(rule))
+            yield Variant("ordered.cu", f"summaries {name}", ordered_code(summaries, rule))
+
+
+def compile_for(text: str, architecture: int) -> tuple[bytes, dict[str, Usage]]:
+    """Return the machine code of `text`, with the options that CuPy would use, and each kernel's usage."""
+    from cupy_backends.cuda.libs import nvrtc
+
+    program = nvrtc.createProgram(text, "unit.cu", [], [])
+    try:
+        nvrtc.compileProgram(program, [*OPTIONS, "-ftz=true", f"-arch=sm_{architecture}", *REPORTING])
+        cubin, log = nvrtc.getCUBIN(program), nvrtc.getProgramLog(program)
+    except nvrtc.NVRTCError as error:
+        raise SyntaxError(nvrtc.getProgramLog(program)) from error
+    finally:
+        nvrtc.destroyProgram(program)
+    if "warning" in log:
+        raise SyntaxError(log)
+
+    def number(pattern: str, report: str) -> int:
+        return sum(map(int, re.findall(pattern, report)))
+
+    reports = {report.partition("'")[0]: report for report in log.split("Compiling entry function '")[1:]}
+    patterns = r"Used (\d+) registers", r"(\d+) bytes smem", r"(\d+) bytes spill stores"
+    return cubin, {name: Usage(*(number(pattern, text) for pattern in patterns)) for name, text in reports.items()}
+
+
+def disassemble(cubin: bytes, kernel: str) -> list[str]:
+    """Return the labels and instructions of one kernel."""
+    wheels = (path for folder in sys.path for path in Path(folder).glob("nvidia/*/bin/nvdisasm"))
+    tool = next(wheels, None) or shutil.which("nvdisasm")
+    if tool is None:
+        sys.exit("nvdisasm was not found: pip install nvidia-cuda-nvdisasm")
+    with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
+        file.write(cubin + b"\0")  # CuPy drops the last byte, as if it ended a string
+        file.flush()
+        listing = subprocess.check_output([tool, "--print-code", file.name], text=True)
+    section = listing.partition(f"\n.text.{kernel}:")[2].partition("\n//-----")[0]
+    return [label or code for label, code in re.findall(r"^(\.L\w+):|/\*\w+\*/\s+(?:@\S+\s+)?(.*);", section, re.M)]
+
+
+def mix(lines: list[str]) -> Counter[str]:
+    opcodes = [re.split(r"[. ]", line)[0] for line in lines if not line.startswith(".")]
+    return Counter(next((name for name, kind in CLASSES.items() if re.match(kind, op)), "other") for op in opcodes)
+
+
+def hottest_loop(lines: list[str]) -> Counter[str]:
+    """Return the mix of the innermost loop with the most arithmetic and memory instructions."""
+    labels = {line: at for at, line in enumerate(lines) if line.startswith(".")}
+    jumps = ((at, re.match(r"BRA.*\((\.L\w+)\)", line)) for at, line in enumerate(lines))
+    loops = [(labels[jump[1]], at) for at, jump in jumps if jump and labels[jump[1]] < at]
+    innermost = [(a, b) for a, b in loops if not any(a <= c and d < b for c, d in loops)]
+    mixes = [mix(lines[first : last + 1]) for first, last in innermost] or [mix(lines)]
+    return max(mixes, key=lambda counts: counts.total() - counts["other"])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m bench.kernels", description=__doc__.partition("\n")[0])
+    parser.add_argument("--arch", type=int, default=90, help="compute capability, such as 80 (default: 90)")
+    architecture = parser.parse_args().arch
+    units = {(variant.file, variant.label): variant for variant in variants()}
+    rows = []
+    for hot in HOT:
+        cubin, usages = compile_for(units[hot.file, hot.label].text, architecture)
+        counts = hottest_loop(disassemble(cubin, hot.kernel))
+        shares = ", ".join(f"{count / counts.total():.0%} {name}" for name, count in counts.most_common())
+        rows.append(
+            [f"`{hot.kernel}`, {hot.label}", *map(str, usages[hot.kernel]), f"{counts.total()}: {shares}", hot.traffic]
+        )
+    print(table(["Kernel", "Registers", "Shared bytes", "Spilled bytes", "Main loop", "Bytes moved"], rows))
+
+
+if __name__ == "__main__":
+    main()

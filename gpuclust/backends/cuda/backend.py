@@ -1,0 +1,98 @@
+"""`CudaBackend`: the back-end protocol on one GPU. The contracts are in `gpuclust.backends.protocol`."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from gpuclust.backends.cuda import device, layout, merging, tiles
+from gpuclust.backends.cuda.codegen import rule_code, view_code
+from gpuclust.backends.cuda.launch import kernel
+from gpuclust.backends.cuda.tiles import WARP
+from gpuclust.backends.protocol import Item, Result
+from gpuclust.backends.views import Array, Centres, Lists, Merges, Stored, View
+from gpuclust.rules import Rule
+
+
+class CudaBackend:
+    """Runs on the GPU that holds the array `like`, or else on the current one, and on its current stream."""
+
+    name = "cuda"
+
+    def __init__(self, like: Any = None) -> None:
+        import cupy
+
+        self.xp = cupy
+        self.chunk = 2**24
+        self.scratch = 2**30
+        self._device = cupy.cuda.Device(device.device_of(like))
+
+    def __enter__(self) -> Self:
+        self._outer = self.xp.cuda.runtime.getDevice()
+        self.xp.cuda.runtime.setDevice(self._device.id)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.xp.cuda.runtime.setDevice(self._outer)
+
+    def free_memory(self) -> int:
+        with self._device:
+            pool = self.xp.get_default_memory_pool()
+            free = self._device.mem_info[0] + pool.free_bytes()
+            return min(free, pool.get_limit() - pool.used_bytes()) if pool.get_limit() else free
+
+    def asarray(self, array: Any) -> Array:
+        return device.to_device(array)
+
+    def to_host(self, array: Array) -> np.ndarray:
+        return array if isinstance(array, np.ndarray) else self.asarray(array).get()
+
+    def each(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        return [function(item) for item in items]
+
+    def duplicates(self, points: Array) -> Array:
+        return layout.duplicates(self.xp, points)
+
+    def arrange(self, points: Array) -> Array:
+        return layout.arrange(self.xp, points)
+
+    def load(self, source: Stored, scale: float, squared: bool, inertia: Array | None) -> Array:
+        return layout.load(self.xp, source, scale, squared, inertia)
+
+    def tabulate(self, view: View, slots: Array) -> Array:
+        return tiles.tabulate(self.xp, view, slots)
+
+    def cross(self, view: View, rows: Array, columns: Array) -> Array:
+        return tiles.cross(self.xp, view, rows, columns)
+
+    def scan(
+        self,
+        view: View,
+        lists: Lists,
+        rows: Array,
+        targets: Array,
+        groups: Array | None = None,
+        ceilings: Array | None = None,
+    ) -> None:
+        tiles.scan(self.xp, self.scratch, view, lists, rows, targets, groups, ceilings)
+
+    def settle(
+        self, view: View, lists: Lists, rows: Array, parents: Array | None = None, groups: Array | None = None
+    ) -> None:
+        launch = kernel("settle.cu", "settle", view_code(view))
+        launch.over(len(rows), view, lists, rows, len(rows), parents, groups, threads_each=WARP)
+
+    def inherit(self, lists: Lists, rule: Rule, merges: Merges, sizes: Array, parents: Array, lightest: float) -> None:
+        launch = kernel("inherit.cu", "inherit", rule_code(rule))
+        launch.over(len(merges.kept), lists, rule, merges, sizes, parents, lightest, threads_each=WARP)
+
+    def merge(self, view: Stored | Centres, rule: Rule, merges: Merges, sizes: Array, chained: bool = False) -> None:
+        if isinstance(view, Stored):
+            merging.merge_stored(self.xp, view, rule, merges, sizes)
+        else:
+            merging.merge_centres(view, rule, merges, sizes, chained)
+
+    def ordered(
+        self, view: Stored | Centres, rule: Rule, sizes: Array, ceiling: float = np.inf, lists: Lists | None = None
+    ) -> Iterator[Merges]:
+        return merging.ordered(self.xp, view, rule, sizes, ceiling, lists)

@@ -1,0 +1,144 @@
+"""Write the generated part of a translation unit: traced formulas and rules, and the choice of view."""
+
+import math
+import struct
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from gpuclust.backends.views import Centres, Stored, View
+from gpuclust.measures.formulas import CONSTANTS, Formula
+from gpuclust.rules import Rule
+from gpuclust.trace import trace
+
+_ARITHMETIC = {
+    "add": "{} + {}",
+    "subtract": "{} - {}",
+    "multiply": "{} * {}",
+    "divide": "{} / {}",
+    "negative": "-{}",
+    "absolute": "fabs({})",
+    "sqrt": "sqrt({})",
+    "power": "pow({}, {})",
+    "maximum": "{0} > {1} ? {0} : {1}",
+    "minimum": "{0} < {1} ? {0} : {1}",
+    "log": "log({})",
+    "sin": "sin({})",
+    "arcsin": "asin({})",
+    "bitwise_and": "{} & {}",
+    "bitwise_or": "{} | {}",
+    "bitwise_xor": "{} ^ {}",
+    "bitwise_count": "__popcll({})",
+}
+_TESTS = {
+    "less": "{} < {}",
+    "less_equal": "{} <= {}",
+    "greater": "{} > {}",
+    "greater_equal": "{} >= {}",
+    "equal": "{} == {}",
+    "not_equal": "{} != {}",
+    "isnan": "{0} != {0}",
+}
+_SUBROUTINES = {"divide", "sqrt", "power", "log", "sin", "arcsin"}  # many instructions and registers each
+_KINDS = ("bool", "u64", "double")  # in order of promotion
+
+
+@dataclass(frozen=True)
+class Value:
+    """A C++ expression without side effects. `factors` are its operands if it is a product."""
+
+    text: str
+    kind: str = "double"
+    factors: tuple[str, ...] = ()
+
+
+class Body:
+    """The statements of one ``__device__`` function: an emitter for `trace`."""
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self.operators: set[str] = set()
+
+    def constant(self, number: float) -> Value:
+        if math.isfinite(number):
+            return Value(f"({number!r})")
+        return Value(f"__longlong_as_double({struct.unpack('q', struct.pack('d', number))[0]}LL)")
+
+    def apply(self, operator: str, operands: Sequence[Value]) -> Value:
+        kind = max((operand.kind for operand in operands), key=_KINDS.index)
+        if operator in _TESTS:
+            template, kind = _TESTS[operator], "bool"
+        elif operator == "invert":
+            template = "!{}" if kind == "bool" else "~{}"
+        elif operator == "where":
+            template = "{} ? {} : {}"
+        else:
+            template = _ARITHMETIC[operator]
+        texts = tuple(operand.text for operand in operands)
+        name = f"v{len(self.lines)}"
+        self.lines.append(f"const {kind} {name} = {template.format(*texts)};")
+        self.operators.add(operator)
+        return Value(name, kind, texts if operator == "multiply" and kind == "double" else ())
+
+    def function(self, declaration: str) -> str:
+        return "\n  ".join([f"__device__ __forceinline__ {declaration} {{", *self.lines]) + "\n}\n"
+
+
+def view_code(view: View) -> str:
+    """Return the code that defines ``View`` for the kernels that work on any view."""
+    if isinstance(view, Stored):
+        return '#include "stored.cuh"\n'
+    if isinstance(view, Centres):
+        has_offsets = str(view.offsets is not None).lower()
+        return (
+            f'{formula_code(view.metric.formula)}constexpr bool HAS_OFFSETS = {has_offsets};\n#include "centres.cuh"\n'
+        )
+    raise TypeError(f"no CUDA code for a view of {type(view).__name__}")
+
+
+@cache
+def formula_code(formula: Formula) -> str:
+    """Return the definitions that ``metric.cuh`` lists."""
+    kind = "u64" if formula.binary else "double"
+    constants = tuple(Value(f"metric.constants[{i}]") for i in range(CONSTANTS))
+    x, y = (Value(f"(u64)__double_as_longlong({name})" if formula.binary else name, kind) for name in "xy")
+    totals = [f"totals.of[{i}]" for i in range(formula.totals)]
+
+    accumulate = Body()
+    terms = trace(formula.terms, accumulate, x, y, Value("column"), constants)
+    for total, term in zip(totals, terms, strict=True):
+        if formula.reduce is np.add and term.factors:
+            updated = "fma({}, {}, {})".format(*term.factors, total)
+        else:
+            updated = accumulate.apply(formula.reduce.__name__, [Value(total, kind), term]).text
+        accumulate.lines.append(f"{total} = {updated};")
+
+    finish = Body()
+    result = trace(formula.finish, finish, tuple(Value(f"(double){total}") for total in totals), constants)
+    finish.lines.append(f"return {result.text};")
+
+    light = formula.totals == 1 and not accumulate.operators & _SUBROUTINES
+    return (
+        '#include "metric.cuh"\n'
+        f"constexpr int TILE_BLOCKS = {2 if light else 1};\n"
+        f"struct Totals {{ {kind} of[{formula.totals}]; }};\n"
+        + accumulate.function(
+            "void accumulate(Totals& totals, double x, double y, double column, const Metric& metric)"
+        )
+        + finish.function("double finish(const Totals& totals, const Metric& metric)")
+    )
+
+
+def rule_code(rule: Rule) -> str:
+    """Return the definition that ``rule.cuh`` lists. A rule's constant and flags are arguments, not code."""
+    return _update_code(rule.update)
+
+
+@cache
+def _update_code(update: Callable) -> str:
+    names = ("ac", "bc", "ab", "na", "nb", "nc", "beta")
+    body = Body()
+    body.lines.append(f"return {trace(update, body, *map(Value, names)).text};")
+    return '#include "rule.cuh"\n' + body.function(f"double update({', '.join(f'double {name}' for name in names)})")

@@ -1,0 +1,90 @@
+"""Find out whether there is a usable GPU, and bring arrays to it."""
+
+import sys
+from functools import cache
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from gpuclust.backends.views import Array
+
+_DLPACK_GPU = (2, 13)  # kDLCUDA and kDLCUDAManaged
+_OLDEST_CAPABILITY = 70
+_INSTALL = 'pip install "gpuclust[cuda13]", or "gpuclust[cuda12]" if nvidia-smi shows CUDA 12'
+
+
+def why_unusable() -> str | None:
+    """Return why the CUDA back end cannot run here and what to do about it, or None if it can."""
+    return _why_unusable(sys.modules.get("cupy"))
+
+
+@cache
+def _why_unusable(imported: ModuleType | None) -> str | None:
+    try:
+        import cupy
+    except ImportError as error:
+        problem = "is not installed" if error.name == "cupy" else f"cannot be imported ({str(error).strip()})"
+        return f"CuPy {problem}: {_INSTALL}"
+    if int(cupy.__version__.partition(".")[0]) < 14:
+        return f"CuPy {cupy.__version__} is older than 14: {_INSTALL}"
+    try:
+        cupy.cuda.runtime.getDeviceCount()
+        capability = int(cupy.cuda.Device().compute_capability)
+    except cupy.cuda.runtime.CUDARuntimeError as error:
+        if cupy.cuda.runtime.driverGetVersion() == 0:
+            return "no NVIDIA driver was found: install one, or start the container with --gpus all"
+        if "InsufficientDriver" in str(error):
+            return f"the NVIDIA driver is too old for this CuPy: update it, or {_INSTALL}"
+        return f"no GPU is available ({error}): check nvidia-smi and CUDA_VISIBLE_DEVICES"
+    if capability < _OLDEST_CAPABILITY:
+        return f"the GPU has compute capability {capability / 10}: use one with {_OLDEST_CAPABILITY / 10} or later"
+    try:
+        cupy.cuda.nvrtc.getVersion()
+    except (RuntimeError, OSError, ImportError) as error:
+        return f"NVRTC, which compiles the kernels, cannot be loaded ({error}): {_INSTALL}"
+    return None
+
+
+def device_of(array: Any) -> int | None:
+    """Return the number of the GPU that holds `array`, or None if none does."""
+    import cupy
+
+    if hasattr(array, "__dlpack_device__"):
+        kind, number = array.__dlpack_device__()
+        return int(number) if kind in _DLPACK_GPU else None
+    if not hasattr(array, "__cuda_array_interface__"):
+        return None
+    address = array.__cuda_array_interface__["data"][0]
+    return cupy.cuda.runtime.pointerGetAttributes(address).device if address else cupy.cuda.runtime.getDevice()
+
+
+def to_device(array: Any) -> Array:
+    """Return `array` on the current device, safe to use on the current stream. A device array is not copied."""
+    import cupy
+
+    if isinstance(array, cupy.ndarray):
+        return cupy.asarray(array)
+    if device_of(array) is None:
+        host = np.asarray(array)
+        host = np.asarray(host, host.dtype.newbyteorder("="), order="C")
+        # cupy.asarray would first pin a host buffer as large as the array, and keep it.
+        copy = cupy.empty(host.shape, host.dtype)
+        copy.set(host)
+        return copy
+    if hasattr(array, "__dlpack__"):
+        # PyTorch names its stream only through DLPack, and exports no tensor that records gradients.
+        array = cupy.from_dlpack(array.detach() if getattr(array, "requires_grad", False) else array)
+    return cupy.asarray(array)
+
+
+def multiprocessors() -> int:
+    """Return the number of multiprocessors of the current device."""
+    import cupy
+
+    return _multiprocessors(cupy, cupy.cuda.runtime.getDevice())
+
+
+@cache
+def _multiprocessors(cupy: ModuleType, device: int) -> int:
+    return cupy.cuda.Device(device).attributes["MultiProcessorCount"]

@@ -1,0 +1,76 @@
+// Candidate lists. A warp works on one list at a time, with entry t in lane t.
+
+struct Lists {
+  int* ids;
+  double* low;
+  int* near;
+  double* dist;
+  int ids_width;  // k, at most WARP
+};
+
+constexpr int NOBODY = -1;
+
+struct Entry {
+  double low;
+  int id;
+};
+
+// A total order, so that a list does not depend on the order in which candidates were offered.
+__device__ inline bool precedes(Entry x, Entry y) { return x.low < y.low || (x.low == y.low && x.id < y.id); }
+
+__device__ inline Entry entry_of_lane(Entry entry, int lane) {
+  return {__shfl_sync(ALL_LANES, entry.low, lane), __shfl_sync(ALL_LANES, entry.id, lane)};
+}
+
+// The k first of the candidates offered so far, in order.
+struct Ranking {
+  Entry own;
+  Entry last;  // entry k - 1, known to every lane
+};
+
+__device__ inline Ranking empty_ranking(double ceiling) { return {{ceiling, NOBODY}, {ceiling, NOBODY}}; }
+
+// Called by a whole warp: each lane offers one candidate if it is `valid`. No id may be offered twice.
+__device__ __forceinline__ void offer(Ranking& ranking, int k, Entry candidate, bool valid) {
+  while (u32 waiting = __ballot_sync(ALL_LANES, valid && precedes(candidate, ranking.last))) {
+    int lane = __ffs(waiting) - 1;
+    Entry entering = entry_of_lane(candidate, lane);
+    Entry above = entry_of_lane(ranking.own, max(lane_id() - 1, 0));
+    if (precedes(entering, ranking.own)) ranking.own = lane_id() > 0 && precedes(entering, above) ? above : entering;
+    ranking.last = entry_of_lane(ranking.own, k - 1);
+    valid = valid && lane_id() != lane;
+  }
+}
+
+// This lane's entry of a row. Lanes beyond the list get padding that carries its bound.
+__device__ inline Entry load_entry(const Lists& lists, i64 row) {
+  int k = lists.ids_width;
+  return {lists.low[row * k + min(lane_id(), k - 1)], lane_id() < k ? lists.ids[row * k + lane_id()] : NOBODY};
+}
+
+__device__ inline void store_entry(const Lists& lists, i64 row, int position, Entry entry) {
+  if (position >= lists.ids_width) return;
+  lists.low[row * lists.ids_width + position] = entry.low;
+  lists.ids[row * lists.ids_width + position] = entry.id;
+}
+
+__device__ inline void store_nearest(const Lists& lists, int row, Entry nearest) {
+  if (lane_id() != 0) return;
+  lists.near[row] = nearest.id;
+  lists.dist[row] = nearest.low;
+}
+
+// The live slot that `id` has become. `parents` may be null.
+__device__ inline int live_slot(const int* parents, int id) {
+  if (parents && id != NOBODY)
+    while (parents[id] != id) id = parents[id];
+  return id;
+}
+
+// Called by a whole warp: the first of lanes 0 to k - 1 whose `held` is this lane's `id`, or k if there is none.
+__device__ inline int first_holder(int held, int k, int id) {
+  int first = k;
+  for (int lane = k - 1; lane >= 0; lane--)
+    if (__shfl_sync(ALL_LANES, held, lane) == id) first = lane;
+  return first;
+}

@@ -1,0 +1,10 @@
+// A metric's parameters. The generated code that follows this header defines, from the metric's formula,
+//   struct Totals                                  zero-initialised running totals for one pair of points
+//   void accumulate(Totals&, x, y, column, Metric) adds one column
+//   double finish(Totals, Metric)                  the distance
+//   constexpr int TILE_BLOCKS                      tile blocks that fit one multiprocessor's registers
+
+struct Metric {
+  const double* columns;
+  double constants[4];
+};

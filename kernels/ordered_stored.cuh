@@ -1,0 +1,12 @@
+// What the ordered loop does to stored distances.
+
+// A slot watches only the slots above it, so that a search reads along its row.
+__device__ inline bool watches(int slot, int other) { return slot < other; }
+
+__device__ inline void begin_merge(const Stored&, const Rule&, const Merge&) {}
+
+__device__ inline double distance_to_merged(const Stored& view, const Rule& rule, const Merge& merge, int slot,
+                                            double size) {
+  double& from_kept = cell(view, merge.kept, slot);
+  return from_kept = after(rule, merge, from_kept, cell(view, merge.gone, slot), size);
+}

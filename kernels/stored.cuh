@@ -1,0 +1,33 @@
+// The view of stored distances.
+#include "view.cuh"
+
+struct Stored {
+  double* values;
+  const i64* starts;
+  int starts_width;  // the number of slots
+};
+
+using View = Stored;
+constexpr int TILE_BLOCKS = 2;
+
+// For i != j.
+__device__ inline double& cell(const Stored& view, int i, int j) {
+  return view.values[view.starts[min(i, j)] + max(i, j)];
+}
+
+__device__ inline double between(const Stored& view, int i, int j) { return i == j ? 0.0 : cell(view, i, j); }
+
+__device__ inline double measure(const Stored& view, int row, int slot, bool wanted) {
+  return wanted ? between(view, row, slot) : 0.0;
+}
+
+// Above the diagonal a warp reads along rows. Below it each thread reads WARP_ROWS neighbouring cells, so whole
+// sectors are used either way while the slots are dense.
+__device__ __forceinline__ void measure_tile(const Stored& view, Span rows, Span columns, Tile& tile) {
+#pragma unroll
+  for (int c = 0; c < LANE_COLUMNS; c++) {
+    int column = columns[tile_column(c)];
+#pragma unroll
+    for (int r = 0; r < WARP_ROWS; r++) tile[r][c] = between(view, rows[tile_row(r)], column);
+  }
+}
