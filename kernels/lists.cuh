@@ -30,6 +30,9 @@ struct Ranking {
 
 __device__ inline Ranking empty_ranking(double ceiling) { return {{ceiling, NOBODY}, {ceiling, NOBODY}}; }
 
+// Called by a whole warp: the ranking whose entries the lanes hold.
+__device__ inline Ranking ranking_of(Entry own, int k) { return {own, entry_of_lane(own, k - 1)}; }
+
 // Called by a whole warp: each lane offers one candidate if it is `valid`. No id may be offered twice.
 __device__ __forceinline__ void offer(Ranking& ranking, int k, Entry candidate, bool valid) {
   while (u32 waiting = __ballot_sync(ALL_LANES, valid && precedes(candidate, ranking.last))) {
@@ -59,6 +62,9 @@ __device__ inline void store_nearest(const Lists& lists, int row, Entry nearest)
   lists.near[row] = nearest.id;
   lists.dist[row] = nearest.low;
 }
+
+// Whether two slots are one, or in one group. `groups` may be null.
+__device__ inline bool together(const int* groups, int a, int b) { return groups ? groups[a] == groups[b] : a == b; }
 
 // The live slot that `id` has become. `parents` may be null.
 __device__ inline int live_slot(const int* parents, int id) {

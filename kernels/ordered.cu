@@ -10,6 +10,9 @@ constexpr int THREADS = 256;
 constexpr int RESIDENT_BLOCKS = 2;  // on each multiprocessor
 constexpr int UNKNOWN = -1;
 
+// Whether `slot` looks for its neighbour among such as `other`. Of any two slots, one watches the other.
+__device__ inline bool watches(int slot, int other) { return WATCHES_BELOW || slot < other; }
+
 // By slot, about the slots that it watches.
 struct Neighbours {
   int* near;     // the nearest, or UNKNOWN
@@ -99,7 +102,7 @@ find_neighbours(View view, const int* slots, int count, Neighbours neighbours) {
   int position = warp_in_grid(), slot = slots[position];
   Claim nearest = no_claim(slot);
 #pragma unroll 4
-  for (int i = (watches(1, 0) ? 0 : position + 1) + lane_id(); i < count; i += WARP)
+  for (int i = (WATCHES_BELOW ? 0 : position + 1) + lane_id(); i < count; i += WARP)
     if (i != position) nearest = lower(nearest, {between(view, slot, slots[i]), infinity(), slot, slots[i]});
   nearest = lowest_in_warp(nearest);
   if (lane_id() == 0) store_claim(neighbours, nearest);

@@ -1,7 +1,7 @@
 // What the ordered loop does to a view of centres.
 #include "join.cuh"
 
-__device__ inline bool watches(int slot, int other) { return slot != other; }
+constexpr bool WATCHES_BELOW = true;
 
 __device__ inline void begin_merge(const Centres& view, const Rule& rule, const Merge& merge) {
   join_centres(view, rule, merge);

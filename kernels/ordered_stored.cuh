@@ -1,7 +1,7 @@
 // What the ordered loop does to stored distances.
 
 // A slot watches only the slots above it, so that a search reads along its row.
-__device__ inline bool watches(int slot, int other) { return slot < other; }
+constexpr bool WATCHES_BELOW = false;
 
 __device__ inline void begin_merge(const Stored&, const Rule&, const Merge&) {}
 

@@ -2,38 +2,38 @@
 #include "lists.cuh"
 
 // Block (x, y) ranks tile x of `rows` against every gridDim.y-th tile of `targets`, so that a few rows still fill the
-// device. The list for rows[i] goes to row i * gridDim.y + y of `partial`. `groups` (by slot) and `ceilings` (by
-// position in `rows`) may be null.
+// device. The list for rows[i] goes to row i * gridDim.y + y of `partial`. `groups` may be null.
 extern "C" __global__ void __launch_bounds__(TILE_THREADS, TILE_BLOCKS)
 scan(View view, const int* rows, int row_count, const int* targets, int target_count, const int* groups,
-     const double* ceilings, Lists partial) {
-  int top = blockIdx.x * TILE;
+     Lists partial) {
+  int top = blockIdx.x * TILE, k = partial.ids_width;
   Span own = span_from(rows, row_count, top);
-  Ranking rankings[WARP_ROWS];
-  int own_groups[WARP_ROWS];  // without groups, each slot is its own
+  Entry entries[WARP_ROWS];  // this lane's entry in the list of each of the warp's rows
 #pragma unroll
-  for (int r = 0; r < WARP_ROWS; r++) {
-    rankings[r] = empty_ranking(ceilings ? ceilings[min(top + tile_row(r), row_count - 1)] : infinity());
-    own_groups[r] = groups ? groups[own[tile_row(r)]] : own[tile_row(r)];
-  }
+  for (int r = 0; r < WARP_ROWS; r++) entries[r] = {infinity(), NOBODY};
 
   for (int left = blockIdx.y * TILE; left < target_count; left += gridDim.y * TILE) {
     Span others = span_from(targets, target_count, left);
     Tile tile;
     measure_tile(view, own, others, tile);
 #pragma unroll
-    for (int c = 0; c < LANE_COLUMNS; c++) {
-      int target = others[tile_column(c)], group = groups ? groups[target] : target;
-      bool exists = tile_column(c) < others.count;
+    for (int r = 0; r < WARP_ROWS; r++) {
+      if (tile_row(r) >= own.count) break;
+      Ranking ranking = ranking_of(entries[r], k);
 #pragma unroll
-      for (int r = 0; r < WARP_ROWS; r++)
-        if (tile_row(r) < own.count)
-          offer(rankings[r], partial.ids_width, {tile[r][c], target}, exists && group != own_groups[r]);
+      for (int c = 0; c < LANE_COLUMNS; c++) {
+        Entry candidate = {tile[r][c], others[tile_column(c)]};
+        // Few candidates pass the first test, so the groups are seldom read.
+        bool valid = precedes(candidate, ranking.last) && tile_column(c) < others.count &&
+                     !together(groups, own[tile_row(r)], candidate.id);
+        offer(ranking, k, candidate, valid);
+      }
+      entries[r] = ranking.own;
     }
   }
 
 #pragma unroll
   for (int r = 0; r < WARP_ROWS; r++)
     if (tile_row(r) < own.count)
-      store_entry(partial, (i64)(top + tile_row(r)) * gridDim.y + blockIdx.y, lane_id(), rankings[r].own);
+      store_entry(partial, (i64)(top + tile_row(r)) * gridDim.y + blockIdx.y, lane_id(), entries[r]);
 }

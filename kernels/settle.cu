@@ -22,7 +22,7 @@ settle(View view, Lists lists, const int* rows, int row_count, const int* parent
 
   entry.id = live_slot(parents, entry.id);
   bool repeated = first_holder(entry.id, k, entry.id) < lane_id();
-  if (entry.id == NOBODY || repeated || (groups ? groups[entry.id] == groups[row] : entry.id == row)) entry = padding;
+  if (entry.id == NOBODY || repeated || together(groups, row, entry.id)) entry = padding;
 
   // The lowest candidate is measured first, and then together all those that it does not rule out.
   u32 candidates = __ballot_sync(ALL_LANES, entry.id != NOBODY);

@@ -1,11 +1,8 @@
 """`RawModule` for the stand-in CuPy: builds unchanged CUDA source with g++ and runs it on `scheduler.cpp`."""
 
 import ctypes
-import hashlib
-import os
 import re
 import subprocess
-import tempfile
 import threading
 from functools import cache
 from pathlib import Path
@@ -13,10 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from tests.cuda.arrays import ndarray
+from tests.cuda.cache import cached_file
 from tests.cuda.machine import POISONS, KernelFault, machine
 
 HERE = Path(__file__).parent
-CACHE = Path(os.environ.get("GPUCLUST_TEST_CACHE", HERE.parents[1] / ".emulator_cache"))
 COMPILER = ["g++", "-std=c++17", "-shared", "-fPIC", "-pipe", "-fno-exceptions", "-fcf-protection=none"]
 KERNEL_FLAGS = [
     *("-O1", "-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing", "-fno-plt"),
@@ -32,16 +29,13 @@ def build(text, flags):
     """Return the path of the shared library made from C++ `text`, compiling it unless it is cached."""
     text = f'#line 1 "device.h"\n{(HERE / "device.h").read_text()}\n#line 1 "source"\n{text}'
     command = [*COMPILER, "-x", "c++", "-", *flags]
-    library = CACHE / f"{hashlib.sha256(repr((command, text)).encode()).hexdigest()[:32]}.so"
-    if not library.exists():
-        CACHE.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=CACHE) as folder:
-            partial = Path(folder, "partial.so")
-            result = subprocess.run([*command, "-o", partial], input=text, text=True, capture_output=True)
-            if result.returncode:
-                raise SyntaxError(f"g++ rejected the source:\n{result.stderr}")
-            partial.replace(library)
-    return str(library)
+
+    def write(path):
+        result = subprocess.run([*command, "-o", path], input=text, text=True, capture_output=True)
+        if result.returncode:
+            raise SyntaxError(f"g++ rejected the source:\n{result.stderr}")
+
+    return str(cached_file((command, text), ".so", write))
 
 
 @cache

@@ -83,16 +83,16 @@ def test_offsets_keep_their_digits_far_from_the_origin(cuda):
     assert all_pairs(cuda, view)[0, 1] == 0.25
 
 
-def check_scan(cuda, view, k, rows, targets, groups=None, ceilings=None):
+def check_scan(cuda, view, k, rows, targets, groups=None):
     square = matrix(view)
     lists = upload(cuda, blank_lists(len(square), k))
-    cuda.scan(upload(cuda, view), lists, *(upload(cuda, value) for value in (rows, targets, groups, ceilings)))
+    cuda.scan(upload(cuda, view), lists, *(upload(cuda, value) for value in (rows, targets, groups)))
     found, expected = download(lists), blank_lists(len(square), k)
     labels = np.arange(len(square)) if groups is None else groups
-    for row, ceiling in zip(rows, np.full(len(rows), np.inf) if ceilings is None else ceilings, strict=True):
-        others = targets[(labels[targets] != labels[row]) & (square[row, targets] < ceiling)]
+    for row in rows:
+        others = targets[labels[targets] != labels[row]]
         nearest = others[np.argsort(square[row, others], kind="stable")][:k]
-        expected.ids[row], expected.low[row] = -1, ceiling
+        expected.ids[row], expected.low[row] = -1, np.inf
         expected.ids[row, : len(nearest)], expected.low[row, : len(nearest)] = nearest, square[row, nearest]
         expected.near[row], expected.dist[row] = expected.ids[row, 0], expected.low[row, 0]
     for ours, theirs in zip(found, expected, strict=True):
@@ -108,14 +108,12 @@ def test_scan_of_all_slots(cuda, kind, n, k):
 
 @pytest.mark.parametrize("kind", VIEW_KINDS)
 @pytest.mark.parametrize("grouped", [False, True])
-@pytest.mark.parametrize("capped", [False, True])
-def test_scan_of_a_few_rows_is_split_over_the_targets(cuda, kind, grouped, capped):
+def test_scan_of_a_few_rows_is_split_over_the_targets(cuda, kind, grouped):
     rng = np.random.default_rng(2)
     targets = slots(np.flatnonzero(rng.random(500) < 0.9))
     rows = targets[::45].copy()
     groups = slots(rng.integers(0, 3, 500)) if grouped else None
-    ceilings = np.arange(len(rows), dtype=float) if capped else None
-    check_scan(cuda, make_view(kind, 500), 16, rows, targets, groups, ceilings)
+    check_scan(cuda, make_view(kind, 500), 16, rows, targets, groups)
 
 
 def test_work_in_several_launches(cuda, monkeypatch):
@@ -124,4 +122,4 @@ def test_work_in_several_launches(cuda, monkeypatch):
     square = matrix(view)
     assert_allclose(all_pairs(cuda, view), square, rtol=1e-13)
     assert_allclose(cuda.tabulate(upload(cuda, view), upload(cuda, every)).get(), square[np.triu_indices(140, 1)])
-    check_scan(cuda, view, 4, every, every, ceilings=np.linspace(0, 3, 140))
+    check_scan(cuda, view, 4, every, every)

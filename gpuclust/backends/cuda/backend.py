@@ -65,16 +65,8 @@ class CudaBackend:
     def cross(self, view: View, rows: Array, columns: Array) -> Array:
         return tiles.cross(self.xp, view, rows, columns)
 
-    def scan(
-        self,
-        view: View,
-        lists: Lists,
-        rows: Array,
-        targets: Array,
-        groups: Array | None = None,
-        ceilings: Array | None = None,
-    ) -> None:
-        tiles.scan(self.xp, self.scratch, view, lists, rows, targets, groups, ceilings)
+    def scan(self, view: View, lists: Lists, rows: Array, targets: Array, groups: Array | None = None) -> None:
+        tiles.scan(self.xp, self.scratch, view, lists, rows, targets, groups)
 
     def settle(
         self, view: View, lists: Lists, rows: Array, parents: Array | None = None, groups: Array | None = None

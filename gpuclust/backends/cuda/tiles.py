@@ -52,16 +52,7 @@ def cross(xp: Any, view: View, rows: Array, columns: Array) -> Array:
     return out
 
 
-def scan(
-    xp: Any,
-    scratch: int,
-    view: View,
-    lists: Lists,
-    rows: Array,
-    targets: Array,
-    groups: Array | None,
-    ceilings: Array | None,
-) -> None:
+def scan(xp: Any, scratch: int, view: View, lists: Lists, rows: Array, targets: Array, groups: Array | None) -> None:
     k = lists.ids.shape[1]
     most_lists = scratch // (k * (lists.ids.itemsize + lists.low.itemsize))
     search = kernel("scan.cu", "scan", view_code(view))
@@ -72,6 +63,5 @@ def scan(
         parts = max(min(wanted, len(targets) // (2 * TILE), most_lists // len(own)), 1)
         shape = len(own) * parts, k
         partial = Lists(xp.empty(shape, np.int32), xp.empty(shape), None, None)
-        own_ceilings = None if ceilings is None else ceilings[batch]
-        search((tiles, parts), view, own, len(own), targets, len(targets), groups, own_ceilings, partial)
+        search((tiles, parts), view, own, len(own), targets, len(targets), groups, partial)
         kernel("collect.cu", "collect").over(len(own), partial, parts, own, len(own), lists, threads_each=WARP)
