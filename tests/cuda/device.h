@@ -3,7 +3,7 @@
 
 #define __global__
 #define __device__
-#define __forceinline__ inline
+#define __forceinline__ inline __attribute__((always_inline))
 #define __noinline__ __attribute__((noinline))
 #define __launch_bounds__(...)
 #define __shared__ static
@@ -16,10 +16,14 @@ struct __align__(16) double2 { double x, y; };
 
 extern "C" {
 extern dim3 threadIdx, blockIdx, blockDim, gridDim;
-// Waits for the whole block at source line `line`; returns how many threads passed a true `predicate`.
-int meet_block(int line, bool predicate);
-// Waits for the lanes of `mask` at source line `line`; returns the 32 values that the lanes passed.
-const unsigned long long* meet_warp(int line, unsigned mask, unsigned long long value);
+// Waits for the whole block at source line `line`. Then `block_votes` is how many threads passed a true `predicate`.
+void meet_block(int line, bool predicate);
+extern int block_votes;
+// Waits for the lanes of `mask` at source line `line`. Then `lane_values` holds the values that they passed, and
+// `lane_votes` the lowest bit of each.
+void meet_warp(int line, unsigned mask, unsigned long long value);
+extern unsigned long long lane_values[32];
+extern unsigned lane_votes;
 void let_other_blocks_run();
 [[noreturn]] void fault(const char* what, int line);
 }
@@ -37,7 +41,8 @@ template <class To, class From> inline To bits(From value) {
 
 enum Shuffle { INDEX, XOR, UP, DOWN };
 
-template <Shuffle KIND, class T> inline T shuffle(int line, unsigned mask, T value, int operand, int width = 32) {
+template <Shuffle KIND, class T>
+__forceinline__ T shuffle(int line, unsigned mask, T value, int operand, int width = 32) {
   static_assert(!__is_class(T), "only scalars can be shuffled");
   int lane = threadIdx.x % 32, first = lane / width * width;
   int from = KIND == INDEX ? first + (operand & (width - 1))
@@ -46,14 +51,13 @@ template <Shuffle KIND, class T> inline T shuffle(int line, unsigned mask, T val
                            : lane + operand;
   if (from >= first + width || (KIND == UP && from < first)) from = lane;
   if (!(mask >> from & 1)) fault("a shuffle reads a lane outside its mask", line);
-  return bits<T>(meet_warp(line, mask, bits<unsigned long long>(value))[from]);
+  meet_warp(line, mask, bits<unsigned long long>(value));
+  return bits<T>(lane_values[from]);
 }
 
-inline unsigned ballot(int line, unsigned mask, bool predicate) {
-  const unsigned long long* votes = meet_warp(line, mask, predicate);
-  unsigned result = 0;
-  for (int lane = 0; lane < 32; lane++) result |= unsigned(votes[lane] & 1) << lane;
-  return result & mask;
+__forceinline__ unsigned ballot(int line, unsigned mask, bool predicate) {
+  meet_warp(line, mask, predicate);
+  return lane_votes & mask;
 }
 
 inline void sync_warp(int line, unsigned mask = ~0u) { meet_warp(line, mask, 0); }
@@ -87,10 +91,10 @@ extern char __bss_start[] __attribute__((visibility("hidden"))), _end[] __attrib
 EXPORTED char* shared_begin() { return __bss_start; }
 EXPORTED char* shared_end() { return _end; }
 
-#define __syncthreads() ((void)meet_block(__LINE__, false))
-#define __syncthreads_count(predicate) meet_block(__LINE__, predicate)
-#define __syncthreads_or(predicate) (meet_block(__LINE__, predicate) != 0)
-#define __syncthreads_and(predicate) (meet_block(__LINE__, !(predicate)) == 0)
+#define __syncthreads() meet_block(__LINE__, false)
+#define __syncthreads_count(predicate) (meet_block(__LINE__, predicate), int(block_votes))
+#define __syncthreads_or(predicate) (__syncthreads_count(predicate) != 0)
+#define __syncthreads_and(predicate) (__syncthreads_count(!(predicate)) == 0)
 #define __syncwarp(...) emulator::sync_warp(__LINE__ __VA_OPT__(, ) __VA_ARGS__)
 #define __shfl_sync(...) emulator::shuffle<emulator::INDEX>(__LINE__, __VA_ARGS__)
 #define __shfl_xor_sync(...) emulator::shuffle<emulator::XOR>(__LINE__, __VA_ARGS__)

@@ -40,7 +40,7 @@ def build(text, flags):
 
 @cache
 def _scheduler():
-    library = build((HERE / "scheduler.cpp").read_text(), ["-O2", "-DSCHEDULER", "-U_FORTIFY_SOURCE"])
+    library = build((HERE / "scheduler.cpp").read_text(), ["-O2", "-DSCHEDULER", "-Wl,-Bsymbolic", "-U_FORTIFY_SOURCE"])
     run = ctypes.CDLL(library, ctypes.RTLD_GLOBAL).run
     address, unsigned, flag = ctypes.c_void_p, ctypes.c_uint, ctypes.c_bool
     run.argtypes = [address, address, address, unsigned, address, ctypes.c_long, unsigned, flag, flag]

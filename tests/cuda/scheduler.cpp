@@ -7,15 +7,17 @@
 #include <setjmp.h>
 #include <signal.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
 
 dim3 threadIdx, blockIdx, blockDim, gridDim;
+int block_votes;
+unsigned long long lane_values[32];
+unsigned lane_votes;
 
-// Saves the callee-saved registers and the stack pointer to `*from`, and resumes the stack `to`. It ends in a jump
-// because a `ret` to another stack is always mispredicted.
+// Saves the callee-saved registers and the stack pointer to `*from`, and resumes the stack `to`. It ends in a jump,
+// and is reached by tail calls, because a `ret` on another stack is always mispredicted.
 extern "C" void switch_stack(void** from, void* to) __attribute__((visibility("hidden")));
 asm(R"(
   .text
@@ -46,9 +48,7 @@ struct Fiber {
 struct Block {
   dim3 index;
   bool done;
-  int votes;
   Fiber fibers[MAX_THREADS];
-  unsigned long long exchanged[MAX_THREADS];
   char shared[MAX_SHARED];
 };
 
@@ -65,14 +65,24 @@ Block resident[MAX_RESIDENT];
 Block* block;
 char* stacks;
 void* scheduler_stack;
+unsigned ready_lanes;
 long progress;  // meetings and exits so far: spinning blocks that add none are deadlocked
 sigjmp_buf on_fault;
 char message[256];
 
-void suspend(State state, int line, unsigned mask, unsigned long long value) {
+// Hands over to the next of the warp's ready lanes, or to the scheduler after the last of them.
+inline void resume_next(void** from) {
+  if (!ready_lanes) return switch_stack(from, scheduler_stack);
+  int lane = launch.reversed ? 31 - __builtin_clz(ready_lanes) : __builtin_ctz(ready_lanes);
+  ready_lanes ^= 1u << lane;
+  threadIdx.x = threadIdx.x / 32 * 32 + lane;
+  switch_stack(from, block->fibers[threadIdx.x].stack);
+}
+
+inline void suspend(State state, int line, unsigned mask, unsigned long long value) {
   Fiber& fiber = block->fibers[threadIdx.x];
   fiber.state = state, fiber.line = line, fiber.mask = mask, fiber.value = value;
-  switch_stack(&fiber.stack, scheduler_stack);
+  resume_next(&fiber.stack);
 }
 
 void run_thread() {
@@ -96,32 +106,28 @@ void start(int seat, long number) {
   for (long at = 0; at + 4 <= launch.shared_bytes; at += 4) memcpy(fresh.shared + at, &launch.poison, 4);
 }
 
-// Releases every group of lanes that has fully arrived at one warp-level call.
-bool release_lanes(int first) {
-  Fiber* lanes = block->fibers + first;
-  bool released = false;
+// Returns the first group of lanes that has fully arrived at one warp-level call, and publishes its values.
+unsigned complete_group(const Fiber* lanes) {
   for (int leader = 0; leader < 32; leader++) {
     if (lanes[leader].state != AT_WARP) continue;
-    unsigned mask = lanes[leader].mask, arrived = 0;
-    for (int lane = 0; lane < 32; lane++)
-      if (lanes[lane].state == AT_WARP && lanes[lane].mask == mask && lanes[lane].line == lanes[leader].line)
-        arrived |= 1u << lane;
-    if (arrived != mask) continue;
-    for (int lane = 0; lane < 32; lane++)
-      if (mask >> lane & 1) block->exchanged[first + lane] = lanes[lane].value, lanes[lane].state = READY;
-    released = true;
+    unsigned mask = lanes[leader].mask, arrived = 0, votes = 0;
+    int line = lanes[leader].line;
+    for (int lane = 0; lane < 32; lane++) {
+      arrived |= unsigned((lanes[lane].mask == mask) & (lanes[lane].line == line)) << lane;
+      votes |= unsigned(lanes[lane].value & 1) << lane;
+      lane_values[lane] = lanes[lane].value;
+    }
+    lane_votes = votes;
+    if (arrived == mask) return mask;
   }
-  return released;
+  return 0;
 }
 
 void run_warp(int first) {
-  do {
-    for (int i = 0; i < 32; i++) {
-      threadIdx.x = first + in_order(i, 32);
-      Fiber& fiber = block->fibers[threadIdx.x];
-      if (fiber.state == READY) switch_stack(&scheduler_stack, fiber.stack);
-    }
-  } while (release_lanes(first));
+  const Fiber* lanes = block->fibers + first;
+  ready_lanes = 0;
+  for (int lane = 0; lane < 32; lane++) ready_lanes |= unsigned(lanes[lane].state == READY) << lane;
+  for (threadIdx.x = first; ready_lanes; ready_lanes = complete_group(lanes)) resume_next(&scheduler_stack);
 }
 
 // Runs the current block until it ends or one of its threads spins.
@@ -133,12 +139,12 @@ void run_warps() {
     for (int thread = 0; thread < threads; thread++)
       if (fibers[thread].state == SPINNING) spinning = true, fibers[thread].state = READY;
     if (spinning) return;
-    block->votes = 0;
+    block_votes = 0;
     for (int thread = 0; thread < threads; thread++) {
       threadIdx.x = thread;
       if (fibers[thread].state == AT_WARP) fault("divergent warp: lanes of the mask never arrive", fibers[thread].line);
       if (fibers[thread].line != fibers[0].line) fault("divergent barrier", fibers[thread].line ?: fibers[0].line);
-      block->votes += fibers[thread].value;
+      block_votes += fibers[thread].value;
     }
     if ((block->done = fibers[0].state == DONE)) return;
     for (int thread = 0; thread < threads; thread++) fibers[thread].state = READY;
@@ -173,20 +179,14 @@ void on_signal(int number) {
 
 }  // namespace
 
-int meet_block(int line, bool predicate) {
-  suspend(AT_BLOCK, line, 0, predicate);
-  return block->votes;
-}
+void meet_block(int line, bool predicate) { suspend(AT_BLOCK, line, 0, predicate); }
 
-const unsigned long long* meet_warp(int line, unsigned mask, unsigned long long value) {
-  suspend(AT_WARP, line, mask, value);
-  return block->exchanged + threadIdx.x / 32 * 32;
-}
+void meet_warp(int line, unsigned mask, unsigned long long value) { suspend(AT_WARP, line, mask, value); }
 
 void let_other_blocks_run() { suspend(SPINNING, 0, 0, 0); }
 
 void fault(const char* what, int line) {
-  snprintf(message, sizeof message, "%d:%s (thread %u of block %u, %u)", line, what, threadIdx.x, blockIdx.x, blockIdx.y);
+  snprintf(message, sizeof message, "%d:%s (thread %u, block %u,%u)", line, what, threadIdx.x, blockIdx.x, blockIdx.y);
   siglongjmp(on_fault, 1);
 }
 
