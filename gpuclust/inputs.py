@@ -172,9 +172,10 @@ def _pair(cell: tuple[int, ...], n: int) -> str:
     return f"rows {cell[0]} and {cell[1]}"
 
 
-def stored_as_is(y: Array) -> bool:
-    """Whether `read_distances` can do without a copy."""
-    return isinstance(y, np.ndarray) and y.dtype in (np.float32, np.float64) and (y.flags.forc)
+def usable_as_is(y: Array, other: type = np.float64) -> bool:
+    """Whether reading needs no copy: the array is in C order, and of float64 or of one other type."""
+    interface = y.__cuda_array_interface__ if on_gpu(y) else y.__array_interface__
+    return interface.get("strides") is None and np.dtype(interface["typestr"]) in (np.float64, other)
 
 
 def read_distances(device: Device, y: Array, n: int) -> Distances:

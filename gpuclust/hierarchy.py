@@ -1,0 +1,142 @@
+"""`linkage`: agglomerative clustering with SciPy's interface."""
+
+import math
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from gpuclust import agglomerate, inputs, plan
+from gpuclust.backends import open_backend
+from gpuclust.measures import MEASURES, Measure, find_measure
+from gpuclust.progress import Progress, reporting
+from gpuclust.rules import RULES, Rule
+
+
+def linkage(
+    y: Any,
+    method: str = "single",
+    metric: Any = "euclidean",
+    optimal_ordering: bool = False,
+    *,
+    sample_weight: Any = None,
+    backend: Any = "auto",
+    memory_limit: float | str | None = None,
+    n_jobs: int | None = None,
+    progress: Progress = "auto",
+    **params: Any,
+) -> np.ndarray:
+    """Cluster hierarchically, giving the tree that `scipy.cluster.hierarchy.linkage` gives.
+
+    Parameters
+    ----------
+    y : array_like
+        An ``(n, d)`` table, a condensed vector of distances, or a square matrix of them with
+        ``metric="precomputed"``. It may be on the host or on a GPU, and is never modified.
+    method : {"single", "complete", "average", "weighted", "centroid", "median", "ward", "flexible"}
+        How far apart two clusters are. Centroid, median and Ward linkage of a table need the Euclidean metric.
+    metric : str
+        How far apart two rows are. Ignored for a condensed vector.
+    optimal_ordering : bool
+        Order the leaves so that neighbouring ones are as close as they can be.
+    sample_weight : array_like, optional
+        A positive weight for each row. A weight of 3 acts like three copies of the row.
+    backend : {"auto", "cpu", "cuda"}
+        ``"auto"`` uses a GPU if there is one and the job is large enough to gain.
+    memory_limit : int or str, optional
+        Working memory in bytes, or a string such as ``"2GB"``. By default, a share of what is free.
+    n_jobs : int, optional
+        CPU threads. By default, every core that the process may use.
+    progress : {"auto", True, False} or callable
+        ``"auto"`` shows a bar on a terminal or in a notebook after two seconds. A callable gets ``(done, total)``.
+    **params
+        Parameters of the metric, such as ``p`` and ``w``, and ``beta`` for flexible linkage.
+
+    Returns
+    -------
+    Z : ndarray of shape (n - 1, 4)
+        Row t joins clusters ``Z[t, 0]`` and ``Z[t, 1]`` at height ``Z[t, 2]`` into cluster ``n + t``, which has
+        ``Z[t, 3]`` rows. Clusters below n are the rows themselves.
+
+    Raises
+    ------
+    ValueError
+        For input that has no tree, such as NaN or negative distances.
+    MemoryError
+        Before any work, if the job cannot fit.
+
+    Examples
+    --------
+    >>> from gpuclust import linkage
+    >>> linkage([[0], [1], [5]], "average")
+    array([[0. , 1. , 1. , 2. ],
+           [2. , 3. , 4.5, 3. ]])
+    """
+    rule = _find_rule(method, params)
+    y = inputs.as_array(y)
+    precomputed = isinstance(metric, str) and metric == "precomputed"
+    n = inputs.count_rows(y.shape, precomputed)
+    measure = None if precomputed or len(y.shape) == 1 else _find_measure(rule, metric, params)
+    if measure is None and params:
+        raise TypeError(f"unexpected parameter {next(iter(params))!r}: the distances are already computed")
+    d = 1 if measure is None else y.shape[1]
+    with (
+        open_backend(backend, n_jobs, y, n * n / 2 * (d + 16)) as device,
+        reporting(progress, n - 1, "merge") as advance,
+    ):
+        weights, weight_unit = _weights(device, sample_weight, n)
+        budget = plan.budget(device, memory_limit, rule, y, measure)
+        if measure is None:
+            source: Any = inputs.read_distances(device, y, n)
+            build: Any = agglomerate.from_distances
+        else:
+            source = inputs.read_table(device, y)
+            inputs.warn_if_distances(device, source)
+            source, build = measure.prepare(device, source, **params), agglomerate.from_table
+        z = build(device, rule, source, weights, budget, advance) if n > 1 else np.empty((0, 4))
+    if rule.inertial and weight_unit != 1:
+        z[:, 2] *= math.sqrt(weight_unit)
+    if n > 1 and not math.isfinite(z[:, 2].max()):
+        raise ValueError("the tree's heights are too large for float64: rescale the input")
+    if optimal_ordering and n > 2:
+        from scipy.cluster.hierarchy import optimal_leaf_ordering
+        from scipy.spatial.distance import pdist, squareform
+
+        y = open_backend("cpu", None, y, 0).asarray(y)
+        y = y if y.ndim == 1 else squareform(y, checks=False) if precomputed else pdist(y, metric, **params)
+        z = optimal_leaf_ordering(z, np.maximum(y, 0.0))
+    return z
+
+
+def _find_rule(method: Any, params: dict[str, Any]) -> Rule:
+    """The rule of this name. Takes its own parameter out of `params`."""
+    if not isinstance(method, str) or method not in RULES:
+        raise ValueError(f"unknown method {method!r}; choose from {', '.join(RULES)}")
+    if method != "flexible" or "beta" not in params:
+        return RULES[method]
+    beta = params.pop("beta")
+    if not isinstance(beta, Real) or not -1 <= float(beta) < 1:
+        raise ValueError(f"beta must be at least -1 and below 1, not {beta!r}")
+    return replace(RULES[method], beta=float(beta))
+
+
+def _find_measure(rule: Rule, metric: Any, params: dict[str, Any]) -> Measure:
+    measure = find_measure(metric, params)
+    euclidean = measure is MEASURES["euclidean"] or (measure is MEASURES["minkowski"] and params.get("p", 2) == 2)
+    if rule.squared and not euclidean:
+        raise ValueError(
+            f"method={rule.name!r} needs the Euclidean metric, not {metric!r}. For cosine distance, scale the rows to "
+            "unit length first: X / np.linalg.norm(X, axis=1, keepdims=True); for correlation, also subtract each "
+            "row's mean before that"
+        )
+    return measure
+
+
+def _weights(device: inputs.Device, sample_weight: Any, n: int) -> tuple[np.ndarray, float]:
+    """Weights scaled by a power of two so that the least is about 1, and that power."""
+    if sample_weight is None:
+        return np.ones(n), 1.0
+    weights = inputs.read_weights(device, sample_weight, n)
+    unit = math.ldexp(1.0, math.frexp(weights.min())[1] - 1)
+    return weights / unit, unit

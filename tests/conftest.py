@@ -1,0 +1,55 @@
+import functools
+import json
+from pathlib import Path
+
+import pytest
+
+from gpuclust import plan
+from tests.cuda import emulated
+from tests.cuda.marks import ON_THE_EMULATOR
+
+REFERENCE = Path(__file__).parents[2] / "shared" / "reference"
+
+
+@functools.cache
+def _why_no_gpu():
+    from gpuclust.backends.cuda import why_unusable
+
+    return why_unusable()
+
+
+@pytest.fixture(
+    params=["cpu", pytest.param("emulated", marks=ON_THE_EMULATOR), pytest.param("gpu", marks=pytest.mark.gpu)]
+)
+def backend(request):
+    """The `backend` argument for each place that a test can run: the CPU, the CUDA emulator and a real GPU."""
+    if request.param == "emulated":
+        with emulated():
+            yield "cuda"
+    elif request.param == "gpu" and _why_no_gpu():
+        pytest.skip("no usable NVIDIA GPU")
+    else:
+        yield "cpu" if request.param == "cpu" else "cuda"
+
+
+@pytest.fixture(autouse=True)
+def _cpu_by_default(monkeypatch):
+    monkeypatch.setenv("GPUCLUST_BACKEND", "cpu")
+
+
+@pytest.fixture
+def force(monkeypatch):
+    """force(route) makes every later call take that route, however small its input."""
+
+    def force(route):
+        monkeypatch.setattr(plan, "choose", lambda job, budget: route)
+        monkeypatch.setattr(plan, "SMALL", 0)
+
+    return force
+
+
+def reference_cases(method):
+    """Parameters for a test over the answers of outside programs, which are kept beside the repository."""
+    paths = sorted(REFERENCE.glob(f"cases/{method}-*.json"))
+    absent = pytest.param(None, marks=pytest.mark.skip(reason="the reference answers are not in ../shared/reference"))
+    return [pytest.param(json.loads(path.read_text()), id=path.stem) for path in paths] or [absent]
