@@ -32,7 +32,7 @@ def from_table(
     if rooted:
         data = data._replace(metric=data.metric._replace(formula=SQEUCLIDEAN))
     batches, rows = [], np.arange(n, dtype=np.int32)
-    if n > plan.SMALL:
+    if n > plan.SMALL and not rule.beta:  # flexible linkage moves a cluster even when it merges with its copy
         firsts = backend.to_host(backend.duplicates(data.points))
         if len(repeats := np.flatnonzero(firsts != rows).astype(np.int32)):
             batches.append(Merges(firsts[repeats], repeats, np.zeros(len(repeats))))
@@ -83,26 +83,25 @@ def from_distances(
         merging = _drive(
             Matrix(backend, rule, sizes, backend.load(source, 2.0**-exponent, rule.squared, inertia)), route
         )
-    check = partial(_copies, backend, source) if rule.halves else None
+    check = partial(_may_balance, backend, rule, source)
     return _assemble(list(_counted(merging, 0, advance)), rule, route, rule.squared, exponent, check)
 
 
-def _copies(backend: Backend, source: Stored, labels: np.ndarray) -> bool:
-    """Whether points with one label are equally far from every other point, as stored zeros do not promise."""
+def _may_balance(backend: Backend, rule: Rule, source: Stored, labels: np.ndarray, *ends: np.ndarray) -> bool:
+    """Stored zeros need not be transitive, nor the points that they join equally far from the rest."""
     xp, sizes = backend.xp, np.bincount(labels)
-    if sizes.max() <= _SHALLOW:
+
+    def distances(rows: np.ndarray, columns: np.ndarray) -> Array:
+        i, j = xp.asarray(rows), xp.asarray(columns)
+        return source.values[source.starts[xp.minimum(i, j)] + xp.maximum(i, j)]
+
+    if sizes.max() <= _SHALLOW or bool((distances(*ends) > 0).any()):
         return False
-
-    def distances(rows: np.ndarray, columns: Array) -> Array:
-        column = xp.asarray(rows)[:, None]
-        return source.values[source.starts[xp.minimum(column, columns)] + xp.maximum(column, columns)]
-
-    for label in np.flatnonzero(sizes > 2):
-        members, others = np.flatnonzero(labels == label), xp.asarray(np.flatnonzero(labels != label))
+    for label in np.flatnonzero(sizes > 2) if rule.halves else []:
+        members, others = np.flatnonzero(labels == label)[:, None], np.flatnonzero(labels != label)
         first, step = distances(members[:1], others), backend.chunk // len(labels) + 1
-        if any(
-            bool((distances(members[at : at + step], others) != first).any()) for at in range(1, len(members), step)
-        ):
+        parts = (members[at : at + step] for at in range(1, len(members), step))
+        if any(bool((distances(part, others) != first).any()) for part in parts):
             return False
     return True
 
@@ -134,7 +133,8 @@ def _assemble(
         if route.driver != "spanning tree":
             clamp(merges)
         merges = by_height(merges)
-    balance(merges, check)
+    if not rule.beta:
+        balance(merges, check)
     if rooted:
         np.sqrt(merges.height, out=merges.height)
     if exponent:

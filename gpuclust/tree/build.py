@@ -31,23 +31,24 @@ def by_height(merges: Merges) -> Merges:
     return Merges(merges.kept[order], merges.gone[order], height)
 
 
-def balance(merges: Merges, interchangeable: Callable[[np.ndarray], bool] | None = None) -> None:
+def balance(merges: Merges, allowed: Callable[[np.ndarray, np.ndarray, np.ndarray], bool] | None = None) -> None:
     """Redo the opening merges at height zero as balanced subtrees, which recursive code can walk.
 
-    `interchangeable` is asked about each point's component, if the subtree's shape could affect later heights.
+    That is always right for copies of one point. Where zeros may not mean that, `allowed` is asked, with each
+    point's component and the two ends of each new merge.
     """
-    if len(merges.height) < 3 or merges.height[2]:
+    if len(merges.height) < 3 or merges.height[:3].any():
         return
-    count = int(np.argmax(merges.height != 0)) or len(merges.height) * (not merges.height[0])
+    count = int(np.argmax(merges.height != 0)) or len(merges.height)
     _, labels = connect(len(merges.kept) + 1, merges.kept[:count], merges.gone[:count])
-    if interchangeable is not None and not interchangeable(labels):
-        return
     members, sizes = np.argsort(labels, kind="stable"), np.bincount(labels)
     ranks = np.arange(len(members)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
     at = np.flatnonzero(ranks)
     strides = ranks[at] & -ranks[at]
     order = np.argsort(strides, kind="stable")
-    merges.kept[:count], merges.gone[:count] = members[(at - strides)[order]], members[at[order]]
+    kept, gone = members[(at - strides)[order]], members[at[order]]
+    if allowed is None or allowed(labels, kept, gone):
+        merges.kept[:count], merges.gone[:count] = kept, gone
 
 
 @kernel
