@@ -143,7 +143,7 @@ class ufunc:
     def __call__(self, *args, out=None, dtype=None, casting="same_kind"):
         if not all(isinstance(arg, ndarray) or np.isscalar(arg) for arg in args):
             raise TypeError(f"Unsupported type among the operands of {self.name}: {[type(arg) for arg in args]}")
-        return _apply(self._numpy, args, {"out": out, "dtype": dtype, "casting": casting})
+        return _apply(self._numpy, args, {"dtype": dtype, "casting": casting} | ({} if out is None else {"out": out}))
 
     def __getattr__(self, method):
         if method != "outer" and method not in UFUNC_METHODS:

@@ -35,7 +35,7 @@ namespace {
 constexpr int MAX_THREADS = 1024, MAX_RESIDENT = 8, MAX_SHARED = 48 * 1024, MAX_IDLE_SWEEPS = 1000;
 constexpr size_t STACK_BYTES = 32 * 1024 + 192;  // not a power of two, or all stacks would share cache sets
 
-enum State { READY, AT_WARP, AT_BLOCK, SPINNING, DONE };
+enum State { READY, AT_WARP, AT_BLOCK, DONE };
 
 struct Fiber {
   void* stack;
@@ -66,6 +66,7 @@ Block* block;
 char* stacks;
 void* scheduler_stack;
 unsigned ready_lanes;
+bool spinning;  // a thread of the current block waits for another block
 long progress;  // meetings and exits so far: spinning blocks that add none are deadlocked
 sigjmp_buf on_fault;
 char message[256];
@@ -134,11 +135,10 @@ void run_warp(int first) {
 void run_warps() {
   Fiber* fibers = block->fibers;
   for (int threads = blockDim.x, warps = threads / 32;; progress++) {
-    for (int i = 0; i < warps; i++) run_warp(32 * in_order(i, warps));
-    bool spinning = false;
-    for (int thread = 0; thread < threads; thread++)
-      if (fibers[thread].state == SPINNING) spinning = true, fibers[thread].state = READY;
-    if (spinning) return;
+    for (int i = 0; i < warps; i++) {
+      run_warp(32 * in_order(i, warps));
+      if (spinning) return;
+    }
     block_votes = 0;
     for (int thread = 0; thread < threads; thread++) {
       threadIdx.x = thread;
@@ -154,6 +154,7 @@ void run_warps() {
 void run_block(int seat) {
   block = resident + seat;
   blockIdx = block->index;
+  spinning = false;
   memcpy(launch.shared, block->shared, launch.shared_bytes);
   run_warps();
   if (!block->done) memcpy(block->shared, launch.shared, launch.shared_bytes);
@@ -183,7 +184,10 @@ void meet_block(int line, bool predicate) { suspend(AT_BLOCK, line, 0, predicate
 
 void meet_warp(int line, unsigned mask, unsigned long long value) { suspend(AT_WARP, line, mask, value); }
 
-void let_other_blocks_run() { suspend(SPINNING, 0, 0, 0); }
+void let_other_blocks_run() {
+  spinning = true;
+  suspend(READY, 0, 0, 0);
+}
 
 void fault(const char* what, int line) {
   snprintf(message, sizeof message, "%d:%s (thread %u, block %u,%u)", line, what, threadIdx.x, blockIdx.x, blockIdx.y);
