@@ -1,6 +1,28 @@
 """Exact hierarchical clustering of large data, on NVIDIA GPUs and on the CPU."""
 
-from gpuclust.hierarchy import linkage
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gpuclust.hierarchy import linkage as linkage
 
 __version__ = "0.1.0"
-__all__ = ["linkage"]
+
+# Each name is imported on first use, so that `linkage` does not wait for scikit-learn or matplotlib.
+_HOMES = {
+    "linkage": "hierarchy",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "plot":
+        return import_module("gpuclust.plot")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'gpuclust' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(f"gpuclust.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES})

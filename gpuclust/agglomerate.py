@@ -8,10 +8,11 @@ import numpy as np
 
 from gpuclust import drivers, plan
 from gpuclust.backends.protocol import Backend
-from gpuclust.backends.views import Array, Centres, Merges, Stored, condensed_starts
+from gpuclust.backends.views import Array, Centres, Merges, Stored
 from gpuclust.inputs import Distances
 from gpuclust.measures import Prepared
 from gpuclust.measures.formulas import EUCLIDEAN, SQEUCLIDEAN
+from gpuclust.pairs import Pairs, stored
 from gpuclust.rules import Rule
 from gpuclust.spaces import Matrix, MemberSpace, Points, Space, Summaries
 from gpuclust.spaces.summaries import inertias
@@ -23,11 +24,21 @@ _SAFE_EXPONENT = 300  # distances beyond 2 to this power, either way, are rescal
 _SHALLOW = 64  # a chain of this many merges is no trouble to recursive code
 
 
-def from_table(
-    backend: Backend, rule: Rule, data: Prepared, weights: np.ndarray, budget: int, advance: Advance
+def agglomerate(
+    backend: Backend, rule: Rule, pairs: Pairs, weights: np.ndarray, budget: int, advance: Advance
 ) -> np.ndarray:
-    """The linkage matrix of a prepared table, within `budget` bytes."""
-    n, xp = len(weights), backend.xp
+    """The linkage matrix, using `budget` bytes beyond what `pairs` holds."""
+    if pairs.n == 1:
+        pairs.read(backend)
+        return np.empty((0, 4))
+    return (_from_table if pairs.d else _from_distances)(backend, rule, pairs, weights, budget, advance)
+
+
+def _from_table(
+    backend: Backend, rule: Rule, pairs: Pairs, weights: np.ndarray, budget: int, advance: Advance
+) -> np.ndarray:
+    n, xp, data = pairs.n, backend.xp, pairs.read(backend)
+    assert isinstance(data, Prepared)
     rooted = data.metric.formula is EUCLIDEAN and (rule.squared or rule.ordinal)
     if rooted:
         data = data._replace(metric=data.metric._replace(formula=SQEUCLIDEAN))
@@ -65,14 +76,14 @@ def _table_space(backend: Backend, rule: Rule, sizes: Array, data: Prepared, rou
     return Points(backend, rule, sizes, view, route.index)
 
 
-def from_distances(
-    backend: Backend, rule: Rule, data: Distances, weights: np.ndarray, budget: int, advance: Advance
+def _from_distances(
+    backend: Backend, rule: Rule, pairs: Pairs, weights: np.ndarray, budget: int, advance: Advance
 ) -> np.ndarray:
-    """The linkage matrix of stored distances, within `budget` bytes."""
-    n, xp = data.n, backend.xp
+    n, xp, data = pairs.n, backend.xp, pairs.read(backend)
+    assert isinstance(data, Distances)
     route = plan.choose(plan.Job.for_distances(backend.name, rule, n, data.values.dtype), budget)
     backend.scratch = min(backend.scratch, route.scratch)
-    source = Stored(data.values, xp.arange(n, dtype=np.int64) * n if data.square else condensed_starts(xp, n))
+    source = stored(backend, data)
     sizes, exponent = xp.array(weights), 0
     if route.space == "input":
         merging = _drive(Matrix(backend, rule, sizes, *source), route)

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust import agglomerate, inputs, plan
-from gpuclust.backends import open_backend
-from gpuclust.measures import MEASURES, Measure, find_measure
+from gpuclust import inputs, plan
+from gpuclust.agglomerate import agglomerate
+from gpuclust.measures import MEASURES
+from gpuclust.pairs import Pairs
 from gpuclust.progress import Progress, reporting
 from gpuclust.rules import RULES, Rule
 
@@ -74,27 +75,14 @@ def linkage(
            [2. , 3. , 4.5, 3. ]])
     """
     rule = _find_rule(method, params)
-    y = inputs.as_array(y)
-    precomputed = isinstance(metric, str) and metric == "precomputed"
-    n = inputs.count_rows(y.shape, precomputed)
-    measure = None if precomputed or len(y.shape) == 1 else _find_measure(rule, metric, params)
-    if measure is None and params:
-        raise TypeError(f"unexpected parameter {next(iter(params))!r}: the distances are already computed")
-    d = 1 if measure is None else y.shape[1]
-    with (
-        open_backend(backend, n_jobs, y, n * n / 2 * (d + 16)) as device,
-        reporting(progress, n - 1, "merge") as advance,
-    ):
+    pairs = Pairs(y, metric, params)
+    n = pairs.n
+    if rule.squared and pairs.d:
+        _require_euclidean(rule, pairs, metric)
+    with pairs.open(backend, n_jobs) as device, reporting(progress, n - 1, "merge") as advance:
         weights, weight_unit = _weights(device, sample_weight, n)
-        budget = plan.budget(device, memory_limit, rule, y, measure)
-        if measure is None:
-            source: Any = inputs.read_distances(device, y, n)
-            build: Any = agglomerate.from_distances
-        else:
-            source = inputs.read_table(device, y)
-            inputs.warn_if_distances(device, source)
-            source, build = measure.prepare(device, source, **params), agglomerate.from_table
-        z = build(device, rule, source, weights, budget, advance) if n > 1 else np.empty((0, 4))
+        budget = plan.budget(device, memory_limit, rule, pairs)
+        z = agglomerate(device, rule, pairs, weights, budget, advance)
     if rule.inertial and weight_unit != 1:
         z[:, 2] *= math.sqrt(weight_unit)
     if n > 1 and not math.isfinite(z[:, 2].max()):
@@ -103,8 +91,8 @@ def linkage(
         from scipy.cluster.hierarchy import optimal_leaf_ordering
         from scipy.spatial.distance import pdist, squareform
 
-        y = open_backend("cpu", None, y, 0).asarray(y)
-        y = y if y.ndim == 1 else squareform(y, checks=False) if precomputed else pdist(y, metric, **params)
+        y = pairs.open("cpu", None).asarray(pairs.y)
+        y = pdist(y, metric, **params) if pairs.d else y if y.ndim == 1 else squareform(y, checks=False)
         z = optimal_leaf_ordering(z, np.maximum(y, 0.0))
     return z
 
@@ -121,16 +109,13 @@ def _find_rule(method: Any, params: dict[str, Any]) -> Rule:
     return replace(RULES[method], beta=float(beta))
 
 
-def _find_measure(rule: Rule, metric: Any, params: dict[str, Any]) -> Measure:
-    measure = find_measure(metric, params)
-    euclidean = measure is MEASURES["euclidean"] or (measure is MEASURES["minkowski"] and params.get("p", 2) == 2)
-    if rule.squared and not euclidean:
+def _require_euclidean(rule: Rule, pairs: Pairs, metric: Any) -> None:
+    if pairs.measure not in (MEASURES["euclidean"], MEASURES["minkowski"]) or pairs.params.get("p", 2) != 2:
         raise ValueError(
             f"method={rule.name!r} needs the Euclidean metric, not {metric!r}. For cosine distance, scale the rows to "
             "unit length first: X / np.linalg.norm(X, axis=1, keepdims=True); for correlation, also subtract each "
             "row's mean before that"
         )
-    return measure
 
 
 def _weights(device: inputs.Device, sample_weight: Any, n: int) -> tuple[np.ndarray, float]:

@@ -11,12 +11,12 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from gpuclust import inputs
 from gpuclust.backends.protocol import Backend
 from gpuclust.drivers import Pace
-from gpuclust.measures import Measure, Prepared
+from gpuclust.measures import Prepared
 from gpuclust.measures.formulas import SQEUCLIDEAN
 from gpuclust.memory import format_size, parse_size
+from gpuclust.pairs import Pairs
 from gpuclust.rules import Rule
 from gpuclust.spaces.points import Index
 
@@ -190,18 +190,11 @@ def allowance(backend: Backend, memory_limit: float | str | None, most: float) -
     return int(2 ** (math.floor(2 * math.log2(max(_FREE_SHARE * free, 1))) / 2))
 
 
-def budget(backend: Backend, memory_limit: float | str | None, rule: Rule, y: Any, measure: Measure | None) -> int:
-    """The bytes left for the route once the input is prepared. Refuses a hopeless job before its input is read."""
-    n, cells = inputs.count_rows(y.shape, False), math.prod(y.shape)
-    elsewhere = inputs.on_gpu(y) != (backend.name == "cuda")
-    if measure is None:
-        job = Job(backend.name, rule, n, in_place=getattr(y, "dtype", None) != np.float32)
-        held = 8 * cells * (elsewhere or not inputs.usable_as_is(y, np.float32))
-    else:
-        job = Job(backend.name, rule, n, y.shape[1], squares=True)
-        # One copy for conversion, and one for normalising or for leaving out repeated rows.
-        held = 8 * cells * (1 + (elsewhere or not inputs.usable_as_is(y)))
-    allowed = allowance(backend, memory_limit, held + 4 * n * n + 32 * cells)
+def budget(backend: Backend, memory_limit: float | str | None, rule: Rule, pairs: Pairs) -> int:
+    """The bytes left for the route once the input is read. Refuses a hopeless job before that."""
+    n, held = pairs.n, pairs.held(backend)
+    job = Job(backend.name, rule, n, pairs.d, squares=True, in_place=getattr(pairs.y, "dtype", None) != np.float32)
+    allowed = allowance(backend, memory_limit, 4 * held + 4 * n * n)
     if (n > SMALL or memory_limit is not None) and (needed := held + _least_memory(job)) > allowed:
         raise MemoryError(_refusal(needed, allowed, job))
     return allowed - held

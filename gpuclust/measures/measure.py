@@ -19,4 +19,3 @@ class Prepared(NamedTuple):
 class Measure(NamedTuple):
     prepare: Callable[..., Prepared]  # (device, table, **parameters)
     parameters: tuple[str, ...] = ()
-    copies: bool = False  # its points are always a new array

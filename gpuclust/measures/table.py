@@ -13,8 +13,8 @@ MEASURES = {
     "cityblock": Measure(partial(minkowski, p=1), ("w",)),
     "chebyshev": Measure(partial(minkowski, p=inf), ("w",)),
     "minkowski": Measure(minkowski, ("p", "w")),
-    "cosine": Measure(angular, ("w",), copies=True),
-    "correlation": Measure(partial(angular, centred=True), ("w",), copies=True),
+    "cosine": Measure(angular, ("w",)),
+    "correlation": Measure(partial(angular, centred=True), ("w",)),
 }
 _ALIASES = {"l2": "euclidean", "l1": "cityblock", "manhattan": "cityblock"}
 

@@ -1,0 +1,1 @@
+"""Hierarchical methods other than the linkages."""
