@@ -77,32 +77,35 @@ HOT = (
     Hot("load.cu", "float64", "load", "8 read and 8 written a pair"),
     Hot("merge_stored.cu", "average", "update_merged_rows", "16 or 32 read and 8 written a cell"),
     Hot("merge_stored.cu", "average", "update_other_rows", "16 read and 8 written a cell, scattered"),
-    Hot("ordered.cu", "stored centroid", "merge_in_order", "48 read and 28 written for each live slot and merge"),
-    Hot("ordered.cu", "summaries centroid", "merge_in_order", "16d + 32 read and 20 written, likewise"),
+    Hot("ordered.cu", "stored centroid", "merge_in_order", "56 read and 28 written for each live slot and merge"),
+    Hot("ordered.cu", "summaries centroid", "merge_in_order", "16d + 48 read and 20 written, likewise"),
 )
 
 
-def views() -> dict[str, View]:
-    """Return one view for each text of `view_code`. Code depends only on which arrays are absent."""
-    some = np.empty(0)
-    tables = {formula.name: Centres(some, Metric(formula, some)) for formula in FORMULAS}
-    return {"stored": Stored(some, some), "summaries": Centres(some, Metric(SQEUCLIDEAN, some), some), **tables}
+# Generated code depends only on which of a view's arrays are absent.
+_ANY = np.empty(0)
+STORED = Stored(_ANY, _ANY)
+SUMMARIES = Centres(_ANY, Metric(SQEUCLIDEAN, _ANY), offsets=_ANY)
+VIEWS: dict[str, View] = {
+    "stored": STORED,
+    "summaries": SUMMARIES,
+    **{formula.name: Centres(_ANY, Metric(formula, _ANY)) for formula in FORMULAS},
+}
 
 
 def variants() -> Iterator[Variant]:
-    stored, summaries = views()["stored"], views()["summaries"]
     yield from (Variant("collect.cu"), Variant("layout.cu"))
     for dtype in map(np.dtype, ("float32", "float64")):
         yield Variant("load.cu", dtype.name, load_code(dtype))
-    for label, view in views().items():
+    for label, view in VIEWS.items():
         yield from (Variant(file, label, view_code(view)) for file in ("distances.cu", "scan.cu", "settle.cu"))
     for name, rule in RULES.items():
         yield Variant("inherit.cu", name, rule_code(rule))
-        yield Variant("merge_stored.cu", name, view_code(stored) + rule_code(rule))
-        yield Variant("ordered.cu", f"stored {name}", ordered_code(stored, rule))
+        yield Variant("merge_stored.cu", name, view_code(STORED) + rule_code(rule))
+        yield Variant("ordered.cu", f"stored {name}", ordered_code(STORED, rule))
         if rule.squared or rule.averages:
-            yield Variant("merge_centres.cu", name, view_code(summaries) + rule_code(rule))
-            yield Variant("ordered.cu", f"summaries {name}", ordered_code(summaries, rule))
+            yield Variant("merge_centres.cu", name, view_code(SUMMARIES) + rule_code(rule))
+            yield Variant("ordered.cu", f"summaries {name}", ordered_code(SUMMARIES, rule))
 
 
 def compile_for(text: str, architecture: int) -> tuple[bytes, dict[str, Usage]]:

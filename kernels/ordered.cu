@@ -91,7 +91,8 @@ __device__ inline Claim revised(Claim claim, const Merge& merge, double distance
   bool watched = watches(claim.slot, merge.kept);
   if (claim.near != merge.kept && claim.near != merge.gone)
     return watched ? lower(claim, {distance, claim.dist, claim.slot, merge.kept}) : claim;
-  if (watched && (distance <= claim.dist || distance < claim.rest)) return {distance, claim.rest, claim.slot, merge.kept};
+  if (watched && (distance <= claim.dist || distance < claim.rest))
+    return {distance, claim.rest, claim.slot, merge.kept};
   return {claim.rest, claim.rest, claim.slot, UNKNOWN};
 }
 
@@ -114,9 +115,10 @@ find_neighbours(View view, const int* slots, int count, Neighbours neighbours) {
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
 merge_in_order(View view, Rule rule, double* sizes, const int* slots, int count, Neighbours neighbours, double ceiling,
                int steps, Merges out, int* outcome, double* boards, GridBarrier barrier) {
-  int row = UNKNOWN, merged = 0;       // the slot that this step searches from
-  Claim found = no_claim(UNKNOWN);     // the result of the last search, which its slot's thread has yet to store
-  Merge merge = {UNKNOWN, UNKNOWN, 0, 0, 0};
+  int row = UNKNOWN;                          // the slot that this step searches from
+  Merge merge = {UNKNOWN, UNKNOWN, 0, 0, 0};  // the merge into it that this step carries out, if any
+  Claim found = no_claim(UNKNOWN);            // the last step's result, which its slot's thread has yet to store
+  int merged = 0;
   for (int step = 0;; step++) {
     bool merging = merge.kept != UNKNOWN;
     Claim nearest = no_claim(row), best = no_claim(UNKNOWN);

@@ -16,9 +16,14 @@ from tests.cuda.marks import ON_THE_EMULATOR
         pytest.param("gpu", marks=pytest.mark.gpu),
     ]
 )
-def cuda(request):
-    real = request.param == "gpu"
-    if real and (reason := why_unusable()):
+def cuda(request, on_gpu):
+    if on_gpu and (reason := why_unusable()):
         pytest.skip(reason)
-    with nullcontext() if real else emulated(reverse=request.param == "reversed"), CudaBackend() as backend:
+    with nullcontext() if on_gpu else emulated(reverse=request.param == "reversed"), CudaBackend() as backend:
         yield backend
+
+
+@pytest.fixture
+def on_gpu(request):
+    """Whether the test has a real GPU, and so can afford a large input."""
+    return request.node.get_closest_marker("gpu") is not None

@@ -164,7 +164,6 @@ cupy = _module(
             memGetInfo=_memory_info,
             pointerGetAttributes=lambda address: SimpleNamespace(device=0),
             runtimeGetVersion=lambda: 13000,
-            setDevice=Device,
         ),
     ),
 )

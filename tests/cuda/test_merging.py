@@ -145,20 +145,17 @@ def test_the_ordered_loop_makes_no_round_trip_per_merge():
         assert machine.traffic.bytes_to_host <= 16 * 200
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize("cuda", ["gpu"], indirect=True)
-def test_ordered_on_a_full_grid_matches_scipy(cuda):
-    view = make_view("table", 6000, d=8)
-    every, starts = upload(cuda, slots(range(6000))), condensed_starts(cuda.xp, 6000)
+def test_ordered_on_a_full_grid_matches_scipy(cuda, on_gpu):
+    n = 6000 if on_gpu else 300
+    view = make_view("table", n, d=8)
+    every, starts = upload(cuda, slots(range(n))), condensed_starts(cuda.xp, n)
     stored = Stored(cuda.tabulate(upload(cuda, view), every), starts)
-    found = run_ordered(cuda, stored, RULES["centroid"], cuda.xp.ones(6000))
+    found = run_ordered(cuda, stored, RULES["centroid"], cuda.xp.ones(n))
     assert_allclose(np.sqrt(found[:, 2]), linkage(view.points, "centroid")[:, 2], rtol=1e-9)
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize("cuda", ["gpu"], indirect=True)
-def test_a_matrix_of_more_than_two_billion_cells(cuda):
-    n = 66_000
+def test_the_far_end_of_a_matrix(cuda, on_gpu):
+    n = 66_000 if on_gpu else 100  # more than 2**31 cells on a GPU
     if cuda.free_memory() < 4.2 * n * n:
         pytest.skip("needs 19 GB of device memory")
     line = np.cumsum(np.arange(n, 0, -1.0))  # the gaps shrink, so the last cells decide

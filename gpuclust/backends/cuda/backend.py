@@ -28,12 +28,11 @@ class CudaBackend:
         self._device = cupy.cuda.Device(device.device_of(like))
 
     def __enter__(self) -> Self:
-        self._outer = self.xp.cuda.runtime.getDevice()
-        self.xp.cuda.runtime.setDevice(self._device.id)
+        self._device.__enter__()
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self.xp.cuda.runtime.setDevice(self._outer)
+        self._device.__exit__(*exception)
 
     def free_memory(self) -> int:
         with self._device:

@@ -31,13 +31,13 @@ _Packer = Callable[[Any, int], Any]
 class Kernel:
     """One compiled kernel. Its block size is the one in its ``__launch_bounds__``; its shared memory is static."""
 
-    def __init__(self, cupy: ModuleType, function: Any, name: str, signature: Signature) -> None:
+    def __init__(self, cupy: ModuleType, module: Any, name: str, signature: Signature) -> None:
         if not 0 < signature.threads <= MAX_THREADS or signature.threads % 32:
             raise ValueError(f"{name}: a block is whole warps, at most {MAX_THREADS} threads, not {signature.threads}")
         self.name = name
         self.threads = signature.threads
         self._cupy = cupy
-        self._function = function
+        self._function = module.get_function(name)
         self._cooperative = signature.cooperative
         self._packers = [_argument_packer(cupy, parameter, name) for parameter in signature.parameters]
 
@@ -78,7 +78,7 @@ def ceil_div(total: int, part: int) -> int:
 def _kernel(cupy: ModuleType, file: str, name: str, prelude: str) -> Kernel:
     # A RawKernel loads itself on each device that it is called on, so the device is no part of the key.
     module, signatures = _module(cupy, file, prelude)
-    return Kernel(cupy, module.get_function(name), name, signatures[name])
+    return Kernel(cupy, module, name, signatures[name])
 
 
 @cache
