@@ -50,7 +50,7 @@ def _from_table(
             rows, weights = rows[firsts == rows], np.bincount(firsts, weights)
             data = data._replace(points=data.points.take(backend.asarray(rows), axis=0))
     route = plan.choose(plan.Job.for_table(backend.name, rule, len(rows), data), budget)
-    if route.index == "tree":
+    if route.search == "tree":
         order = backend.arrange(data.points)
         rows, data = rows.take(backend.to_host(order)), data._replace(points=data.points.take(order, axis=0))
     backend.scratch = min(backend.scratch, route.scratch)
@@ -70,10 +70,10 @@ def _table_space(backend: Backend, rule: Rule, sizes: Array, data: Prepared, rou
                 view = view._replace(spread=xp.zeros(len(sizes)), inertia=inertias(rule, sizes))
             return Matrix(backend, rule, sizes, backend.tabulate(view, xp.arange(len(sizes), dtype=np.int32)))
         case "summaries":
-            return Summaries(backend, rule, sizes, data.points, data.metric, route.index)
+            return Summaries(backend, rule, sizes, data.points, data.metric, route.search)
         case "members":
-            return MemberSpace(backend, rule, sizes, data, route.index, route.profiles)
-    return Points(backend, rule, sizes, view, route.index)
+            return MemberSpace(backend, rule, sizes, data, route.search, route.profiles)
+    return Points(backend, rule, sizes, view, route.search)
 
 
 def _from_distances(

@@ -7,9 +7,15 @@ from pathlib import Path
 from typing import Any
 
 import numba
+import numpy as np
 
 # Without reference counting a kernel cannot allocate, but it compiles faster and passing arrays around is free.
 OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+# Casts for kernels. An unsigned index skips the test for a negative one, and `i64` keeps a variable to one type.
+u32: Any = np.uint32
+u64: Any = np.uint64
+i64: Any = np.int64
 
 _PACKAGE = Path(__file__).parent
 _SHARED_SOURCES = ("jit.py", "trace.py", "rules.py", "measures/*.py", "backends/views.py", "backends/cpu/*.py")

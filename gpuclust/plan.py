@@ -71,7 +71,7 @@ class Job(NamedTuple):
 class Plan(NamedTuple):
     driver: Literal["ordered", "rounds", "spanning tree"]
     space: Literal["matrix", "input", "points", "summaries", "members"]
-    index: Index = "scan"
+    search: Index = "scan"
     pace: Pace = Pace()
     profiles: int = 0  # rows of the members space's profiles
     scratch: int = 1 << 16
@@ -83,11 +83,11 @@ def memory(job: Job, plan: Plan) -> int:
     per_row, side = 120, n if plan.space == "matrix" else 0
     if plan.driver != "ordered" or plan.space != "matrix":
         per_row += 12 * plan.pace.width + 40
-    if plan.index == "screen":
+    if plan.search == "screen":
         per_row += 4 * d + 8
-    if plan.index == "tree" or (plan.driver, plan.space) == ("ordered", "summaries"):
-        per_row += 8 * d * (plan.index == "tree") + 16 * d + 48
-    if plan.space == "summaries" or (plan.space == "members" and plan.index != "scan"):
+    if plan.search == "tree" or (plan.driver, plan.space) == ("ordered", "summaries"):
+        per_row += 8 * d * (plan.search == "tree") + 16 * d + 48
+    if plan.space == "summaries" or (plan.space == "members" and plan.search != "scan"):
         per_row += 8 * d + 24
     if plan.space == "members":
         per_row += 80 + 8 * plan.profiles
@@ -121,7 +121,7 @@ def routes(job: Job, budget: int) -> Iterator[Plan]:
     if matrix_first or n <= SMALL:
         yield matrix
     screened = job.squares or (job.norm and not single)
-    indexes: list[tuple[Index, int]] = [("tree", 4)] * (low and (single or job.norm)) + [("screen", 16)] * screened
+    indexes: list[Any] = [("tree", 4)] * (low and (single or job.norm)) + [("screen", 16)] * screened
     for index, width in [*indexes, ("scan", 16), *[("screen", 4)] * screened, ("scan", 4)]:
         plan = Plan("rounds", "summaries", index, Pace(width, 1.0 if index == "tree" else tuning.eager), 0, scratch)
         if single:
@@ -138,7 +138,7 @@ def _sized(job: Job, plan: Plan, budget: int) -> Plan:
     tuning, pace = TUNING[job.backend], plan.pace
     wanted, profiles = tuning.summaries_handover, 0
     if plan.space == "members":
-        pace = pace._replace(width=16 if plan.index == "tree" else pace.width)
+        pace = pace._replace(width=16 if plan.search == "tree" else pace.width)
         wanted = max(wanted, min(int(0.4 * job.n), int(80 * math.sqrt(job.n))))
     spare = budget - memory(job, plan._replace(pace=pace._replace(handover=0, window=0)))
     if plan.space == "members":
@@ -159,7 +159,7 @@ def choose(job: Job, budget: int) -> Plan:
         logger.info(
             "%s linkage of %d %s on %s: %s driver, %s space%s; about %s of %s allowed",
             *(job.rule.name, job.n, "distinct rows" if job.d else "rows", job.backend, plan.driver, plan.space),
-            *("" if plan.space in ("matrix", "input") else f", {plan.index} search", format_size(memory(job, plan))),
+            *("" if plan.space in ("matrix", "input") else f", {plan.search} search", format_size(memory(job, plan))),
             format_size(budget),
         )
     return plan

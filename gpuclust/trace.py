@@ -38,7 +38,7 @@ class Symbol(NDArrayOperatorsMixin):
         self.emitter = emitter
         self.value = value
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any) -> "Symbol":  # type: ignore[override]
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any) -> "Symbol":
         return self._apply(ufunc.__name__, operands)
 
     def __array_function__(self, function: Callable, types: Any, operands: Any, options: Any) -> "Symbol":

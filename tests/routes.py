@@ -38,7 +38,7 @@ def distance_routes(method):
 
 
 def name(route):
-    return f"{route.driver.split()[0]}-{route.space}-{route.index}"
+    return f"{route.driver.split()[0]}-{route.space}-{route.search}"
 
 
 def each(routes, methods=METHODS):

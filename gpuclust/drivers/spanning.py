@@ -17,7 +17,8 @@ def spanning_tree(space: Space, width: int) -> Iterator[Merges]:
     backend, xp, n = space.backend, space.backend.xp, len(space.sizes)
     lists, points = new_lists(space, width), xp.arange(n, dtype=np.int32)
     near, dist = lists.near, lists.dist
-    groups, counts, proven = points, np.ones(n), points[:0]
+    groups, proven = points, points[:0]
+    counts: Array = np.ones(n)
     while len(counts) > 1:
         spent = groups.take(near.take(proven)) == groups.take(proven)
         backend.settle(space.view, lists, proven[spent], groups=groups)

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from gpuclust.jit import helper, kernel
+from gpuclust.jit import helper, kernel, u32
 
 
 @helper
 def find(parents: np.ndarray, item: int) -> int:
     """The root of an item's set. Halves the path on the way."""
-    at = np.uint32(item)
+    at = u32(item)
     while parents[at] != at:
-        parents[at] = parents[np.uint32(parents[at])]
-        at = np.uint32(parents[at])
+        parents[at] = parents[u32(parents[at])]
+        at = u32(parents[at])
     return at
 
 
@@ -23,7 +23,7 @@ def _connect(parents: np.ndarray, first: np.ndarray, second: np.ndarray, useful:
     count = 0
     for item in range(len(parents)):  # a parent precedes its children, so it already holds its label
         is_root = parents[item] == item
-        parents[item] = count if is_root else parents[np.uint32(parents[item])]
+        parents[item] = count if is_root else parents[u32(parents[item])]
         count += is_root
 
 

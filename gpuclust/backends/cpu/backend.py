@@ -21,7 +21,7 @@ class CpuBackend:
     """See `gpuclust.backends.protocol.Backend`."""
 
     name = "cpu"
-    xp = np
+    xp: Any = np
     chunk = 1 << 17
     scratch = 1 << 22
 

@@ -9,7 +9,7 @@ from gpuclust.backends.cpu.arithmetic import flag
 from gpuclust.backends.cpu.lower import aligned, frozen
 from gpuclust.backends.cpu.pool import Pool, spans
 from gpuclust.backends.views import Centres, Lists, Merges
-from gpuclust.jit import helper, kernel
+from gpuclust.jit import helper, i64, kernel
 from gpuclust.measures.formulas import Formula, Metric
 
 _PRODUCT = Formula("product", lambda x, y, column, k: (x * y,), lambda totals, k: -2.0 * totals[0])
@@ -58,11 +58,11 @@ def frame(points: np.ndarray) -> tuple[np.ndarray, float]:
 
 @kernel
 def _reach(points: np.ndarray, origin: np.ndarray) -> float:
-    largest = np.int64(0)  # non-negative reals order as their bits do, and integers vectorise
+    largest = i64(0)  # non-negative reals order as their bits do, and integers vectorise
     for i in range(len(points)):
         for c in range(len(origin)):
             largest = max(largest, np.float64(abs(points[i, c] - origin[c])).view(np.int64))
-    return np.int64(largest).view(np.float64)
+    return i64(largest).view(np.float64)
 
 
 @kernel

@@ -6,9 +6,9 @@ from gpuclust.backends.cpu.arithmetic import LEAF
 from gpuclust.backends.cpu.lower import frozen
 from gpuclust.backends.cpu.pool import Pool, spans
 from gpuclust.backends.cpu.selection import prefetch
-from gpuclust.jit import helper, kernel
+from gpuclust.jit import helper, i64, kernel, u32, u64
 
-_MIX = np.uint64(0x9E3779B97F4A7C15)
+_MIX = u64(0x9E3779B97F4A7C15)
 _AHEAD = 16
 _TASK_ROWS = 1 << 14
 _SMALLEST = LEAF // 2
@@ -18,11 +18,11 @@ _WIDTH_SAMPLE = 32  # rows that judge which column of a range is widest
 @kernel
 def _hash_rows(words: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(words)):
-        total = np.uint64(0)
+        total = u64(0)
         for c in range(words.shape[1]):
-            word = (words[i, c] ^ (words[i, c] >> np.uint64(32))) * _MIX + np.uint64(c)
-            total += (word ^ (word >> np.uint64(29))) * (_MIX + np.uint64(2 * c))
-        out[i] = total >> np.uint64(32)
+            word = (words[i, c] ^ (words[i, c] >> u64(32))) * _MIX + u64(c)
+            total += (word ^ (word >> u64(29))) * (_MIX + u64(2 * c))
+        out[i] = total >> u64(32)
 
 
 @kernel
@@ -54,13 +54,13 @@ def duplicates(pool: Pool, points: np.ndarray) -> np.ndarray:
 @helper
 def _partition(keys: np.ndarray, order: np.ndarray, pivot: float, inclusive: bool) -> int:
     """Move the keys below the pivot to the front, without branching on them, and return their count."""
-    count = np.uint64(0)
+    count = u64(0)
     for t in range(len(keys)):
         key, row = keys[t], order[t]
         keys[t], order[t] = keys[count], order[count]
         keys[count], order[count] = key, row
-        count += np.uint64((key < pivot) | (inclusive & (key == pivot)))
-    return np.int64(count)
+        count += u64((key < pivot) | (inclusive & (key == pivot)))
+    return i64(count)
 
 
 @helper
@@ -74,11 +74,11 @@ def _split(points: np.ndarray, keys: np.ndarray, order: np.ndarray, rank: int) -
         if high - low > widest:
             widest, column = high - low, c
     for t in range(len(order)):
-        keys[t] = points[np.uint32(order[t]), np.uint32(column)]
-    draw = np.uint64(len(keys))
+        keys[t] = points[u32(order[t]), u32(column)]
+    draw = u64(len(keys))
     while 0 < rank < len(keys):
-        draw = draw * _MIX + np.uint64(1)
-        at, third = np.int64(((draw >> np.uint64(32)) * np.uint64(len(keys) // 3)) >> np.uint64(32)), len(keys) // 3
+        draw = draw * _MIX + u64(1)
+        at, third = i64(((draw >> u64(32)) * u64(len(keys) // 3)) >> u64(32)), len(keys) // 3
         a, b, c = keys[at], keys[at + third], keys[at + 2 * third]
         pivot = max(min(a, b), min(max(a, b), c))
         count = _partition(keys, order, pivot, np.bool_(False))

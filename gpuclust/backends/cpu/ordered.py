@@ -13,14 +13,14 @@ import numpy as np
 
 from gpuclust.backends.cpu import tree as trees
 from gpuclust.backends.cpu.arithmetic import LEAF, update
-from gpuclust.backends.cpu.centres import join
 from gpuclust.backends.cpu.candidates import pad
+from gpuclust.backends.cpu.centres import join
 from gpuclust.backends.cpu.lower import lower, lower_rule
 from gpuclust.backends.cpu.pool import Pool, spans
 from gpuclust.backends.cpu.selection import prefetch
 from gpuclust.backends.cpu.strips import by_view
 from gpuclust.backends.views import Centres, Lists, Merges, Stored
-from gpuclust.jit import helper, kernel
+from gpuclust.jit import helper, i64, kernel, u32, u64
 from gpuclust.rules import Rule
 
 _AHEAD = 24  # column entries being fetched at once
@@ -90,11 +90,11 @@ def _rank(live: np.ndarray, count: int, slot: int) -> int:
 
 @helper
 def _row_minimum(view: Stored, slot: int, later: np.ndarray) -> tuple[float, int]:
-    start, best, near = view.starts[slot], np.inf, np.int64(slot)
+    start, best, near = view.starts[slot], np.inf, i64(slot)
     for other in later:
-        value = view.values[np.uint64(start + other)]
+        value = view.values[u64(start + other)]
         if value < best:
-            best, near = value, np.int64(other)
+            best, near = value, i64(other)
     return best, near
 
 
@@ -113,31 +113,31 @@ def _matrix_merge(store: _Matrix, queue: Queue, rule: Any, a: int, b: int, heigh
     na, nb, row_a, row_b = sizes[a], sizes[b], starts[a], starts[b]
     rank_a, rank_b = _rank(live, count, a), _rank(live, count, b)
     for t in range(rank_a):
-        c, ahead = np.uint32(live[t]), starts[np.uint32(live[t + _AHEAD])]
+        c, ahead = u32(live[t]), starts[u32(live[t + _AHEAD])]
         prefetch(values, ahead + a)
         prefetch(values, ahead + b)
-        at = np.uint64(starts[c] + a)
-        value = values[at] = update(rule, values[at], values[np.uint64(starts[c] + b)], height, na, nb, sizes[c])
+        at = u64(starts[c] + a)
+        value = values[at] = update(rule, values[at], values[u64(starts[c] + b)], height, na, nb, sizes[c])
         if value < queue.low[c]:
-            _note(queue, np.int64(c), value, a)
+            _note(queue, i64(c), value, a)
     between, after = live[rank_a + 1 : rank_b + _AHEAD], live[rank_b : count + 1]
     for t in range(rank_b - rank_a - 1):
-        c = np.uint32(between[t])
-        prefetch(values, starts[np.uint32(between[t + _AHEAD])] + b)
-        at = np.uint64(row_a + c)
-        values[at] = update(rule, values[at], values[np.uint64(starts[c] + b)], height, na, nb, sizes[c])
+        c = u32(between[t])
+        prefetch(values, starts[u32(between[t + _AHEAD])] + b)
+        at = u64(row_a + c)
+        values[at] = update(rule, values[at], values[u64(starts[c] + b)], height, na, nb, sizes[c])
     for t in range(count - rank_b):
-        c = np.uint32(after[t + 1])
-        after[t], at = c, np.uint64(row_a + c)
-        values[at] = update(rule, values[at], values[np.uint64(row_b + c)], height, na, nb, sizes[c])
+        c = u32(after[t + 1])
+        after[t], at = c, u64(row_a + c)
+        values[at] = update(rule, values[at], values[u64(row_b + c)], height, na, nb, sizes[c])
     sizes[a], sizes[b] = na + nb, 0.0
 
 
 def _forest_nearest(store: _Forest, queue: Queue, slot: int) -> tuple[float, int]:
-    pad(store.low, store.ids, np.int64(0), np.inf)
+    pad(store.low, store.ids, i64(0), np.inf)
     trees.climb(store.tree, store.source, store.trail, store.tree.lane[slot] // LEAF)
-    trees.search(store.tree, store.source, store.trail, slot, store.low, store.ids, np.int64(0), queue.born)
-    return store.low[0, 0], np.int64(store.ids[0, 0])
+    trees.search(store.tree, store.source, store.trail, slot, store.low, store.ids, i64(0), queue.born)
+    return store.low[0, 0], i64(store.ids[0, 0])
 
 
 def _forest_merge(store: _Forest, queue: Queue, rule: Any, a: int, b: int, height: float) -> None:
@@ -145,9 +145,9 @@ def _forest_merge(store: _Forest, queue: Queue, rule: Any, a: int, b: int, heigh
     join(store.source, rule, queue.sizes, a, b)
     trees.clear(tree, tree.lane[b] // LEAF, tree.lane[b] % LEAF)
     trees.place(tree, store.source, a)
-    node = np.int64(tree.node[tree.lane[a] // LEAF])
+    node = i64(tree.node[tree.lane[a] // LEAF])
     while node:
-        node = np.int64(tree.parent[node])
+        node = i64(tree.parent[node])
         trees.enclose(tree, node)
 
 
@@ -160,8 +160,8 @@ def _advance(store: Any, queue: Queue, rule: Any, ceiling: float, out: Merges) -
     """Take up to len(out) steps, each a search. Returns the number of merges, or its complement at the end."""
     done = 0
     for _ in range(len(out.kept)):
-        slot = np.int64(queue.winners[1])
-        height, near = queue.low[slot], np.int64(queue.near[slot])
+        slot = i64(queue.winners[1])
+        height, near = queue.low[slot], i64(queue.near[slot])
         if queue.clock[1] == 1 or height > ceiling:
             return ~done
         if queue.born[near] <= queue.seen[slot]:

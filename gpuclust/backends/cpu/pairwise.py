@@ -12,7 +12,7 @@ from gpuclust.backends.cpu.pool import Pool, spans
 from gpuclust.backends.cpu.selection import RUN, first_bit, insert, under
 from gpuclust.backends.cpu.strips import Block, block_lanes, new_block, pack, strip
 from gpuclust.backends.views import Lists, Members, Stored, View, condensed_starts
-from gpuclust.jit import kernel
+from gpuclust.jit import kernel, u32
 
 # Work is counted in cells: one column of one pair, about a twentieth of a nanosecond.
 LEAST_TASK = 4e6  # a thread takes some 50 microseconds to wake
@@ -24,12 +24,10 @@ def pair_cells(view: View, slots: np.ndarray) -> float:
     """The work in a typical pair of these slots."""
     if isinstance(view, Stored):
         return PAIR_CELLS
-    points = float(view.count[slots].mean(where=view.profiled[slots] < 0)) if _has_members(view, slots) else 1.0
+    points = 1.0
+    if isinstance(view, Members):
+        points += float((view.count[slots] - 1).sum(where=view.profiled[slots] < 0)) / len(slots)
     return points * points * (view.points.shape[1] + PAIR_CELLS)
-
-
-def _has_members(view: Any, slots: np.ndarray) -> bool:
-    return isinstance(view, Members) and bool((view.profiled[slots] < 0).any())
 
 
 def _side(count: int, cells: float) -> int:
@@ -118,7 +116,7 @@ def _select(
                     if count - start < RUN:
                         hits &= (1 << (count - start)) - 1
                     while hits:
-                        c = np.uint32(start + first_bit(hits))
+                        c = u32(start + first_bit(hits))
                         hits &= hits - 1
                         i, value = queries[c], block.out[r, c]
                         if value < limits[c]:

@@ -14,7 +14,7 @@ from gpuclust.backends.cpu.lanes import PANEL_BYTES
 from gpuclust.backends.cpu.lower import aligned
 from gpuclust.backends.cpu.selection import RUN
 from gpuclust.backends.views import Centres, Members, Stored
-from gpuclust.jit import OPTIONS, helper
+from gpuclust.jit import OPTIONS, helper, i64, u32, u64
 
 BLOCK_BYTES = 1 << 18  # packed queries stay in the level-2 cache
 BLOCK_LANES = 512
@@ -80,7 +80,7 @@ def by_view(implementations: dict[type, Callable]) -> Any:
 
 @helper
 def position(view: Stored, i: int, j: int) -> np.uint64:
-    return np.uint64(view.starts[np.uint32(min(i, j))] + max(i, j))
+    return u64(view.starts[u32(min(i, j))] + max(i, j))
 
 
 def _stored_between(view: Stored, i: int, j: int) -> float:
@@ -124,7 +124,7 @@ def _pack_rows(panels: np.ndarray, line: int, array: np.ndarray | None, slots: n
         for lane in range(width):
             start = slots[min(panel * width + lane, count - 1)] * cells
             for cell in range(cells):
-                panels[panel, np.uint64(line + cell), lane] = array.flat[np.uint64(start + cell)]
+                panels[panel, u64(line + cell), lane] = array.flat[u64(start + cell)]
     return line + cells
 
 
@@ -134,7 +134,7 @@ def _stored_pack(view: Stored, block: Block, queries: np.ndarray) -> tuple[int, 
 
 def _centres_pack(view: Centres, block: Block, queries: np.ndarray) -> tuple[int, int]:
     count = min(len(queries), block.out.shape[1])
-    line = _pack_rows(block.panels, np.int64(0), view.points, queries, count)
+    line = _pack_rows(block.panels, i64(0), view.points, queries, count)
     line = _pack_rows(block.panels, line, view.offsets, queries, count)
     line = _pack_rows(block.panels, line, view.spread, queries, count)
     _pack_rows(block.panels, line, view.inertia, queries, count)
@@ -152,7 +152,7 @@ def _members_pack(view: Members, block: Block, queries: np.ndarray) -> tuple[int
                 block.lanes[0, lanes], block.lanes[1, lanes] = view.order[t], count
                 lanes += 1
         count += 1
-    _pack_rows(block.panels, np.int64(0), view.points, block.lanes[0], lanes)
+    _pack_rows(block.panels, i64(0), view.points, block.lanes[0], lanes)
     return count, lanes
 
 
@@ -178,7 +178,7 @@ def _stored_strip(view: Stored, block: Block, queries: np.ndarray, lanes: int) -
         for r in range(ROWS):
             start = view.starts[block.rows[r]]
             for c in range(len(queries)):
-                block.out[r, c] = view.values[np.uint64(start + queries[c])]
+                block.out[r, c] = view.values[u64(start + queries[c])]
         return
     for c in range(len(queries)):
         for r in range(ROWS):
@@ -225,7 +225,7 @@ def _members_strip(view: Members, block: Block, queries: np.ndarray, lanes: int)
     if picked:
         _fold_picks(view, block, picked, lanes)
     for lane in range(lanes):
-        point, c = np.uint32(block.lanes[0, lane]), np.uint32(block.lanes[1, lane])
+        point, c = u32(block.lanes[0, lane]), u32(block.lanes[1, lane])
         for r in range(ROWS):
             block.out[r, c] = _fold(view, block.out[r, c], point, block.profiles[r, lane])
     for c in range(len(queries)):

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuclust.backends.cpu.arithmetic import LEAF, apart, leaf, pair
-from gpuclust.backends.cpu.centres import coordinate, frame
 from gpuclust.backends.cpu.candidates import pad
+from gpuclust.backends.cpu.centres import coordinate, frame
 from gpuclust.backends.cpu.lower import aligned, lower
 from gpuclust.backends.cpu.pool import Pool, spans
 from gpuclust.backends.cpu.selection import insert, pop_least
 from gpuclust.backends.views import Centres, Lists
-from gpuclust.jit import helper, kernel
+from gpuclust.jit import helper, i64, kernel, u32
 
 DEPTH = 34  # slots have 31 bits
 _MARGIN = 2.0**-10
@@ -98,8 +98,8 @@ def _entry(array: np.ndarray | None, slot: int, default: float) -> float:
 @helper
 def place(tree: Tree, view: Any, slot: int) -> None:
     """Write a slot's centre into its lane, and widen its leaf's box to hold it."""
-    index, lane = np.uint32(tree.lane[slot] // LEAF), np.uint32(tree.lane[slot] % LEAF)
-    node = np.uint32(tree.node[index])
+    index, lane = u32(tree.lane[slot] // LEAF), u32(tree.lane[slot] % LEAF)
+    node = u32(tree.node[index])
     for c in range(len(tree.origin)):
         tree.leaves[index, c, lane] = coordinate(view.points, view.offsets, tree.origin, slot, c) * tree.scale
         tree.boxes[node, 0, c] = min(tree.boxes[node, 0, c], tree.leaves[index, c, lane])
@@ -156,7 +156,7 @@ def label(tree: Tree, groups: np.ndarray) -> None:
             continue
         slots, labels, mixed = tree.slots[~right], tree.groups[~right], False
         for lane in range(LEAF):
-            slot = np.uint32(max(slots[lane], slots[0]))
+            slot = u32(max(slots[lane], slots[0]))
             labels[lane] = groups[slot] if len(groups) else slot
             mixed |= labels[lane] != labels[0]
         tree.group[node] = _MIXED if mixed else labels[0]
@@ -197,11 +197,11 @@ def build(pool: Pool, view: Centres, targets: np.ndarray, dtype: Any = np.float6
 @helper
 def climb(tree: Tree, view: Centres, trail: Trail, index: int) -> None:
     """Note the siblings on the way from a leaf to the root, which all its queries share."""
-    own = node = np.int64(tree.node[index])
+    own = node = i64(tree.node[index])
     trail.nodes[0, 0], trail.gaps[0, 0], level = own, 0.0, 1
     while node:
-        above = np.int64(tree.parent[node])
-        sibling = np.int64(tree.right[above]) if node == above + 1 else above + 1
+        above = i64(tree.parent[node])
+        sibling = i64(tree.right[above]) if node == above + 1 else above + 1
         trail.nodes[0, level], trail.gaps[0, level] = sibling, apart(view, tree.boxes, own, tree.boxes, sibling)
         node, level = above, level + 1
     trail.nodes[0, level] = -1
@@ -212,7 +212,7 @@ def search(
     tree: Tree, view: Any, trail: Trail, slot: int, low: np.ndarray, ids: np.ndarray, row: int, born: np.ndarray | None
 ) -> None:
     """Add the slot's nearest to a padded list, after `climb` from its leaf. `born` leaves out younger slots."""
-    index, lane = np.uint32(tree.lane[slot] // LEAF), np.uint32(tree.lane[slot] % LEAF)
+    index, lane = u32(tree.lane[slot] // LEAF), u32(tree.lane[slot] % LEAF)
     group, last, norm = tree.groups[index, lane], low.shape[1] - 1, 0.0
     for c in range(len(tree.origin)):
         x = trail.point[0, 0, c] = trail.point[0, 1, c] = tree.leaves[index, c, lane]
@@ -230,7 +230,7 @@ def search(
             continue
         depth, gap = 0, apart(view, trail.point, 0, tree.boxes, node) if level else 0.0
         while True:
-            right, weight = np.int64(tree.right[node]), inertia + tree.inertia[node]
+            right, weight = i64(tree.right[node]), inertia + tree.inertia[node]
             if gap < limit * weight + extra and tree.group[node] != group:
                 if right >= 0:
                     left = node + 1
