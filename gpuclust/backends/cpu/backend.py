@@ -14,7 +14,6 @@ from gpuclust.rules import Rule
 
 _TASK_ENTRIES = 1 << 19  # matrix entries in a task
 _TASK_LISTS = 1 << 16  # list entries in a task
-_BAND = 16  # neighbouring rows updated together, so that a column is read a cache line at a time
 
 
 class CpuBackend:
@@ -111,11 +110,10 @@ class CpuBackend:
         idle = sizes > 0
         idle[merges.kept] = idle[merges.gone] = False
         bystanders = np.flatnonzero(idle).astype(np.int32)
-        band = max(_BAND, _TASK_ENTRIES // 8 // max(count, 1))
         self.each(
-            lambda at: matrix.update_bystanders(view, tag, merges, sizes, bystanders[at]), spans(len(bystanders), band)
+            lambda at: matrix.update_merged(view, tag, merges, sizes, bystanders, at.start, at.stop),
+            spans(count, _TASK_ENTRIES // 4 // (len(bystanders) + count) + 1),
         )
-        self.each(lambda at: matrix.update_merged(view, tag, merges, sizes, at.start, at.stop), spans(count, band))
         sizes[merges.kept] += sizes[merges.gone]
         sizes[merges.gone] = 0.0
 

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from gpuclust.backends.cpu.arithmetic import update
+from gpuclust.backends.cpu.selection import AHEAD, prefetch
 from gpuclust.backends.cpu.strips import position
 from gpuclust.backends.views import Merges, Stored
-from gpuclust.jit import kernel
+from gpuclust.jit import kernel, u32, u64
 
 
 @kernel
@@ -24,26 +25,25 @@ def load_rows(
 
 
 @kernel
-def update_bystanders(view: Stored, rule: Any, merges: Merges, sizes: np.ndarray, bystanders: np.ndarray) -> None:
-    """Distances from each merged cluster to a few neighbouring slots that do not merge."""
-    values = view.values
-    for t in range(len(merges.kept)):
-        a, b, height = merges.kept[t], merges.gone[t], merges.height[t]
+def update_merged(
+    view: Stored, rule: Any, merges: Merges, sizes: np.ndarray, bystanders: np.ndarray, first: int, last: int
+) -> None:
+    """Distances from merged clusters first to last, to the slots that do not merge and to later merged clusters."""
+    values, (kept, gone, heights) = view.values, merges
+    for s in range(first, last):
+        a, b, height = kept[s], gone[s], heights[s]
         na, nb = sizes[a], sizes[b]
-        for c in bystanders:
+        for t in range(len(bystanders)):
+            c, ahead = u32(bystanders[u64(t)]), bystanders[u64(min(t + AHEAD // 2, len(bystanders) - 1))]
+            prefetch(values, position(view, a, ahead))
+            prefetch(values, position(view, b, ahead))
             at = position(view, a, c)
             values[at] = update(rule, values[at], values[position(view, b, c)], height, na, nb, sizes[c])
-
-
-@kernel
-def update_merged(view: Stored, rule: Any, merges: Merges, sizes: np.ndarray, first: int, last: int) -> None:
-    """Distances from merged clusters first to last, to each later merged cluster."""
-    values, (kept, gone, height) = view.values, merges
-    for t in range(first + 1, len(kept)):
-        c, e = kept[t], gone[t]
-        for s in range(first, min(last, t)):
-            a, b, at = kept[s], gone[s], position(view, kept[s], c)
-            to_c = update(rule, values[at], values[position(view, b, c)], height[s], sizes[a], sizes[b], sizes[c])
-            ae, be = values[position(view, a, e)], values[position(view, b, e)]
-            to_e = update(rule, ae, be, height[s], sizes[a], sizes[b], sizes[e])
-            values[at] = update(rule, to_c, to_e, height[t], sizes[c], sizes[e], sizes[a] + sizes[b])
+        for t in range(s + 1, len(kept)):
+            c, e, at, ahead = kept[t], gone[t], position(view, a, kept[t]), min(t + AHEAD // 4, len(kept) - 1)
+            for part in (a, b):
+                prefetch(values, position(view, part, kept[ahead]))
+                prefetch(values, position(view, part, gone[ahead]))
+            to_c = update(rule, values[at], values[position(view, b, c)], height, na, nb, sizes[c])
+            to_e = update(rule, values[position(view, a, e)], values[position(view, b, e)], height, na, nb, sizes[e])
+            values[at] = update(rule, to_c, to_e, heights[t], sizes[c], sizes[e], na + nb)

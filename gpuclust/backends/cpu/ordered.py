@@ -17,13 +17,12 @@ from gpuclust.backends.cpu.candidates import pad
 from gpuclust.backends.cpu.centres import join
 from gpuclust.backends.cpu.lower import lower, lower_rule
 from gpuclust.backends.cpu.pool import Pool, spans
-from gpuclust.backends.cpu.selection import prefetch
+from gpuclust.backends.cpu.selection import AHEAD, prefetch, rarely
 from gpuclust.backends.cpu.strips import by_view
 from gpuclust.backends.views import Centres, Lists, Merges, Stored
 from gpuclust.jit import helper, i64, kernel, u32, u64
 from gpuclust.rules import Rule
 
-_AHEAD = 24  # column entries being fetched at once
 _BATCH_PAIRS = 1 << 24  # about a tenth of a second
 _FLOAT32_COLUMNS = 8  # beyond this a search is bound by memory, and rounded coordinates halve it
 _REBUILD = 0.7  # share of slots left at which the tree is built again
@@ -93,7 +92,7 @@ def _row_minimum(view: Stored, slot: int, later: np.ndarray) -> tuple[float, int
     start, best, near = view.starts[slot], np.inf, i64(slot)
     for other in later:
         value = view.values[u64(start + other)]
-        if value < best:
+        if rarely(value < best):
             best, near = value, i64(other)
     return best, near
 
@@ -108,29 +107,34 @@ def _matrix_nearest(store: _Matrix, queue: Queue, slot: int) -> tuple[float, int
     return _row_minimum(store.source, slot, store.live[_rank(store.live, queue.clock[1], slot) + 1 : queue.clock[1]])
 
 
-def _matrix_merge(store: _Matrix, queue: Queue, rule: Any, a: int, b: int, height: float) -> None:
+def _matrix_merge(store: _Matrix, queue: Queue, rule: Any, a: int, b: int, height: float) -> tuple[float, int]:
     (values, starts), live, sizes, count = store.source, store.live, queue.sizes, queue.clock[1]
     na, nb, row_a, row_b = sizes[a], sizes[b], starts[a], starts[b]
     rank_a, rank_b = _rank(live, count, a), _rank(live, count, b)
     for t in range(rank_a):
-        c, ahead = u32(live[t]), starts[u32(live[t + _AHEAD])]
+        c, ahead = u32(live[u64(t)]), starts[u32(live[u64(min(t + AHEAD // 2, rank_a))])]
         prefetch(values, ahead + a)
         prefetch(values, ahead + b)
         at = u64(starts[c] + a)
         value = values[at] = update(rule, values[at], values[u64(starts[c] + b)], height, na, nb, sizes[c])
         if value < queue.low[c]:
             _note(queue, i64(c), value, a)
-    between, after = live[rank_a + 1 : rank_b + _AHEAD], live[rank_b : count + 1]
-    for t in range(rank_b - rank_a - 1):
-        c = u32(between[t])
-        prefetch(values, starts[u32(between[t + _AHEAD])] + b)
+    best, near = np.inf, a
+    for t in range(rank_a + 1, rank_b):
+        c = u32(live[u64(t)])
+        prefetch(values, starts[u32(live[u64(min(t + AHEAD, rank_b))])] + b)
         at = u64(row_a + c)
-        values[at] = update(rule, values[at], values[u64(starts[c] + b)], height, na, nb, sizes[c])
-    for t in range(count - rank_b):
-        c = u32(after[t + 1])
-        after[t], at = c, u64(row_a + c)
-        values[at] = update(rule, values[at], values[u64(row_b + c)], height, na, nb, sizes[c])
+        value = values[at] = update(rule, values[at], values[u64(starts[c] + b)], height, na, nb, sizes[c])
+        if rarely(value < best):
+            best, near = value, i64(c)
+    for t in range(rank_b, count):
+        c = live[u64(t)] = u32(live[u64(t + 1)])
+        at = u64(row_a + c)
+        value = values[at] = update(rule, values[at], values[u64(row_b + c)], height, na, nb, sizes[c])
+        if rarely(value < best):
+            best, near = value, i64(c)
     sizes[a], sizes[b] = na + nb, 0.0
+    return best, near
 
 
 def _forest_nearest(store: _Forest, queue: Queue, slot: int) -> tuple[float, int]:
@@ -140,7 +144,7 @@ def _forest_nearest(store: _Forest, queue: Queue, slot: int) -> tuple[float, int
     return store.low[0, 0], i64(store.ids[0, 0])
 
 
-def _forest_merge(store: _Forest, queue: Queue, rule: Any, a: int, b: int, height: float) -> None:
+def _forest_merge(store: _Forest, queue: Queue, rule: Any, a: int, b: int, height: float) -> tuple[float, int]:
     tree = store.tree
     join(store.source, rule, queue.sizes, a, b)
     trees.clear(tree, tree.lane[b] // LEAF, tree.lane[b] % LEAF)
@@ -149,9 +153,11 @@ def _forest_merge(store: _Forest, queue: Queue, rule: Any, a: int, b: int, heigh
     while node:
         node = i64(tree.parent[node])
         trees.enclose(tree, node)
+    return _nearest(store, queue, a)
 
 
 _nearest = by_view({_Matrix: _matrix_nearest, _Forest: _forest_nearest})
+# Merges b into a, and returns the nearest that a then owns.
 _merge = by_view({_Matrix: _matrix_merge, _Forest: _forest_merge})
 
 
@@ -171,9 +177,10 @@ def _advance(store: Any, queue: Queue, rule: Any, ceiling: float, out: Merges) -
             queue.clock[0] += 1
             queue.clock[1] -= 1
             queue.born[slot], queue.born[gone] = queue.clock[0], _GONE
-            _merge(store, queue, rule, slot, gone, height)
             _note(queue, gone, np.inf, gone)
-        low, near = _nearest(store, queue, slot)
+            low, near = _merge(store, queue, rule, slot, gone, height)
+        else:
+            low, near = _nearest(store, queue, slot)
         _note(queue, slot, low, near)
     return done
 
@@ -188,16 +195,14 @@ def _forest(pool: Pool, view: Centres, sizes: np.ndarray) -> _Forest:
 def ordered(
     pool: Pool, view: Stored | Centres, rule: Rule, sizes: np.ndarray, ceiling: float, lists: Lists | None
 ) -> Iterator[Merges]:
-    n, live, tag = len(sizes), sizes.nonzero()[0], lower_rule(rule)
+    n, live, tag = len(sizes), sizes.nonzero()[0].astype(np.int32), lower_rule(rule)
     near, born, seen = np.zeros((3, n), np.int32)
     winners = np.empty(2 << (n - 1).bit_length(), np.int32)
     queue = Queue(sizes, np.full(n, np.inf), near, born, seen, winners, np.array([0, len(live)]))
     store: Any
     if isinstance(view, Stored):
-        store, built, cells = _Matrix(view, np.zeros(len(live) + _AHEAD, np.int32)), 0, 1
-        slots = store.live[: len(live)]
-        slots[:] = live
-        pool.each(lambda at: _row_minima(view, queue, slots, at.start, at.stop), spans(len(live), (1 << 21) // n + 1))
+        store, built, cells = _Matrix(view, live), 0, 1
+        pool.each(lambda at: _row_minima(view, queue, live, at.start, at.stop), spans(len(live), (1 << 21) // n + 1))
     else:
         assert lists is not None
         store, built, cells = _forest(pool, view, sizes), len(live), view.points.shape[1] // 16 + 1

@@ -12,7 +12,7 @@ from numba.extending import overload
 from gpuclust.backends.cpu.arithmetic import ROWS, pair, tile
 from gpuclust.backends.cpu.lanes import PANEL_BYTES
 from gpuclust.backends.cpu.lower import aligned
-from gpuclust.backends.cpu.selection import RUN
+from gpuclust.backends.cpu.selection import RUN, prefetch
 from gpuclust.backends.views import Centres, Members, Stored
 from gpuclust.jit import OPTIONS, helper, i64, u32, u64
 
@@ -129,7 +129,11 @@ def _pack_rows(panels: np.ndarray, line: int, array: np.ndarray | None, slots: n
 
 
 def _stored_pack(view: Stored, block: Block, queries: np.ndarray) -> tuple[int, int]:
-    return min(len(queries), block.out.shape[1]), 0
+    """Nothing is packed. In place of the lanes it returns how many of the last queries strictly ascend."""
+    count, run = min(len(queries), block.out.shape[1]), 1
+    while run < count and queries[count - run - 1] < queries[count - run]:
+        run += 1
+    return count, run
 
 
 def _centres_pack(view: Centres, block: Block, queries: np.ndarray) -> tuple[int, int]:
@@ -168,21 +172,32 @@ def _tiles(view: Any, rows: np.ndarray, block: Block, lanes: int, out: np.ndarra
 
 
 def _stored_strip(view: Stored, block: Block, queries: np.ndarray, lanes: int) -> None:
-    lowest = highest = block.rows[0]
+    """Reads along rows: those of the targets for the queries that come after them, else those of the queries."""
+    values, lowest, highest = view.values, block.rows[0], block.rows[0]
     for r in range(ROWS):
         lowest, highest = min(lowest, block.rows[r]), max(highest, block.rows[r])
-    earliest = queries[0]
-    for c in range(len(queries)):
-        earliest = min(earliest, queries[c])
-    if highest < earliest:
-        for r in range(ROWS):
-            start = view.starts[block.rows[r]]
-            for c in range(len(queries)):
-                block.out[r, c] = view.values[u64(start + queries[c])]
-        return
-    for c in range(len(queries)):
-        for r in range(ROWS):
-            block.out[r, c] = 0.0 if block.rows[r] == queries[c] else between(view, block.rows[r], queries[c])
+    later = len(queries) - lanes
+    while later < len(queries) and queries[later] <= highest:
+        later += 1
+    for c in range(later):
+        slot = queries[u64(c)]
+        if slot < lowest:
+            start = view.starts[u32(slot)]
+            prefetch(values, start + highest + 4 * (highest - lowest))
+            for r in range(ROWS):
+                block.out[r, u64(c)] = values[u64(start + block.rows[r])]
+        else:
+            for r in range(ROWS):
+                block.out[r, u64(c)] = 0.0 if block.rows[r] == slot else between(view, block.rows[r], slot)
+    columns = queries[later:]
+    for r in range(ROWS if len(columns) else 0):
+        out, row = block.out[r, later:], values[view.starts[block.rows[r]] + columns[0] :]
+        if columns[-1] - columns[0] == len(columns) - 1:
+            for c in range(len(columns)):
+                out[c] = row[c]
+        else:
+            for c in range(len(columns)):
+                out[c] = row[u32(columns[c] - columns[0])]
 
 
 def _centres_strip(view: Centres, block: Block, queries: np.ndarray, lanes: int) -> None:
