@@ -1,10 +1,10 @@
 """What a back end provides: an array library, and the loops that array operations cannot do quickly.
 
 Arguments named `rows`, `columns`, `targets` and `slots` are int32 arrays of slots. In searches `rows` and `targets`
-ascend, and every row is among the targets. `sizes` is float64 by slot: the cluster's total weight, or 0 for a slot
-that is gone. Results never depend on the number of threads or on their timing. No primitive runs for more than about
-a second without returning to Python, so that Ctrl-C works, and none needs scratch memory beyond a few arrays the size
-of its arguments plus `Backend.scratch` bytes.
+ascend; `descend` needs every row among the targets. `sizes` is float64 by slot: the cluster's total weight, or 0 for a
+slot that is gone. Results never depend on the number of threads or on their timing. No primitive runs for more than
+about a second without returning to Python, so that Ctrl-C works, and none needs scratch memory beyond a few arrays the
+size of its arguments plus `Backend.scratch` bytes.
 """
 
 from collections.abc import Callable, Iterator, Sequence
