@@ -5,12 +5,18 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from gpuclust.hierarchy import linkage as linkage
+    from gpuclust.tree.cuts import coefficient as coefficient
+    from gpuclust.tree.cuts import cut as cut
+    from gpuclust.tree.newick import to_newick as to_newick
 
 __version__ = "0.1.0"
 
 # Each name is imported on first use, so that `linkage` does not wait for scikit-learn or matplotlib.
 _HOMES = {
     "linkage": "hierarchy",
+    "cut": "tree.cuts",
+    "coefficient": "tree.cuts",
+    "to_newick": "tree.newick",
 }
 __all__ = list(_HOMES)
 

@@ -1,0 +1,64 @@
+"""A tree as Newick text."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from gpuclust.tree.nodes import read_tree
+
+# Readers turn a bare underscore into a space, and some give a meaning to other punctuation.
+_PLAIN = re.compile(r"[A-Za-z0-9.]+")
+
+
+def to_newick(Z: Any, labels: Iterable[Any] | None = None) -> str:
+    """Write a tree of any depth in the Newick format, which phylogenetics tools read.
+
+    A branch is as long as the difference in height between its ends, so it is negative where heights fall.
+
+    Parameters
+    ----------
+    Z : array_like of shape (n - 1, 4)
+        A linkage matrix.
+    labels : sequence, optional
+        A name for each row, quoted where the format needs it. By default, the row numbers.
+
+    Returns
+    -------
+    str
+
+    Examples
+    --------
+    >>> from gpuclust import linkage, to_newick
+    >>> to_newick(linkage([[0], [1], [5]]), ["ant", "bee", "sea cow"])
+    "('sea cow':4.0,(ant:1.0,bee:1.0):3.0);"
+    """
+    tree = read_tree(Z)
+    n = tree.n
+    names = [str(row) for row in range(n)] if labels is None else _names(labels, n)
+    heights = np.concatenate([np.zeros(n), tree.heights])
+    lengths = np.zeros(2 * n - 1)
+    lengths[tree.children] = tree.heights[:, None] - heights[tree.children]
+    branches = [f":{length!r}" for length in lengths[:-1].tolist()] + [";"]
+    lefts, rights = tree.children.T.tolist()
+    text: list[str] = []
+    pending: list[int | str] = [2 * n - 2]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, str):
+            text.append(item)
+        elif item < n:
+            text += names[item], branches[item]
+        else:
+            pending += branches[item], ")", rights[item - n], ",", lefts[item - n], "("
+    return "".join(text)
+
+
+def _names(labels: Iterable[Any], n: int) -> list[str]:
+    if isinstance(labels, str) or not isinstance(labels, Iterable):
+        raise ValueError(f"labels must be a list with a name for each row, not {labels!r}")
+    names = [str(label) for label in labels]
+    if len(names) != n:
+        raise ValueError(f"labels needs a name for each of the {n} rows, but has {len(names)}")
+    return [name if _PLAIN.fullmatch(name) else "'" + name.replace("'", "''") + "'" for name in names]
