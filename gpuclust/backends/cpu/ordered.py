@@ -17,6 +17,7 @@ from gpuclust.backends.cpu.candidates import pad
 from gpuclust.backends.cpu.centres import join
 from gpuclust.backends.cpu.lower import lower, lower_rule
 from gpuclust.backends.cpu.pool import Pool, spans
+from gpuclust.backends.cpu.queue import GONE, Queue, new_queue, note, seed
 from gpuclust.backends.cpu.selection import AHEAD, prefetch, rarely
 from gpuclust.backends.cpu.strips import by_view
 from gpuclust.backends.views import Centres, Lists, Merges, Stored
@@ -26,16 +27,6 @@ from gpuclust.rules import Rule
 _BATCH_PAIRS = 1 << 24  # about a tenth of a second
 _FLOAT32_COLUMNS = 8  # beyond this a search is bound by memory, and rounded coordinates halve it
 _REBUILD = 0.7  # share of slots left at which the tree is built again
-
-
-class Queue(NamedTuple):
-    sizes: np.ndarray
-    low: np.ndarray
-    near: np.ndarray
-    born: np.ndarray  # the step at which the slot last merged; the largest int32 once it is gone
-    seen: np.ndarray  # the step at which `near` was found
-    winners: np.ndarray  # a tournament over `low`: node t plays 2t against 2t + 1, and slot i enters at len / 2 + i
-    clock: np.ndarray  # merges done, and slots left
 
 
 class _Matrix(NamedTuple):
@@ -49,33 +40,6 @@ class _Forest(NamedTuple):
     trail: trees.Trail
     low: np.ndarray  # (1, 4): a list to search into
     ids: np.ndarray
-
-
-_GONE = np.iinfo(np.int32).max
-
-
-@helper
-def _play(queue: Queue, node: int) -> None:
-    left, right = queue.winners[2 * node], queue.winners[2 * node + 1]
-    queue.winners[node] = right if queue.low[right] < queue.low[left] else left
-
-
-@helper
-def _note(queue: Queue, slot: int, low: float, near: int) -> None:
-    queue.low[slot], queue.near[slot], queue.seen[slot] = low, near, queue.clock[0]
-    node = (len(queue.winners) // 2 + slot) // 2
-    while node:
-        _play(queue, node)
-        node //= 2
-
-
-@kernel
-def _start(queue: Queue) -> None:
-    half = len(queue.winners) // 2
-    for slot in range(half):
-        queue.winners[half + slot] = min(slot, len(queue.low) - 1)
-    for node in range(half - 1, 0, -1):
-        _play(queue, node)
 
 
 @helper
@@ -118,7 +82,7 @@ def _matrix_merge(store: _Matrix, queue: Queue, rule: Any, a: int, b: int, heigh
         at = u64(starts[c] + a)
         value = values[at] = update(rule, values[at], values[u64(starts[c] + b)], height, na, nb, sizes[c])
         if value < queue.low[c]:
-            _note(queue, i64(c), value, a)
+            note(queue, i64(c), value, a)
     best, near = np.inf, a
     for t in range(rank_a + 1, rank_b):
         c = u32(live[u64(t)])
@@ -176,12 +140,12 @@ def _advance(store: Any, queue: Queue, rule: Any, ceiling: float, out: Merges) -
             done += 1
             queue.clock[0] += 1
             queue.clock[1] -= 1
-            queue.born[slot], queue.born[gone] = queue.clock[0], _GONE
-            _note(queue, gone, np.inf, gone)
+            queue.born[slot], queue.born[gone] = queue.clock[0], GONE
+            note(queue, gone, np.inf, gone)
             low, near = _merge(store, queue, rule, slot, gone, height)
         else:
             low, near = _nearest(store, queue, slot)
-        _note(queue, slot, low, near)
+        note(queue, slot, low, near)
     return done
 
 
@@ -196,9 +160,7 @@ def ordered(
     pool: Pool, view: Stored | Centres, rule: Rule, sizes: np.ndarray, ceiling: float, lists: Lists | None
 ) -> Iterator[Merges]:
     n, live, tag = len(sizes), sizes.nonzero()[0].astype(np.int32), lower_rule(rule)
-    near, born, seen = np.zeros((3, n), np.int32)
-    winners = np.empty(2 << (n - 1).bit_length(), np.int32)
-    queue = Queue(sizes, np.full(n, np.inf), near, born, seen, winners, np.array([0, len(live)]))
+    queue = new_queue(sizes, len(live))
     store: Any
     if isinstance(view, Stored):
         store, built, cells = _Matrix(view, live), 0, 1
@@ -207,7 +169,7 @@ def ordered(
         assert lists is not None
         store, built, cells = _forest(pool, view, sizes), len(live), view.points.shape[1] // 16 + 1
         queue.low[live], queue.near[live] = lists.dist[live], lists.near[live]
-    _start(queue)
+    seed(queue)
     done = 0
     while done >= 0:
         left = int(queue.clock[1])
