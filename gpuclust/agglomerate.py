@@ -50,7 +50,7 @@ def _from_table(
             rows, weights = rows[firsts == rows], np.bincount(firsts, weights)
             data = data._replace(points=data.points.take(backend.asarray(rows), axis=0))
     route = plan.choose(plan.Job.for_table(backend.name, rule, len(rows), data), budget)
-    if route.search == "tree":
+    if route.arranged:
         order = backend.arrange(data.points)
         rows, data = rows.take(backend.to_host(order)), data._replace(points=data.points.take(order, axis=0))
     backend.scratch = min(backend.scratch, route.scratch)

@@ -31,20 +31,25 @@ _LEAST_MATRIX = 32  # clusters in the smallest window
 class Tuning(NamedTuple):
     """Where one route overtakes another on a back end."""
 
-    matrix_rows: int  # up to here a matrix beats every matrix-free route
+    matrix_rows: int  # up to here a matrix beats summaries and the spanning tree; a third of it in few dimensions
     members_rows: int  # and up to here it beats starting from the members
-    tree_columns: int  # up to here the tree beats a scan
-    summaries_handover: int  # clusters at which a matrix takes over from summaries
-    window: int
-    on_matrix: Pace | None  # rounds on a stored matrix, where they beat the ordered loop
-    scratch: int
+    members_columns: int  # beyond this, the passes that an average over members needs cost more than a matrix
+    ordered_columns: int  # up to here the ordered loop is faster on summaries than on a matrix
+    tree_columns: float  # the tree beats a scan up to this many columns for each doubling of the rows
+    arranged_columns: int  # up to here a scan gains more from bounding boxes than it pays to arrange the rows
+    rounds_rows: int  # from here rounds beat the ordered loop on a stored matrix
+    on_matrix: Pace
+    window: int  # also the number of clusters at which a matrix takes over from summaries
     eager: float  # see `Pace`
+    scratch: int
 
 
 TUNING = {
-    "cpu": Tuning(1200, 5000, 8, 1024, 1024, None, 1 << 22, 0.3),
-    "cuda": Tuning(20_000, 60_000, 4, 8192, 8192, Pace(8, thin=0.002, handover=64), 1 << 30, 0.5),
+    "cpu": Tuning(1800, 4000, 64, 16, 0.45, 256, 12_000, Pace(16, 0.3, 0.01, handover=2000), 1024, 0.3, 1 << 22),
+    "cuda": Tuning(20_000, 60_000, 16, 0, 0.25, 0, SMALL, Pace(8, 1.0, 0.002, handover=64), 8192, 0.5, 1 << 30),
 }
+_FEW_COLUMNS = 4
+_SINGLE_TREE = 1.3  # single linkage builds its tree once and has no sizes to allow for, so it goes further
 
 
 class Job(NamedTuple):
@@ -75,6 +80,7 @@ class Plan(NamedTuple):
     pace: Pace = Pace()
     profiles: int = 0  # rows of the members space's profiles
     scratch: int = 1 << 16
+    arranged: bool = False  # the rows are first sorted into a k-d tree
 
 
 def memory(job: Job, plan: Plan) -> int:
@@ -86,7 +92,7 @@ def memory(job: Job, plan: Plan) -> int:
     if plan.search == "screen":
         per_row += 4 * d + 8
     if plan.search == "tree" or (plan.driver, plan.space) == ("ordered", "summaries"):
-        per_row += 8 * d * (plan.search == "tree") + 16 * d + 48
+        per_row += 16 * d + 48
     if plan.space == "summaries" or (plan.space == "members" and plan.search != "scan"):
         per_row += 8 * d + 24
     if plan.space == "members":
@@ -105,25 +111,18 @@ def routes(job: Job, budget: int) -> Iterator[Plan]:
     tuning, rule, n = TUNING[job.backend], job.rule, job.n
     scratch = min(tuning.scratch, max(budget // 16, 1 << 14))
     matrix = Plan("ordered", "matrix", scratch=scratch)
-    if rule.reducible and tuning.on_matrix and n > SMALL:
+    if rule.reducible and n > tuning.rounds_rows:
         matrix = matrix._replace(driver="rounds", pace=tuning.on_matrix)
-    single = rule.name == "single"
-    if not job.d:
-        spanning = Plan("spanning tree", "input" if job.in_place else "matrix", pace=Pace(8), scratch=scratch)
-        yield from [matrix] if not single else [matrix, spanning] if n <= tuning.matrix_rows else [spanning]
-        return
-    summarised = job.squares and (rule.squared or rule.averages)
-    low = job.boxed and job.d <= tuning.tree_columns
-    if single or (summarised and (rule.reducible or low)):
-        matrix_first = n <= tuning.matrix_rows
-    else:
-        matrix_first = n <= tuning.members_rows or not (rule.reducible and job.norm)
-    if matrix_first or n <= SMALL:
+    single, summarised = rule.name == "single", job.squares and (rule.squared or rule.averages)
+    if n <= SMALL or _matrix_wins(job, tuning, single, summarised):
         yield matrix
-    screened = job.squares or (job.norm and not single)
-    indexes: list[Any] = [("tree", 4)] * (low and (single or job.norm)) + [("screen", 16)] * screened
-    for index, width in [*indexes, ("scan", 16), *[("screen", 4)] * screened, ("scan", 4)]:
-        plan = Plan("rounds", "summaries", index, Pace(width, 1.0 if index == "tree" else tuning.eager), 0, scratch)
+    if single and not job.d:
+        yield Plan("spanning tree", "input" if job.in_place else "matrix", pace=Pace(8), scratch=scratch)
+    for search, width in _searches(job, tuning, single) if job.d else []:
+        pace = Pace(width, 1.0 if search == "tree" else tuning.eager)
+        plan = Plan("rounds", "summaries", search, pace, 0, scratch, search == "tree")
+        if job.boxed and job.d <= tuning.arranged_columns and n > 2 * tuning.matrix_rows:
+            plan = plan._replace(arranged=True)
         if single:
             yield plan._replace(driver="spanning tree", space="points")
         elif rule.reducible:
@@ -133,21 +132,44 @@ def routes(job: Job, budget: int) -> Iterator[Plan]:
     yield matrix
 
 
+def _matrix_wins(job: Job, tuning: Tuning, single: bool, summarised: bool) -> bool:
+    few = job.boxed and job.d <= _FEW_COLUMNS
+    if single or (summarised and (job.rule.reducible or job.d <= tuning.ordered_columns)):
+        rows = tuning.matrix_rows * (1 if job.rule.reducible or few else 2)
+        return job.n <= (rows // 3 if few else rows)
+    if not (job.rule.reducible and job.norm) or (job.d > tuning.members_columns and not job.squares):
+        return True
+    return job.n <= (tuning.members_rows // 2 if few else tuning.members_rows)
+
+
+def _searches(job: Job, tuning: Tuning, single: bool) -> Iterator[tuple[Index, int]]:
+    """Each way to search, with the width of its lists: fastest first, then those that need less memory."""
+    columns = tuning.tree_columns * math.log2(job.n) * (_SINGLE_TREE if single or not job.rule.reducible else 1)
+    if job.boxed and (single or job.norm) and job.d <= columns:
+        yield "tree", 4
+    for width in (16, 4):
+        if job.squares or (job.norm and not single):
+            yield "screen", width
+        yield "scan", width
+
+
 def _sized(job: Job, plan: Plan, budget: int) -> Plan:
     """Spend what the budget leaves on the matrix that takes over, and for members on profiles."""
-    tuning, pace = TUNING[job.backend], plan.pace
-    wanted, profiles = tuning.summaries_handover, 0
-    if plan.space == "members":
-        pace = pace._replace(width=16 if plan.search == "tree" else pace.width)
-        wanted = max(wanted, min(int(0.4 * job.n), int(80 * math.sqrt(job.n))))
+    tuning, pace, members = TUNING[job.backend], plan.pace, plan.space == "members"
+    wanted, profiles = min(tuning.window, job.n // 8), 0
+    if members:
+        # A pass over the points is needed anyway; after it, each pair of clusters costs far more than a pair of points.
+        wanted = int(0.4 * job.n)
+        if plan.search == "tree":
+            wanted, pace = job.n // 8, pace._replace(width=16)
     spare = budget - memory(job, plan._replace(pace=pace._replace(handover=0, window=0)))
-    if plan.space == "members":
-        profiles = min(max(spare // 4 // (8 * job.n), 2), 64)
+    if members:
+        profiles = min(max(spare // 8 // (8 * job.n), 2), 64)
         spare -= 8 * job.n * profiles
-    linear = _matrix_bytes(1, job.d * (plan.space == "summaries")) / 8
+    linear = _matrix_bytes(1, job.d * (not members)) / 8
     side = max(min(wanted, int(math.sqrt(max(spare, 0) / 4 + linear**2) - linear)), _LEAST_MATRIX)
-    window = side if plan.space == "members" else min(side, tuning.window)
-    return plan._replace(pace=pace._replace(handover=side, window=window, then=tuning.on_matrix), profiles=profiles)
+    pace = pace._replace(handover=side, window=side, then=tuning.on_matrix if side > tuning.rounds_rows else None)
+    return plan._replace(pace=pace, profiles=profiles)
 
 
 def choose(job: Job, budget: int) -> Plan:

@@ -42,7 +42,7 @@ def force(monkeypatch):
     """force(route) makes every later call take that route, however small its input."""
 
     def force(route):
-        monkeypatch.setattr(plan, "choose", lambda job, budget: route)
+        monkeypatch.setattr(plan, "choose", lambda job, budget: route._replace(arranged=route.search != "scan"))
         monkeypatch.setattr(plan, "SMALL", 0)
 
     return force

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from gpuclust.backends.cpu import candidates, centres, layout, matrix, ordered, pairwise, tree
+from gpuclust.backends.cpu import candidates, centres, layout, matrix, ordered, pairwise, scan, tree
 from gpuclust.backends.cpu.lower import lower, lower_rule
 from gpuclust.backends.cpu.pool import Pool, spans, usable_cores
 from gpuclust.backends.views import Centres, Lists, Merges, Stored, View, condensed_starts
@@ -71,7 +71,8 @@ class CpuBackend:
         return pairwise.cross(self._pool, view, rows, columns)
 
     def scan(self, view: View, lists: Lists, rows: Any, targets: Any, groups: Any = None) -> None:
-        pairwise.scan(self._pool, view, lists, rows, targets, groups)
+        boxed = isinstance(view, Centres) and view.offsets is None and view.metric.formula.boxed
+        scan.scan(self._pool, view, lists, rows, targets, groups, bound=scan.Bound(view) if boxed else None)  # type: ignore[arg-type]
 
     def descend(
         self, view: Centres, lists: Lists, rows: Any, targets: Any, groups: Any = None, ceilings: Any = None

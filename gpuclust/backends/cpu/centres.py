@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.backends.cpu import pairwise
 from gpuclust.backends.cpu.arithmetic import flag
 from gpuclust.backends.cpu.lower import aligned, frozen
 from gpuclust.backends.cpu.pool import Pool, spans
+from gpuclust.backends.cpu.scan import Bound, scan
 from gpuclust.backends.views import Centres, Lists, Merges
 from gpuclust.jit import helper, i64, kernel
 from gpuclust.measures.formulas import Formula, Metric
@@ -16,6 +16,8 @@ _PRODUCT = Formula("product", lambda x, y, column, k: (x * y,), lambda totals, k
 _ROUNDING = 2.0**-24
 _UNDERFLOW = 2.0**-100  # covers all that float32 can lose to underflow, when no coordinate exceeds 1
 _LEAST_INERTIA = 2.0**-60  # raising an inertia only lowers a bound, and this keeps quotients finite
+_MARGIN = 2.0**-10
+_USEFUL_BOXES = 0.05  # boxes are given up if they rule out a smaller share of the pairs
 _SAMPLE = 255  # rows whose median is the origin
 
 
@@ -56,6 +58,15 @@ def frame(points: np.ndarray) -> tuple[np.ndarray, float]:
     return origin, float(np.ldexp(1.0, -np.frexp(_reach(frozen(points), origin))[1]))
 
 
+def box_margins(dtype: Any, d: int) -> tuple[float, float]:
+    """(keep, slack): where rounded a and b have squared distance g, the true one is at least keep * g - slack * |a|^2.
+
+    Derived in docs/exactness.md.
+    """
+    rounding = float(np.finfo(dtype).eps)
+    return 1 - _MARGIN - (d + 8) * rounding, (4 * rounding) ** 2 / _MARGIN
+
+
 @kernel
 def _reach(points: np.ndarray, origin: np.ndarray) -> float:
     largest = i64(0)  # non-negative reals order as their bits do, and integers vectorise
@@ -89,6 +100,9 @@ class CpuScreen:
         inertia = None if view.inertia is None else np.empty(n, np.float32)
         metric = Metric(_PRODUCT, view.metric.columns)
         self._rounded = Centres(aligned((n, d), np.float32), metric, None, np.empty(n, np.float32), inertia)
+        keep, slack = box_margins(np.float32, d)
+        self._bound = Bound(self._rounded._replace(metric=view.metric), keep, slack * d)
+        self._fenced = True
         self.refresh(np.arange(n, dtype=np.int32))
 
     def refresh(self, slots: np.ndarray) -> None:
@@ -107,4 +121,6 @@ class CpuScreen:
 
     def scan(self, lists: Lists, rows: Any, targets: Any, groups: Any = None) -> None:
         unit = 1 / self._scale / self._scale / self._heaviest
-        pairwise.scan(self._pool, self._rounded, lists, rows, targets, groups, unit)
+        skipped = scan(self._pool, self._rounded, lists, rows, targets, groups, unit, self._bound, self._fenced)
+        if rows is targets and groups is None:
+            self._fenced = skipped > _USEFUL_BOXES

@@ -11,7 +11,7 @@ import numpy as np
 
 from gpuclust.backends.cpu.arithmetic import LEAF, apart, leaf, pair
 from gpuclust.backends.cpu.candidates import pad
-from gpuclust.backends.cpu.centres import coordinate, frame
+from gpuclust.backends.cpu.centres import box_margins, coordinate, frame
 from gpuclust.backends.cpu.lower import aligned, lower
 from gpuclust.backends.cpu.pool import Pool, spans
 from gpuclust.backends.cpu.selection import insert, pop_least
@@ -19,7 +19,6 @@ from gpuclust.backends.views import Centres, Lists
 from gpuclust.jit import helper, i64, kernel, u32
 
 DEPTH = 34  # slots have 31 bits
-_MARGIN = 2.0**-10
 _MIXED = -1
 _TASK_LEAVES = 512
 _TASK_ROWS = 1024
@@ -170,10 +169,8 @@ def build(pool: Pool, view: Centres, targets: np.ndarray, dtype: Any = np.float6
     nodes = 2 * count - 1
     origin, scale, keep, slack, underflow = np.zeros(d), 1.0, 1.0, 0.0, 0.0
     if view.offsets is not None:
-        # Derived in docs/exactness.md.
         origin, scale = frame(view.points) if dtype == np.float32 else (view.points[targets[most // 2]].copy(), 1.0)
-        rounding = float(np.finfo(dtype).eps)
-        keep, slack = 1 - _MARGIN - (d + 8) * rounding, (4 * rounding) ** 2 / _MARGIN
+        keep, slack = box_margins(dtype, d)
         underflow = d * float(np.finfo(dtype).tiny)
     tree = Tree(
         right[:nodes].copy(),

@@ -1,0 +1,219 @@
+"""Filling candidate lists by comparing queries with every target.
+
+Where slots that are close in number are close in space, as after `arrange`, bounding boxes let a block of queries
+skip whole runs of targets. Which pairs meet, and in what order, never depends on the number of threads.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuclust.backends.cpu.arithmetic import ROWS, apart
+from gpuclust.backends.cpu.candidates import conclude, reset
+from gpuclust.backends.cpu.lower import aligned, lower
+from gpuclust.backends.cpu.pairwise import LARGEST_TASK, LEAST_TASK, pair_cells, task_side
+from gpuclust.backends.cpu.pool import Pool, spans
+from gpuclust.backends.cpu.selection import RUN, first_bit, insert, under
+from gpuclust.backends.cpu.strips import Block, block_lanes, new_block, pack, strip
+from gpuclust.backends.views import Centres, Lists, View
+from gpuclust.jit import helper, kernel, u32
+
+_LEAST_FENCED = 2048  # targets
+
+
+class Bound(NamedTuple):
+    """A distance, times the sum of the inertias, is at least keep * (the view's formula between boxes) - slack."""
+
+    boxed: Centres
+    keep: float = 1.0
+    slack: float = 0.0
+
+
+class _Fence(NamedTuple):
+    bound: Bound
+    runs: np.ndarray  # (runs, 2, d): the box of each RUN targets; none if boxes are not in use
+    own: np.ndarray  # (1, 2, d): scratch for the box of the queries
+
+
+class _Lanes(NamedTuple):
+    """For each packed query, the value that a target must be under, and its group."""
+
+    limits: np.ndarray
+    groups: np.ndarray
+
+
+@helper
+def _fit(points: np.ndarray, slots: np.ndarray, box: np.ndarray) -> None:
+    low, high = box[0], box[1]
+    for c in range(len(low)):
+        low[c], high[c] = np.inf, -np.inf
+    for slot in slots:
+        point = points[slot]
+        for c in range(len(low)):
+            low[c] = point[c] if point[c] < low[c] else low[c]
+            high[c] = point[c] if point[c] > high[c] else high[c]
+
+
+@kernel
+def _fit_runs(points: np.ndarray, targets: np.ndarray, runs: np.ndarray) -> None:
+    for run in range(len(runs)):
+        _fit(points, targets[run * RUN : (run + 1) * RUN], runs[run])
+
+
+@helper
+def _heaviest(inertia: np.ndarray | None, slots: np.ndarray) -> float:
+    if inertia is None:
+        return 0.5
+    most = 0.0
+    for slot in slots:
+        most = max(most, inertia[u32(slot)])
+    return most
+
+
+@helper
+def _loosest(low: np.ndarray, slots: np.ndarray) -> float:
+    most = 0.0
+    for slot in slots:
+        most = max(most, low[u32(slot), low.shape[1] - 1])
+    return most
+
+
+@helper
+def _sole_group(groups: np.ndarray, slots: np.ndarray) -> int:
+    for slot in slots:
+        if not len(groups) or groups[u32(slot)] != groups[slots[0]]:
+            return -1
+    return groups[slots[0]]
+
+
+@helper
+def _offer(
+    block: Block, lanes: _Lanes, lists: Lists, queries: np.ndarray, r: int, group: int, mutual: bool, unit: float
+) -> None:
+    """Offer the strip's r-th target to each query's list and, if `mutual`, the reverse."""
+    low, ids, last, j, per_unit = lists.low, lists.ids, lists.low.shape[1] - 1, block.rows[r], 1.0 / unit
+    limit = low[j, last] * per_unit if mutual else -np.inf
+    for start in range(0, len(queries), RUN):
+        hits = under(block.out, r, start, lanes.limits, limit, lanes.groups, group)
+        if len(queries) - start < RUN:
+            hits &= (1 << (len(queries) - start)) - 1
+        while hits:
+            c = u32(start + first_bit(hits))
+            hits &= hits - 1
+            i, value = queries[c], block.out[r, c]
+            if value < lanes.limits[c]:
+                insert(low, ids, i, value * unit, j)
+                lanes.limits[c] = low[i, last] * per_unit
+            if value < limit:
+                insert(low, ids, j, value * unit, i)
+                limit = low[j, last] * per_unit
+
+
+@kernel
+def _select(
+    view: Any,
+    block: Block,
+    lanes: _Lanes,
+    fence: _Fence | None,
+    lists: Lists,
+    rows: np.ndarray,
+    targets: np.ndarray,
+    mutual: bool,
+    groups: np.ndarray,
+    unit: float,
+) -> int:
+    """A distance is `unit` times the view's. Returns how many pairs the boxes ruled out."""
+    runs, skipped = (len(targets) + RUN - 1) // RUN, 0
+    while len(rows):
+        count, used = pack(view, block, rows)
+        queries, rows = rows[:count], rows[count:]
+        for c in range(count):
+            lanes.limits[c] = lists.low[queries[c], lists.low.shape[1] - 1] / unit
+            lanes.groups[c] = groups[queries[c]] if len(groups) else queries[c]
+        group, home, loosest, heaviest = _sole_group(groups, queries), 0, np.inf, 0.0
+        if fence is not None and len(fence.runs):
+            _fit(fence.bound.boxed.points, queries, fence.own[0])
+            heaviest, loosest = _heaviest(fence.bound.boxed.inertia, queries), _loosest(lists.low, queries)
+            while home + 1 < runs and targets[(home + 1) * RUN] <= queries[0] <= targets[-1]:
+                home += 1  # starting among their neighbours tightens the queries' limits soonest
+        for turn in range(runs):
+            run = (home + turn) % runs
+            part = targets[run * RUN : (run + 1) * RUN]
+            if group >= 0 and _sole_group(groups, part) == group:
+                continue
+            if fence is not None and len(fence.runs):
+                gap = apart(fence.bound.boxed, fence.own, 0, fence.runs, run) * fence.bound.keep - fence.bound.slack
+                if gap > 0:
+                    gap *= unit / (heaviest + _heaviest(fence.bound.boxed.inertia, part))
+                    loosest = loosest if gap >= loosest else _loosest(lists.low, queries)
+                    if gap >= loosest and not (mutual and gap < _loosest(lists.low, part)):
+                        skipped += count * len(part)
+                        continue
+            for top in range(0, len(part), ROWS):
+                for r in range(strip(view, block, queries, used, part, top)):
+                    j = block.rows[r]
+                    _offer(block, lanes, lists, queries, r, groups[j] if len(groups) else j, mutual, unit)
+    return skipped
+
+
+def _tournament(blocks: list[slice]) -> Iterator[list[tuple[slice, slice]]]:
+    """Every pair of blocks once, in steps within which no block appears twice. Each block first meets itself."""
+    yield [(block, block) for block in blocks]
+    seats = len(blocks) | 1
+    for step in range(seats):
+        pairs = [(i, (step - i) % seats) for i in range(len(blocks))]
+        yield [(blocks[i], blocks[j]) for i, j in pairs if j < i]
+
+
+def _rotation(view: View, rows: np.ndarray, targets: np.ndarray, cells: float) -> Iterator[list[tuple[slice, slice]]]:
+    """Every block of rows against every part of the targets, one part a step, starting with its own."""
+    share = max(len(rows) / 8, LEAST_TASK / 4 / cells / len(targets))
+    blocks = spans(len(rows), min(block_lanes(view), int(share // (RUN // 2) + 1) * (RUN // 2)))
+    parts = spans(len(targets), int(LARGEST_TASK / cells / block_lanes(view) // RUN + 1) * RUN)
+    homes = np.searchsorted(targets, rows[:: blocks[0].stop]) // parts[0].stop
+    for step in range(len(parts)):
+        yield [(block, parts[(home + step) % len(parts)]) for block, home in zip(blocks, homes, strict=True)]
+
+
+def scan(
+    pool: Pool,
+    view: View,
+    lists: Lists,
+    rows: np.ndarray,
+    targets: np.ndarray,
+    groups: np.ndarray | None,
+    unit: float = 1.0,
+    bound: Bound | None = None,
+    fenced: bool = True,
+) -> float:
+    """As `Backend.scan`. Returns the share of pairs that boxes ruled out, which they only try if `fenced`."""
+    if not len(rows):
+        return 0.0
+    cells, lowered, symmetric = pair_cells(view, targets), lower(view), rows is targets
+    labels = np.empty(0, np.int32) if groups is None else groups
+    if bound is not None:
+        bound = bound._replace(boxed=lower(bound.boxed))
+        points, count = bound.boxed.points, -(-len(targets) // RUN) * (fenced and len(targets) >= _LEAST_FENCED)
+        runs = np.empty((count, 2, points.shape[1]), points.dtype)
+        step = int(LEAST_TASK / 16 / RUN / points.shape[1]) + 1
+        pool.each(lambda at: _fit_runs(points, targets[at.start * RUN :], runs[at]), spans(count, step))
+
+    def task(tile: tuple[slice, slice]) -> int:
+        queries, part, fence = rows[tile[0]], tile[1], None
+        block = new_block(view, queries)
+        lanes = _Lanes(*(aligned(block.out.shape[1:], dtype) for dtype in (block.out.dtype, np.int32)))
+        if bound is not None:
+            own = np.empty((1, *runs.shape[1:]), runs.dtype)
+            fence = _Fence(bound, runs[:0] if part.start % RUN else runs[part.start // RUN :], own)
+        mutual = symmetric and tile[0] != part
+        return _select(lowered, block, lanes, fence, lists, queries, targets[part], mutual, labels, unit)
+
+    reset(lists, rows)
+    if symmetric:
+        steps = _tournament(spans(len(rows), task_side(len(rows), cells)))
+    else:
+        steps = _rotation(view, rows, targets, cells)
+    skipped = sum(sum(pool.each(task, step)) for step in steps)
+    conclude(lists, rows)
+    return skipped * (1 + symmetric) / len(rows) / len(targets)
