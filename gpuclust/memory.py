@@ -7,6 +7,7 @@ from numbers import Real
 from pathlib import Path
 
 _CGROUPS = Path("/sys/fs/cgroup")
+_LONGEST_WAVE = 64  # progress is reported between waves
 _SIZE = re.compile(r"\s*(\d+\.?\d*(?:e\d+)?|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
 
 
@@ -23,6 +24,21 @@ def parse_size(size: float | str) -> int:
 def format_size(size: float) -> str:
     power = min((len(str(int(size))) - 1) // 3, 4)
     return f"{size / 1000**power:.3g} {['bytes', 'kB', 'MB', 'GB', 'TB'][power]}"
+
+
+def require(needed: float, allowed: int, task: str, advice: str = "") -> None:
+    """Refuse a task that needs more bytes than are allowed."""
+    if needed > allowed:
+        raise MemoryError(
+            f"{task} needs at least {int(needed):,} bytes ({format_size(needed)}) of working memory, but only "
+            f"{max(allowed, 0):,} bytes are free or allowed by memory_limit{advice and '; '}{advice}"
+        )
+
+
+def waves(tasks: list[slice], task_bytes: int, allowed: int) -> Iterator[list[slice]]:
+    """Runs of tasks that fit in `allowed` bytes even if each has its own thread."""
+    step = max(min(allowed // task_bytes, _LONGEST_WAVE), 1)
+    return (tasks[start : start + step] for start in range(0, len(tasks), step))
 
 
 def free_host_memory() -> int:

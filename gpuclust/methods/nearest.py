@@ -9,10 +9,11 @@ from collections.abc import Callable
 import numpy as np
 
 from gpuclust import inputs, plan
+from gpuclust.backends.cpu.pool import spans
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Array, Centres, Lists
 from gpuclust.measures.quantitative import sqeuclidean
-from gpuclust.memory import format_size
+from gpuclust.memory import require, waves
 
 # References from which a search beats measuring every pair, as timed on two AVX-512 cores.
 SCREEN_FROM = 512
@@ -46,11 +47,8 @@ def nearest_rows(
     result, a host int32 array. `advance` is told how many rows are done.
     """
     xp, (n, d), m = backend.xp, table.shape, len(references)
-    if budget < (needed := least_memory(m, d)):
-        raise MemoryError(
-            f"finding the nearest of {m:,} rows needs at least {needed:,} bytes ({format_size(needed)}) of working "
-            f"memory, but only {max(budget, 0):,} bytes are free or allowed by memory_limit"
-        )
+    require(least_memory(m, d), budget, f"finding the nearest of {m:,} rows")
+    table = backend.asarray(table) if inputs.on_gpu(table) else table
     references = inputs.read_table(backend, references)
     by_tree = m >= TREE_FROM and d <= plan.TUNING[backend.name].tree_columns
     # The tree's boxes hold rows and references alike, so they fit the references only if the rows are not many more.
@@ -63,23 +61,29 @@ def nearest_rows(
         view = Centres(*sqeuclidean(backend, stack)[:2])
         rows = xp.arange(m, len(stack), dtype=np.int32)
         if m < SCREEN_FROM:
-            found = _measure_all(backend, view, rows, m)
+            found = _measure_all(backend, view, rows, m, budget // 4)
         else:
             found = _descend(backend, view, m) if by_tree else _screen(backend, view, m)
             unsure = xp.flatnonzero(found < 0)
             if len(unsure):
-                found[unsure] = _measure_all(backend, view, rows[unsure], m)
+                found[unsure] = _measure_all(backend, view, rows[unsure], m, budget // 4)
         nearest[start : start + run] = backend.to_host(found)
         advance(min(start + run, n))
     return nearest
 
 
-def _measure_all(backend: Backend, view: Centres, rows: Array, m: int) -> Array:
-    """The nearest of the first m slots to each of `rows`."""
+def _measure_all(backend: Backend, view: Centres, rows: Array, m: int, spare: int) -> Array:
+    """The nearest of the first m slots to each of `rows`, within `spare` bytes."""
     xp = backend.xp
-    targets, step = xp.arange(m, dtype=np.int32), max(min(2 * backend.chunk, backend.scratch // 16) // m, 1)
-    parts = [rows[start : start + step] for start in range(0, len(rows), step)]
-    return xp.concatenate(backend.each(lambda part: backend.cross(view, part, targets).argmin(axis=1), parts))
+    targets, found = xp.arange(m, dtype=np.int32), xp.empty(len(rows), np.int32)
+    step = max(min(2 * backend.chunk, spare // 16) // m, 1)
+
+    def measure(part: slice) -> None:
+        found[part] = backend.cross(view, rows[part], targets).argmin(axis=1)
+
+    for wave in waves(spans(len(rows), step), 8 * step * m, spare):
+        backend.each(measure, wave)
+    return found
 
 
 def _new_lists(backend: Backend, count: int) -> Lists:
