@@ -21,6 +21,7 @@ from gpuclust.tree.build import balance, by_height, clamp, linkage_matrix
 Advance = Callable[[int], object]  # told how many merges are done
 
 _SAFE_EXPONENT = 300  # distances beyond 2 to this power, either way, are rescaled before they are squared or summed
+_LEAST_RETRY = 1 << 16
 _SHALLOW = 64  # a chain of this many merges is no trouble to recursive code
 
 
@@ -31,7 +32,14 @@ def agglomerate(
     if pairs.n == 1:
         pairs.read(backend)
         return np.empty((0, 4))
-    return (_from_table if pairs.d else _from_distances)(backend, rule, pairs, weights, budget, advance)
+    while True:
+        try:
+            return (_from_table if pairs.d else _from_distances)(backend, rule, pairs, weights, budget, advance)
+        except MemoryError as error:  # another program may have taken what was free
+            if isinstance(error, plan.Refusal) or budget < _LEAST_RETRY:
+                raise
+        budget = min(budget, backend.free_memory()) // 2
+        plan.logger.warning("out of memory; trying again within %d bytes", budget)
 
 
 def _from_table(
@@ -49,7 +57,7 @@ def _from_table(
             batches.append(Merges(firsts[repeats], repeats, np.zeros(len(repeats))))
             rows, weights = rows[firsts == rows], np.bincount(firsts, weights)
             data = data._replace(points=data.points.take(backend.asarray(rows), axis=0))
-    route = plan.choose(plan.Job.for_table(backend.name, rule, len(rows), data), budget)
+    route = plan.choose(plan.Job.for_table(backend, rule, len(rows), data), budget)
     if route.arranged:
         order = backend.arrange(data.points)
         rows, data = rows.take(backend.to_host(order)), data._replace(points=data.points.take(order, axis=0))

@@ -12,6 +12,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from gpuclust.backends.protocol import Backend
+from gpuclust.backends.views import Centres
 from gpuclust.drivers import Pace
 from gpuclust.measures import Prepared
 from gpuclust.measures.formulas import SQEUCLIDEAN
@@ -26,6 +27,10 @@ SMALL = 256  # rows that go straight to a matrix, repeats and all
 _SURELY_FREE = 1 << 26  # a job this small does not ask the system what is free
 _FREE_SHARE = 0.8
 _LEAST_MATRIX = 32  # clusters in the smallest window
+
+
+class Refusal(MemoryError):
+    """A job that cannot fit, as opposed to an allocation that failed."""
 
 
 class Tuning(NamedTuple):
@@ -45,11 +50,13 @@ class Tuning(NamedTuple):
 
 
 TUNING = {
-    "cpu": Tuning(1800, 4000, 64, 16, 0.45, 256, 12_000, Pace(16, 0.3, 0.01, handover=2000), 1024, 0.3, 1 << 22),
+    "cpu": Tuning(1800, 4000, 64, 16, 0.4, 256, 12_000, Pace(16, 0.3, 0.01, handover=2000), 1024, 0.3, 1 << 22),
     "cuda": Tuning(20_000, 60_000, 16, 0, 0.25, 0, SMALL, Pace(8, 1.0, 0.002, handover=64), 8192, 0.5, 1 << 30),
 }
 _FEW_COLUMNS = 4
-_SINGLE_TREE = 1.3  # single linkage builds its tree once and has no sizes to allow for, so it goes further
+_PROBED_ROWS, _PROBED_COLUMNS = 256, 128
+_CLUSTERED_TREE = 1.6  # how much further the tree goes on clustered rows
+_SINGLE_TREE = 1.35  # single linkage builds its tree once and has no sizes to allow for, so it goes further
 
 
 class Job(NamedTuple):
@@ -61,16 +68,28 @@ class Job(NamedTuple):
     boxed: bool = False
     norm: bool = False  # the distance between means bounds the metric
     in_place: bool = False  # the stored distances are float64, so they can be searched where they are
+    clustered: bool = False  # rows are far nearer to their neighbours than to most others, so boxes rule out more
 
     @classmethod
-    def for_table(cls, backend: str, rule: Rule, n: int, data: Prepared) -> "Job":
+    def for_table(cls, backend: Backend, rule: Rule, n: int, data: Prepared) -> "Job":
         formula = data.metric.formula
         squares = formula is SQEUCLIDEAN
-        return cls(backend, rule, n, data.points.shape[1], squares, formula.boxed, squares or data.floor > 0)
+        job = cls(backend.name, rule, n, data.points.shape[1], squares, formula.boxed, squares or data.floor > 0)
+        worth_asking = job.norm and n > TUNING[backend.name].members_rows and _FEW_COLUMNS < job.d <= _PROBED_COLUMNS
+        return job._replace(clustered=worth_asking and _clustered(backend, data))
 
     @classmethod
     def for_distances(cls, backend: str, rule: Rule, n: int, dtype: Any) -> "Job":
         return cls(backend, rule, n, in_place=dtype == np.float64)
+
+
+def _clustered(backend: Backend, data: Prepared) -> bool:
+    n, d = data.points.shape
+    sample = backend.xp.arange(0, n, n // _PROBED_ROWS + 1, dtype=np.int32)
+    view = Centres(data.points, data.metric._replace(formula=SQEUCLIDEAN))
+    squares = np.sort(backend.to_host(backend.cross(view, sample[::8].copy(), sample)))
+    # For rows from one normal distribution this ratio is about 3.5 ** (-10 / d).
+    return bool(np.median(squares[:, 1]) < 0.3 * 3.5 ** (-10 / d) * np.median(squares[:, len(sample) // 2]))
 
 
 class Plan(NamedTuple):
@@ -134,7 +153,8 @@ def routes(job: Job, budget: int) -> Iterator[Plan]:
 
 def _matrix_wins(job: Job, tuning: Tuning, single: bool, summarised: bool) -> bool:
     few = job.boxed and job.d <= _FEW_COLUMNS
-    if single or (summarised and (job.rule.reducible or job.d <= tuning.ordered_columns)):
+    ordered_columns = tuning.ordered_columns * (8 if job.clustered else 1)
+    if single or (summarised and (job.rule.reducible or job.d <= ordered_columns)):
         rows = tuning.matrix_rows * (1 if job.rule.reducible or few else 2)
         return job.n <= (rows // 3 if few else rows)
     if not (job.rule.reducible and job.norm) or (job.d > tuning.members_columns and not job.squares):
@@ -145,6 +165,7 @@ def _matrix_wins(job: Job, tuning: Tuning, single: bool, summarised: bool) -> bo
 def _searches(job: Job, tuning: Tuning, single: bool) -> Iterator[tuple[Index, int]]:
     """Each way to search, with the width of its lists: fastest first, then those that need less memory."""
     columns = tuning.tree_columns * math.log2(job.n) * (_SINGLE_TREE if single or not job.rule.reducible else 1)
+    columns *= _CLUSTERED_TREE if job.clustered else 1
     if job.boxed and (single or job.norm) and job.d <= columns:
         yield "tree", 4
     for width in (16, 4):
@@ -176,7 +197,7 @@ def choose(job: Job, budget: int) -> Plan:
     """The first route that fits."""
     plan = next((plan for plan in routes(job, budget) if memory(job, plan) <= budget), None)
     if plan is None:
-        raise MemoryError(_refusal(_least_memory(job), budget, job))
+        raise Refusal(_refusal(_least_memory(job), budget, job))
     if logger.isEnabledFor(logging.INFO):
         logger.info(
             "%s linkage of %d %s on %s: %s driver, %s space%s; about %s of %s allowed",
@@ -218,5 +239,5 @@ def budget(backend: Backend, memory_limit: float | str | None, rule: Rule, pairs
     job = Job(backend.name, rule, n, pairs.d, squares=True, in_place=getattr(pairs.y, "dtype", None) != np.float32)
     allowed = allowance(backend, memory_limit, 4 * held + 4 * n * n)
     if (n > SMALL or memory_limit is not None) and (needed := held + _least_memory(job)) > allowed:
-        raise MemoryError(_refusal(needed, allowed, job))
+        raise Refusal(_refusal(needed, allowed, job))
     return allowed - held
