@@ -23,7 +23,9 @@ from gpuclust.backends.cuda import source
 from gpuclust.backends.cuda.codegen import rule_code, view_code
 from gpuclust.backends.cuda.launch import OPTIONS
 from gpuclust.backends.cuda.layout import load_code
+from gpuclust.backends.cuda.members import members_code
 from gpuclust.backends.cuda.merging import ordered_code
+from gpuclust.backends.cuda.screen import FUSED_DEPTHS, fused_code
 from gpuclust.backends.views import Centres, Stored, View
 from gpuclust.measures.formulas import FORMULAS, SQEUCLIDEAN, Metric
 from gpuclust.rules import RULES
@@ -99,6 +101,14 @@ def variants() -> Iterator[Variant]:
         yield Variant("load.cu", dtype.name, load_code(dtype))
     for label, view in VIEWS.items():
         yield from (Variant(file, label, view_code(view)) for file in ("distances.cu", "scan.cu", "settle.cu"))
+    yield from (Variant("screen.cu"), Variant("members_blocks.cu"))
+    yield from (Variant("screen_fused.cu", f"d = {depth}", fused_code(depth)) for depth in FUSED_DEPTHS)
+    yield from (Variant("screen_round.cu", label, view_code(VIEWS[label])) for label in ("sqeuclidean", "summaries"))
+    for label in ("summaries", *(formula.name for formula in FORMULAS if formula.boxed)):
+        yield Variant("tree.cu", label, view_code(VIEWS[label]))
+    for formula in FORMULAS:
+        for file in ("members.cu", "members_chores.cu", "settle.cu"):
+            yield Variant(file, f"members {formula.name}", members_code(formula))
     for name, rule in RULES.items():
         yield Variant("inherit.cu", name, rule_code(rule))
         yield Variant("merge_stored.cu", name, view_code(STORED) + rule_code(rule))

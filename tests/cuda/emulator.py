@@ -27,7 +27,8 @@ _one_launch = threading.Lock()
 
 def build(text, flags):
     """Return the path of the shared library made from C++ `text`, compiling it unless it is cached."""
-    text = f'#line 1 "device.h"\n{(HERE / "device.h").read_text()}\n#line 1 "source"\n{text}'
+    headers = "".join(f'#line 1 "{name}"\n{(HERE / name).read_text()}\n' for name in ("device.h", "tensor_cores.h"))
+    text = f'{headers}#line 1 "source"\n{text}'
     command = [*COMPILER, "-x", "c++", "-", *flags]
 
     def write(path):

@@ -5,7 +5,7 @@ from types import ModuleType, SimpleNamespace
 import cupy as real
 import numpy as np
 
-from tests.cuda import arrays, emulator
+from tests.cuda import arrays, cublas, emulator
 from tests.cuda.arrays import ndarray
 from tests.cuda.machine import MULTIPROCESSORS, OutOfMemoryError, machine
 
@@ -149,12 +149,15 @@ cupy = _module(
         real.cuda,
         Device=Device,
         Stream=Stream,
+        get_cublas_handle=lambda: cublas.HANDLE,
         get_current_stream=Stream,
         is_available=lambda: True,
         memory=_module(real.cuda.memory, OutOfMemoryError=OutOfMemoryError),
         nvrtc=_module(real.cuda.nvrtc, getVersion=lambda: (13, 0)),
         runtime=_module(
             real.cuda.runtime,
+            CUDA_R_16F=real.cuda.runtime.CUDA_R_16F,
+            CUDA_R_32F=real.cuda.runtime.CUDA_R_32F,
             CUDARuntimeError=real.cuda.runtime.CUDARuntimeError,
             deviceSynchronize=_synchronize,
             driverGetVersion=lambda: 13000,
@@ -167,3 +170,4 @@ cupy = _module(
         ),
     ),
 )
+cupy.cuda.cublas = _module(cublas.real, **cublas.MEMBERS)  # the real attribute would load the library

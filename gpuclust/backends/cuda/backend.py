@@ -5,12 +5,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from gpuclust.backends.cuda import device, layout, merging, tiles
+from gpuclust.backends.cuda import device, layout, members, merging, tiles, tree
 from gpuclust.backends.cuda.codegen import rule_code, view_code
 from gpuclust.backends.cuda.launch import kernel
+from gpuclust.backends.cuda.screen import CudaScreen
 from gpuclust.backends.cuda.tiles import WARP
 from gpuclust.backends.protocol import Item, Result
-from gpuclust.backends.views import Array, Centres, Lists, Merges, Stored, View
+from gpuclust.backends.views import Array, Centres, Lists, Members, Merges, Stored, View
 from gpuclust.rules import Rule
 
 
@@ -59,17 +60,41 @@ class CudaBackend:
         return layout.load(self.xp, source, scale, squared, inertia)
 
     def tabulate(self, view: View, slots: Array) -> Array:
+        if isinstance(view, Members):
+            return members.tabulate(self.xp, self.scratch, view, slots)
         return tiles.tabulate(self.xp, view, slots)
 
     def cross(self, view: View, rows: Array, columns: Array) -> Array:
+        if isinstance(view, Members):
+            return members.cross(self.xp, self.scratch, view, rows, columns)
         return tiles.cross(self.xp, view, rows, columns)
 
     def scan(self, view: View, lists: Lists, rows: Array, targets: Array, groups: Array | None = None) -> None:
-        tiles.scan(self.xp, self.scratch, view, lists, rows, targets, groups)
+        if isinstance(view, Members):
+            members.scan(self.xp, self.scratch, view, lists, rows, targets, groups)
+        else:
+            tiles.scan(self.xp, self.scratch, view, lists, rows, targets, groups)
+
+    def descend(
+        self,
+        view: Centres,
+        lists: Lists,
+        rows: Array,
+        targets: Array,
+        groups: Array | None = None,
+        ceilings: Array | None = None,
+    ) -> None:
+        tree.descend(self.xp, view, lists, rows, targets, groups, ceilings)
+
+    def screen(self, view: Centres) -> CudaScreen:
+        return CudaScreen(self, view)
 
     def settle(
         self, view: View, lists: Lists, rows: Array, parents: Array | None = None, groups: Array | None = None
     ) -> None:
+        if isinstance(view, Members):
+            members.settle(self.xp, view, lists, rows, parents, groups)
+            return
         launch = kernel("settle.cu", "settle", view_code(view))
         launch.over(len(rows), view, lists, rows, len(rows), parents, groups, threads_each=WARP)
 

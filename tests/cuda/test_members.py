@@ -1,0 +1,124 @@
+"""`cross`, `tabulate`, `scan` and `settle` on a `Members` view, against plain NumPy."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
+
+from gpuclust.backends.cuda import CudaBackend, members
+from gpuclust.backends.views import Members
+from gpuclust.measures.formulas import EUCLIDEAN, Metric
+from tests.cuda import emulated
+from tests.cuda.helpers import blank_lists, download, slots, upload
+from tests.cuda.marks import on_the_emulator
+from tests.cuda.searches import assert_bounds, assert_nearest, searched
+
+# The sizes of the clusters. A negative one has a profile.
+MIXES = {
+    "single points": [1] * 70,
+    "one cluster": [5],
+    "small": [1, 2, 1, 3, 1, 1, 7] * 9,
+    "on the edges of tiles": [8, 24, 32, 64, 1, 63, 31, 1, 33],
+    "mixed": [3, 150, 1, -40, 1, 9, 70, -90, 2, -40, 33],
+    "many": [1, 1, 1, 2] * 68 + [20],
+}
+BOTH_FOLDS = pytest.mark.parametrize("farthest", [True, False], ids=["maximum", "sum"])
+BOTH_SCRATCHES = pytest.mark.parametrize("scratch", [2**30, 1], ids=["one block", "least scratch"])
+
+
+def clusters(sizes, farthest, d=3):
+    """Return a view, its live slots and their distances by slot. Points that a profile hides are not to be read."""
+    rng, n = np.random.default_rng(0), int(np.abs(sizes).sum())
+    points, weights = rng.normal(size=(n, d)), 0.1 + rng.random(n)
+    order, starts = rng.permutation(n), np.cumsum([0, *np.abs(sizes)])
+    parts = np.split(order, starts[1:-1])
+    live = np.array([part.min() for part in parts])
+    for part in parts:
+        weights[part] /= weights[part].sum()
+
+    def fold(values):
+        return np.array([values[part].max(axis=0) if farthest else weights[part] @ values[part] for part in parts])
+
+    profiles, hidden = fold(cdist(points, points)), np.flatnonzero(np.less(sizes, 0))
+    distances, by_slot = np.zeros((n, n)), np.full((3, n), -1, np.int32)
+    distances[np.ix_(live, live)] = fold(profiles.T)
+    by_slot[0, live], by_slot[1, live], by_slot[2, live[hidden]] = starts[:-1], np.abs(sizes), range(len(hidden))
+    for position in hidden:
+        points[parts[position]] = 1e9
+    first, count, profiled = by_slot
+    metric, weights = Metric(EUCLIDEAN, np.ones(d)), np.full(n, np.nan) if farthest else weights
+    view = Members(points, metric, farthest, slots(order), first, count, weights, profiled, profiles[hidden])
+    return view, slots(np.sort(live)), distances
+
+
+@BOTH_FOLDS
+@BOTH_SCRATCHES
+@pytest.mark.parametrize("mix", MIXES)
+def test_tabulate_and_cross(cuda, mix, scratch, farthest):
+    cuda.scratch = scratch
+    view, live, distances = clusters(MIXES[mix], farthest)
+    rows, columns = np.random.default_rng(1).choice(live, 6), live[::-1].copy()
+    sent, send = upload(cuda, view), partial(upload, cuda)
+    assert_allclose(cuda.cross(sent, send(rows), send(columns)).get(), distances[np.ix_(rows, columns)], rtol=1e-13)
+    expected = distances[np.ix_(live, live)][np.triu_indices(len(live), 1)]
+    assert_allclose(cuda.tabulate(sent, send(live)).get(), expected, rtol=1e-13)
+
+
+def test_no_slots(cuda):
+    view, live, _ = (upload(cuda, value) for value in clusters([2, 3], True))
+    assert cuda.cross(view, live[:0], live).shape == (0, 2)
+    assert cuda.tabulate(view, live[:0]).shape == (0,)
+
+
+@BOTH_SCRATCHES
+@pytest.mark.parametrize("mix", MIXES)
+@pytest.mark.parametrize("few", [False, True], ids=["symmetric", "few rows in groups"])
+def test_scan(cuda, mix, scratch, few):
+    cuda.scratch = scratch
+    view, live, distances = clusters(MIXES[mix], farthest=few)
+    rows, groups = (live[:: len(live) // 4 + 1].copy(), slots(np.arange(len(distances)) % 3)) if few else (live, None)
+    lists = searched(cuda, partial(cuda.scan, upload(cuda, view)), len(distances), 8, rows, live, groups)
+    assert_nearest(lists, distances[rows], rows, live, groups)
+
+
+@BOTH_FOLDS
+@pytest.mark.parametrize("launch_work", [members.LAUNCH_WORK, 1], ids=["one launch", "many"])
+@pytest.mark.parametrize("sizes", [[3, 150, 1, -40, 130, 9, -90, 2, -40], [1050, 3, 1000]], ids=["mixed", "giants"])
+def test_settle(cuda, monkeypatch, sizes, launch_work, farthest):
+    """Lists name any point of every cluster, the row's own too, with bounds that rule none out."""
+    monkeypatch.setattr(members, "LAUNCH_WORK", launch_work)
+    view, live, distances = clusters(sizes, farthest, d=1)
+    n, rng = len(distances), np.random.default_rng(1)
+    parents, lists = slots(rng.choice(live, n)), blank_lists(n, 16)
+    parents[live] = live
+    lists.low[live], lists.low[live, -1] = 0.0, np.inf
+    for row in live:
+        lists.ids[row] = [*rng.permutation([*live, *rng.integers(n, size=15 - len(live))]), -1]
+    lists = upload(cuda, lists)
+    cuda.settle(upload(cuda, view), lists, upload(cuda, live), upload(cuda, parents))
+    assert_nearest(download(lists), distances[live], live, live)
+
+
+def test_sums_repeat_to_the_bit(cuda, on_gpu):
+    view, live, distances = clusters(MIXES["mixed"] * (10 if on_gpu else 1), False, d=17)
+    search = partial(cuda.scan, upload(cuda, view))
+    first, second = (searched(cuda, search, len(distances), 4, live, live) for _ in range(2))
+    assert_bounds(first, distances[live], live, live, rtol=1e-12)
+    assert_array_equal(first.low, second.low)
+
+
+@on_the_emulator
+def test_scratch_and_launches_are_bounded(monkeypatch):
+    with emulated() as machine, CudaBackend() as cuda:
+        view, live, _ = (upload(cuda, value) for value in clusters([1] * 400 + [200], False))
+        lists, cuda.scratch = upload(cuda, blank_lists(600, 4)), 2**19
+        machine.peak_bytes = before = machine.used_bytes
+        cuda.scan(view, lists, live, live)
+        assert machine.peak_bytes - before <= 2 * cuda.scratch  # the stand-in holds a new array twice for a moment
+        monkeypatch.setattr(members, "LAUNCH_WORK", 1)
+        largest = live[view.count[live] > 1]
+        machine.reset()
+        cuda.cross(view, largest, largest)
+        assert machine.traffic.syncs >= machine.traffic.launches["fold_tiles"] == 4 * 4
