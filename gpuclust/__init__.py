@@ -4,7 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from gpuclust.estimators.cure import Cure as Cure
+    from gpuclust.estimators.diana import Diana as Diana
     from gpuclust.hierarchy import linkage as linkage
+    from gpuclust.methods.diana import diana as diana
     from gpuclust.tree.cuts import coefficient as coefficient
     from gpuclust.tree.cuts import cut as cut
     from gpuclust.tree.newick import to_newick as to_newick
@@ -14,6 +17,9 @@ __version__ = "0.1.0"
 # Each name is imported on first use, so that `linkage` does not wait for scikit-learn or matplotlib.
 _HOMES = {
     "linkage": "hierarchy",
+    "diana": "methods.diana",
+    "Diana": "estimators.diana",
+    "Cure": "estimators.cure",
     "cut": "tree.cuts",
     "coefficient": "tree.cuts",
     "to_newick": "tree.newick",

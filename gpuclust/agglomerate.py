@@ -106,6 +106,10 @@ def _from_distances(
     return _assemble(list(_counted(merging, 0, advance)), rule, route, rule.squared, exponent, check)
 
 
+def _deep(labels: np.ndarray, *ends: np.ndarray) -> bool:
+    return bool(np.bincount(labels).max() > _SHALLOW)
+
+
 def _may_balance(backend: Backend, rule: Rule, source: Stored, labels: np.ndarray, *ends: np.ndarray) -> bool:
     """Stored zeros need not be transitive, nor the points that they join equally far from the rest."""
     xp, sizes = backend.xp, np.bincount(labels)
@@ -114,7 +118,7 @@ def _may_balance(backend: Backend, rule: Rule, source: Stored, labels: np.ndarra
         i, j = xp.asarray(rows), xp.asarray(columns)
         return source.values[source.starts[xp.minimum(i, j)] + xp.maximum(i, j)]
 
-    if sizes.max() <= _SHALLOW or bool((distances(*ends) > 0).any()):
+    if not _deep(labels) or bool((distances(*ends) > 0).any()):
         return False
     for label in np.flatnonzero(sizes > 2) if rule.halves else []:
         members, others = np.flatnonzero(labels == label)[:, None], np.flatnonzero(labels != label)
@@ -152,8 +156,9 @@ def _assemble(
         if route.driver != "spanning tree":
             clamp(merges)
         merges = by_height(merges)
-    if not rule.beta:
-        balance(merges, check)
+    # Under flexible linkage the order in which copies join sets later heights. Those stay as the chain gave them, so
+    # the chain is redrawn only where it is too deep to walk.
+    balance(merges, check or (_deep if rule.beta else None))
     if rooted:
         np.sqrt(merges.height, out=merges.height)
     if exponent:

@@ -22,7 +22,7 @@ from gpuclust.methods import representatives
 from gpuclust.methods.representatives import NONE, UNSEARCHED, Clusters, Index
 from gpuclust.tree.forest import connect
 
-Advance = Callable[[int], object]  # told how many rows no longer count as clusters
+Advance = Callable[[int], object]  # told how many merges are done; a row that is left out counts as one
 
 # Up to this many columns, or this many cells in all, the host's tree beats a search by the back end. The CPU's figures
 # were timed on two AVX-512 cores; the GPU's are estimates.
@@ -35,7 +35,7 @@ _EARLY_SHARE = 1 / 3  # the first: this share of the rows are still clusters,
 _EARLY_SIZE = 2  # and those of at most this many rows go,
 _EARLY_MOST = 0.1  # but no more than this share of the rows, so that a merely sparse cluster survives
 _LATE_MULTIPLE = 3  # the second: this many times the wanted clusters are left,
-_LATE_SIZE = 0.1  # and those below this share of a wanted cluster's mean size go
+_LATE_SIZE = 0.05  # and those below this share of a wanted cluster's mean size go
 
 
 class Result(NamedTuple):
@@ -45,7 +45,7 @@ class Result(NamedTuple):
 
 def working_memory(n: int, d: int) -> int:
     """Peak bytes for n rows, as measured with tracemalloc."""
-    return n * (64 * d + 300) + (1 << 16)
+    return n * (48 * d + 220) + (1 << 16)
 
 
 def cure(

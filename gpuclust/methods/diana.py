@@ -18,7 +18,7 @@ from gpuclust import plan
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Array, Merges, View
 from gpuclust.inputs import Distances
-from gpuclust.memory import format_size
+from gpuclust.memory import format_size, require
 from gpuclust.methods import splinter
 from gpuclust.methods.splinter import Splits, Work
 from gpuclust.pairs import Pairs, point_view
@@ -103,11 +103,7 @@ def _affordable_cells(backend: Backend, pairs: Pairs, memory_limit: float | str 
     if not pairs.d and getattr(pairs.y, "dtype", None) == np.float32:
         fixed += 4 * n * n
     allowed = plan.allowance(backend, memory_limit, fixed + 8 * wanted)
-    if (needed := fixed + 8 * _LEAST_CELLS * n) > allowed:
-        raise MemoryError(
-            f"DIANA of {n:,} rows needs at least {needed:,} bytes ({format_size(needed)}) of working memory on the "
-            f"{backend.name} back end, but only {allowed:,} bytes are free or allowed by memory_limit"
-        )
+    require(fixed + 8 * _LEAST_CELLS * n, allowed, f"DIANA of {n:,} rows")
     cells = min(wanted, (allowed - fixed) // 8)
     plan.logger.info("DIANA of %d rows on %s: about %s", n, backend.name, format_size(fixed + 8 * cells))
     return cells

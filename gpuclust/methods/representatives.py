@@ -189,9 +189,7 @@ def advance(clusters: Clusters, queue: Queue, index: Index | None, wanted: int) 
 
 
 @kernel
-def record(
-    clusters: Clusters, queue: Queue, rows: np.ndarray, near: np.ndarray, dist: np.ndarray
-) -> None:
+def record(clusters: Clusters, queue: Queue, rows: np.ndarray, near: np.ndarray, dist: np.ndarray) -> None:
     """Note the searches of some whole clusters' representatives: rows[t] is dist[t] from the row near[t]."""
     for row in rows:
         queue.low[clusters.owners[row]] = np.inf

@@ -1,0 +1,169 @@
+"""`Cure`: clustering by representatives, of every row or of a sample."""
+
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.utils import check_random_state
+from sklearn.utils._param_validation import Interval
+from sklearn.utils.random import sample_without_replacement
+
+from gpuclust import inputs, plan
+from gpuclust.backends import open_backend
+from gpuclust.backends.cpu import CpuBackend
+from gpuclust.backends.protocol import Backend
+from gpuclust.backends.views import Array
+from gpuclust.estimators.base import Clusterer
+from gpuclust.memory import require
+from gpuclust.methods import cure, nearest
+from gpuclust.progress import Progress, reporting
+from gpuclust.tree.cuts import read_counts
+
+_LABEL_BYTES = 24  # for each row, on the way to `labels_`
+
+
+class Cure(Clusterer):
+    """CURE: agglomerative clustering that finds shapes other than balls, yet resists bridges of noise.
+
+    A cluster is represented by up to `n_representatives` well-scattered members, each moved toward the cluster's
+    mean. The two clusters with the closest representatives, by Euclidean distance, are joined until `n_clusters` are
+    left.
+
+    Parameters
+    ----------
+    n_clusters : int
+    n_representatives : int
+        More of them follow a shape more closely.
+    shrink : float from 0 to 1
+        The share of the way to the mean that a representative moves. 1 is centroid linkage, and 0 with every point a
+        representative is single linkage.
+    sample_size : int, optional
+        Cluster only this many random rows, leaving out small clusters that are slow to merge as outliers. Those and
+        all other rows get the label of their nearest representative. With a size of n or more every row is in the
+        sample, and outliers are still left out. By default every row is clustered, outliers too.
+    random_state : int or RandomState, optional
+        Draws the sample.
+    backend, memory_limit, n_jobs, progress
+        As in `linkage`.
+
+    Attributes
+    ----------
+    labels_ : ndarray of shape (n,)
+        Clusters are numbered by first appearance.
+    representatives_ : list of ndarray
+        For each label, its representatives after shrinking, one to a row.
+
+    Examples
+    --------
+    >>> from gpuclust import Cure
+    >>> model = Cure(2, shrink=0.5).fit([[0], [4], [20], [21]])
+    >>> model.representatives_[0].ravel(), model.predict([[9], [15]]).tolist()
+    (array([1., 3.]), [0, 1])
+    """
+
+    _parameter_constraints: ClassVar = {
+        "n_clusters": [Interval(Integral, 1, None, closed="left")],
+        "n_representatives": [Interval(Integral, 1, None, closed="left")],
+        "shrink": [Interval(Real, 0, 1, closed="both")],
+        "sample_size": [Interval(Integral, 1, None, closed="left"), None],
+        "random_state": ["random_state"],
+    }
+
+    def __init__(
+        self,
+        n_clusters: int = 2,
+        *,
+        n_representatives: int = 10,
+        shrink: float = 0.3,
+        sample_size: int | None = None,
+        random_state: Any = None,
+        backend: Any = "auto",
+        memory_limit: float | str | None = None,
+        n_jobs: int | None = None,
+        progress: Progress = "auto",
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.n_representatives = n_representatives
+        self.shrink = shrink
+        self.sample_size = sample_size
+        self.random_state = random_state
+        self.backend = backend
+        self.memory_limit = memory_limit
+        self.n_jobs = n_jobs
+        self.progress = progress
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Cluster the rows of X. `y` is ignored."""
+        X = inputs.as_array(self._validated(X, fitting=True))
+        n, d = X.shape
+        self._check_parameters(n)
+        sampling, size = self.sample_size is not None, min(self.sample_size or n, n)
+        picks = min(self.n_clusters * self.n_representatives, size)
+        merges, cells = size - self.n_clusters, (size * size + sampling * n * picks) * d
+        with (
+            open_backend(self.backend, self.n_jobs, X, cells) as device,
+            reporting(self.progress, merges + sampling * n, "row") as advance,
+        ):
+            needed = max(cure.working_memory(size, d), sampling * nearest.least_memory(picks, d))
+            budget = self._budget(device, f"CURE of {size:,} rows", needed, n)
+            X = _finite(device, X)
+            rows = self._draw(n, size) if sampling else slice(None)
+            sample = np.ascontiguousarray(device.to_host(X[rows]), dtype=np.float64)
+            device.scratch = min(device.scratch, max(budget - needed, 1 << 14))
+            labels, shrunk = cure.cure(
+                device, sample, self.n_clusters, self.n_representatives, float(self.shrink), sampling, advance
+            )
+            del sample
+            if sampling:
+                found = _label(device, X, shrunk, budget, lambda done: advance(merges + done))
+                found[rows[labels >= 0]] = labels[labels >= 0]
+                labels = found
+        firsts = np.full(len(shrunk), n)
+        np.minimum.at(firsts, labels, np.arange(n))
+        order = np.argsort(firsts)
+        self.labels_ = np.argsort(order)[labels]
+        self.representatives_ = [shrunk[label] for label in order]
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The label of each row's nearest representative. For a fitted row this may differ from `labels_`."""
+        X = inputs.as_array(self._validated(X, fitting=False))
+        (n, d), picks = X.shape, sum(map(len, self.representatives_))
+        with (
+            open_backend(self.backend, self.n_jobs, X, n * picks * d) as device,
+            reporting(self.progress, n, "row") as advance,
+        ):
+            budget = self._budget(device, f"labelling {n:,} rows", nearest.least_memory(picks, d), n)
+            return _label(device, _finite(device, X), self.representatives_, budget, advance)
+
+    def _check_parameters(self, n: int) -> None:
+        self._validate_params()
+        read_counts(self.n_clusters, n)
+        if self.sample_size is not None and self.sample_size < self.n_clusters:
+            raise ValueError(f"sample_size must be at least n_clusters, {self.n_clusters}, not {self.sample_size}")
+
+    def _budget(self, backend: Backend, job: str, needed: int, n: int) -> int:
+        """The bytes that are left beside the labels of n rows."""
+        allowed = plan.allowance(backend, self.memory_limit, needed + _LABEL_BYTES * n)
+        require(needed + _LABEL_BYTES * n, allowed, job)
+        return allowed - _LABEL_BYTES * n
+
+    def _draw(self, n: int, size: int) -> Any:
+        return np.sort(sample_without_replacement(n, size, random_state=check_random_state(self.random_state)))
+
+
+def _finite(backend: Backend, X: Array) -> Array:
+    """X, checked where it is: a host table may be too large for the device."""
+    with CpuBackend(1) as host:
+        device = backend if inputs.on_gpu(X) else host
+        X = device.asarray(X)
+        inputs.require_finite(device, X)
+    return X
+
+
+def _label(
+    backend: Backend, X: Array, shrunk: list[np.ndarray], budget: int, advance: Callable[[int], object]
+) -> np.ndarray:
+    owners = np.repeat(np.arange(len(shrunk)), [len(part) for part in shrunk])
+    return owners[nearest.nearest_rows(backend, X, np.concatenate(shrunk), budget, advance)]

@@ -1,0 +1,79 @@
+"""`Diana`: divisive clustering as an estimator."""
+
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+from sklearn.utils import Tags
+from sklearn.utils._param_validation import Interval
+
+from gpuclust.estimators.base import Clusterer
+from gpuclust.methods.diana import diana
+from gpuclust.progress import Progress
+from gpuclust.tree.cuts import cut, read_counts
+
+
+class Diana(Clusterer):
+    """Divisive clustering: the state after the ``n_clusters - 1`` highest splits of `diana`.
+
+    Parameters
+    ----------
+    n_clusters : int
+    metric : str or callable
+        As in `linkage`. With ``"precomputed"``, X is a square matrix of distances.
+    metric_params : dict, optional
+        Parameters of the metric, such as ``{"p": 3}``.
+    backend, memory_limit, n_jobs, progress
+        As in `linkage`.
+
+    Attributes
+    ----------
+    labels_ : ndarray of shape (n,)
+        Clusters are numbered by first appearance.
+    linkage_matrix_ : ndarray of shape (n - 1, 4)
+        The whole tree. Its heights are the diameters of the clusters.
+
+    Examples
+    --------
+    >>> from gpuclust import Diana
+    >>> Diana(2).fit_predict([[0], [1], [5], [7]]).tolist()
+    [0, 0, 1, 1]
+    """
+
+    _parameter_constraints: ClassVar = {
+        "n_clusters": [Interval(Integral, 1, None, closed="left")],
+        "metric_params": [dict, None],
+    }
+
+    def __init__(
+        self,
+        n_clusters: int = 2,
+        *,
+        metric: Any = "euclidean",
+        metric_params: dict[str, Any] | None = None,
+        backend: Any = "auto",
+        memory_limit: float | str | None = None,
+        n_jobs: int | None = None,
+        progress: Progress = "auto",
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.metric = metric
+        self.metric_params = metric_params
+        self.backend = backend
+        self.memory_limit = memory_limit
+        self.n_jobs = n_jobs
+        self.progress = progress
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Build the tree of X and cut it. `y` is ignored."""
+        self._validate_params()
+        X = self._validated(X, fitting=True, text=self.metric in ("gower", "nominal", "ordinal"))
+        read_counts(self.n_clusters, X.shape[0])
+        common = {name: getattr(self, name) for name in ("backend", "memory_limit", "n_jobs", "progress")}
+        self.linkage_matrix_ = diana(X, self.metric, **common, **(self.metric_params or {}))
+        self.labels_ = cut(self.linkage_matrix_, self.n_clusters)
+        return self
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        return tags
