@@ -115,7 +115,7 @@ def memory(job: Job, plan: Plan) -> int:
     if plan.space == "summaries" or (plan.space == "members" and plan.search != "scan"):
         per_row += 8 * d + 24
     if plan.space == "members":
-        per_row += 80 + 8 * plan.profiles
+        per_row += 80 + 2 * d + 8 * plan.profiles
     if plan.driver == "rounds" and plan.space != "matrix":
         side = min(max(plan.pace.handover, plan.pace.window), n)
     return n * per_row + _matrix_bytes(side, d * (plan.space == "summaries")) + plan.scratch
@@ -238,6 +238,8 @@ def budget(backend: Backend, memory_limit: float | str | None, rule: Rule, pairs
     n, held = pairs.n, pairs.held(backend)
     job = Job(backend.name, rule, n, pairs.d, squares=True, in_place=getattr(pairs.y, "dtype", None) != np.float32)
     allowed = allowance(backend, memory_limit, 4 * held + 4 * n * n)
-    if (n > SMALL or memory_limit is not None) and (needed := held + _least_memory(job)) > allowed:
+    if (n > SMALL or memory_limit is not None) and held + _least_memory(job) > allowed:
+        # Which formula the metric needs is not known yet, so ask for what is enough either way.
+        needed = held + max(_least_memory(job), _least_memory(job._replace(squares=rule.squared)))
         raise Refusal(_refusal(needed, allowed, job))
     return allowed - held

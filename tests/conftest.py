@@ -11,6 +11,16 @@ from tests.cuda.marks import ON_THE_EMULATOR
 REFERENCE = Path(__file__).parents[2] / "shared" / "reference"
 
 
+def pytest_addoption(parser):
+    parser.addoption("--huge", action="store_true", help="also run the tests that need up to 20 GB of memory")
+    parser.addoption("--seeds", type=int, default=60, help="random cases in each property test of linkage")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("huge") and not item.config.getoption("--huge"):
+        pytest.skip("needs up to 20 GB of memory: pass --huge")
+
+
 @functools.cache
 def _why_no_gpu():
     from gpuclust.backends.cuda import why_unusable
