@@ -8,9 +8,13 @@ if TYPE_CHECKING:
     from gpuclust.estimators.diana import Diana as Diana
     from gpuclust.hierarchy import linkage as linkage
     from gpuclust.methods.diana import diana as diana
+    from gpuclust.tree.cophenetic import cophenetic_correlation as cophenetic_correlation
     from gpuclust.tree.cuts import coefficient as coefficient
     from gpuclust.tree.cuts import cut as cut
+    from gpuclust.tree.medoids import medoids as medoids
     from gpuclust.tree.newick import to_newick as to_newick
+    from gpuclust.tree.ordering import optimal_leaf_ordering as optimal_leaf_ordering
+    from gpuclust.tree.silhouettes import silhouettes as silhouettes
 
 __version__ = "0.1.0"
 
@@ -23,6 +27,10 @@ _HOMES = {
     "cut": "tree.cuts",
     "coefficient": "tree.cuts",
     "to_newick": "tree.newick",
+    "silhouettes": "tree.silhouettes",
+    "cophenetic_correlation": "tree.cophenetic",
+    "medoids": "tree.medoids",
+    "optimal_leaf_ordering": "tree.ordering",
 }
 __all__ = list(_HOMES)
 

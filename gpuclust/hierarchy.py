@@ -13,6 +13,9 @@ from gpuclust.measures import MEASURES
 from gpuclust.pairs import Pairs
 from gpuclust.progress import Progress, reporting
 from gpuclust.rules import RULES, Rule
+from gpuclust.tree import ordering
+from gpuclust.tree.nodes import read_tree
+from gpuclust.tree.sweep import Options
 
 
 def linkage(
@@ -40,7 +43,7 @@ def linkage(
     metric : str
         How far apart two rows are. Ignored for a condensed vector.
     optimal_ordering : bool
-        Order the leaves so that neighbouring ones are as close as they can be.
+        Order the leaves so that neighbouring ones are as close as they can be, by `optimal_leaf_ordering`.
     sample_weight : array_like, optional
         A positive weight for each row. A weight of 3 acts like three copies of the row.
     backend : {"auto", "cpu", "cuda"}
@@ -79,6 +82,9 @@ def linkage(
     n = pairs.n
     if rule.squared and pairs.d:
         _require_euclidean(rule, pairs, metric)
+    options = Options(backend, memory_limit, n_jobs, progress)
+    if optimal_ordering:
+        ordering.require_room(pairs, options)
     with pairs.open(backend, n_jobs) as device, reporting(progress, n - 1, "merge") as advance:
         weights, weight_unit = _weights(device, sample_weight, n)
         budget = plan.budget(device, memory_limit, rule, pairs)
@@ -87,14 +93,7 @@ def linkage(
         z[:, 2] *= math.sqrt(weight_unit)
     if n > 1 and not math.isfinite(z[:, 2].max()):
         raise ValueError("the tree's heights are too large for float64: rescale the input")
-    if optimal_ordering and n > 2:
-        from scipy.cluster.hierarchy import optimal_leaf_ordering
-        from scipy.spatial.distance import pdist, squareform
-
-        y = pairs.open("cpu", None).asarray(pairs.y)
-        y = pdist(y, metric, **params) if pairs.d else y if y.ndim == 1 else squareform(y, checks=False)
-        z = optimal_leaf_ordering(z, np.maximum(y, 0.0))
-    return z
+    return ordering.ordered(read_tree(z), pairs, options) if optimal_ordering else z
 
 
 def _find_rule(method: Any, params: dict[str, Any]) -> Rule:

@@ -1,0 +1,105 @@
+"""The most central row of each flat cluster."""
+
+from itertools import chain, pairwise
+from typing import Any
+
+import numpy as np
+
+from gpuclust.backends import open_backend
+from gpuclust.backends.views import Array
+from gpuclust.inputs import on_gpu
+from gpuclust.pairs import Pairs
+from gpuclust.progress import Progress
+from gpuclust.tree.sweep import Options, Sweep, require_same_rows, sweeping
+from gpuclust.tree.totals import Runs, has_means, means
+
+_TIE = 1e-12  # sums this close are equal but for rounding, which differs between back ends
+
+
+def medoids(
+    labels: Any,
+    y: Any,
+    metric: Any = "euclidean",
+    *,
+    backend: Any = "auto",
+    memory_limit: float | str | None = None,
+    n_jobs: int | None = None,
+    progress: Progress = "auto",
+    **params: Any,
+) -> np.ndarray:
+    """For each cluster, the row with the least total distance to the rest of it; the first such row on ties.
+
+    Only pairs within a cluster are measured, and no matrix is stored.
+
+    Parameters
+    ----------
+    labels : array_like of shape (n,)
+        Each row's cluster, as numbers or names. Rows with a negative label, such as those that `cut` leaves out,
+        are in no cluster.
+    y : array_like
+        The table, a condensed vector of distances, or a square matrix of them with ``metric="precomputed"``.
+    metric : str or callable
+        How far apart two rows are.
+    backend, memory_limit, n_jobs, progress, **params
+        As for `linkage`.
+
+    Returns
+    -------
+    ndarray of int
+        One row number for each distinct label, in the labels' sorted order.
+
+    Examples
+    --------
+    >>> from gpuclust import medoids
+    >>> medoids([0, 0, 0, 1, -1], [[0], [9], [2], [20], [50]])
+    array([2, 3])
+    """
+    pairs = Pairs(y, metric, params)
+    labels = _read_labels(labels)
+    require_same_rows(pairs, len(labels), "labels")
+    rows = np.flatnonzero(labels >= 0) if labels.dtype.kind in "if" else np.arange(len(labels))
+    try:
+        runs = Runs.of(np.unique(labels[rows], return_inverse=True)[1])
+    except TypeError as error:
+        raise ValueError(f"labels must be all numbers or all names, with no gaps: {error}") from error
+    rows, sizes = rows[runs.order], np.diff(runs.bounds)
+    options = Options(backend, memory_limit, n_jobs, progress)
+    with sweeping("medoids", pairs, rows, options, int((sizes * (sizes - 1) // 2).sum())) as sweep:
+        if not len(rows):
+            return rows
+        sums = _own_sums(sweep, runs).clip(0)
+    least = np.minimum.reduceat(sums, runs.bounds[:-1])
+    best = np.flatnonzero(sums <= least[runs.owners] * (1 + _TIE))
+    return rows[best[np.searchsorted(best, runs.bounds[:-1])]][np.argsort(runs.labels)]
+
+
+def _read_labels(labels: Any) -> np.ndarray:
+    labels = np.asarray(open_backend("cpu", 1, None, 0).asarray(labels) if on_gpu(labels) else labels)
+    if labels.ndim != 1:
+        raise ValueError(f"labels must have one value for each row, but has shape {labels.shape}")
+    if labels.dtype.kind == "f" and np.isnan(labels).any():
+        raise ValueError(f"labels has NaN, first in row {np.isnan(labels).argmax()}; use -1 for a row in no cluster")
+    return labels
+
+
+def _own_sums(sweep: Sweep, runs: Runs) -> np.ndarray:
+    """Each position's total distance to its own cluster."""
+    backend, n, starts, sizes = sweep.backend, len(runs.order), runs.bounds[:-1], np.diff(runs.bounds)
+    if has_means(sweep, runs):
+        squares = means(sweep, runs, np.ones(n))[1]
+        return sizes[runs.owners] * squares + np.bincount(runs.owners, squares)[runs.owners]
+    owners, sums = backend.asarray(runs.owners), np.zeros(n)
+
+    def reduce(values: Array, down: slice, across: slice) -> list[np.ndarray]:
+        if runs.owners[down.start] != runs.owners[across.stop - 1]:
+            values *= owners[down, None] == owners[across]
+        return [backend.to_host(values.sum(axis=axis)) for axis in ((1,) if down == across else (1, 0))]
+
+    # Small clusters share a tile, and those of one or two rows need none.
+    starts, sizes, shared = starts[sizes > 2], sizes[sizes > 2], sweep.side // 4
+    edges = starts[(np.diff(starts // shared, prepend=-1) > 0) | (sizes >= shared)].tolist()
+    tiles = chain.from_iterable(sweep.triangle(start, stop) for start, stop in pairwise([*edges, n]))
+    for tile, parts in sweep.map(reduce, tiles):
+        for span, part in zip(tile, parts, strict=False):
+            sums[span] += part
+    return sums

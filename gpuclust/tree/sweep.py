@@ -1,0 +1,137 @@
+"""A pass over pairs that needs no matrix: each tile is measured, reduced to a few numbers and dropped."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuclust import plan
+from gpuclust.backends.protocol import Backend
+from gpuclust.backends.views import Array, Centres, Stored
+from gpuclust.inputs import Distances
+from gpuclust.memory import format_size
+from gpuclust.pairs import Pairs, point_view
+from gpuclust.progress import Progress, reporting
+
+Tile = tuple[slice, slice]  # positions down, and positions across
+
+_LEAST_SIDE = 32
+_ROW_BYTES = 200  # the tree, the labels and the bookkeeping of any one pass
+_IN_FLIGHT = 1 << 29  # bytes of tiles at once: enough for many cores, and one tile on a GPU
+_SAFE_EXPONENT = 400  # stored distances beyond 2 to this power, either way, are rescaled before they are summed
+
+
+class Options(NamedTuple):
+    """The common arguments."""
+
+    backend: Any
+    memory_limit: float | str | None
+    n_jobs: int | None
+    progress: Progress
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """Tiles of the distance matrix with its rows and columns in a chosen order, in units of 2**exponent."""
+
+    backend: Backend
+    view: Centres | Stored
+    order: Array  # int32, on the device: the slot at each position
+    exponent: int
+    scale: float  # from the view's units to the tiles'
+    spare: int  # bytes; the tiles take half, and the caller may take the rest
+    count: Callable[[int], object]  # told of each further amount of work done
+
+    @property
+    def _columns(self) -> int:
+        return 0 if isinstance(self.view, Stored) else self.view.points.shape[1]
+
+    @property
+    def side(self) -> int:
+        """Of the largest tile. It ignores the number of threads, since it decides the order of sums."""
+        side = math.isqrt(2 * self.backend.chunk)
+        while side // 2 >= _LEAST_SIDE and 8 * _tile_bytes(side, self._columns) > self.spare:
+            side //= 2
+        return side
+
+    def blocks(self, start: int, stop: int) -> list[slice]:
+        side = self.side
+        return [slice(at, min(at + side, stop)) for at in range(start, stop, side)]
+
+    def triangle(self, start: int, stop: int) -> Iterator[Tile]:
+        """The tiles on and above the diagonal of a range of positions."""
+        blocks = self.blocks(start, stop)
+        return ((down, across) for at, down in enumerate(blocks) for across in blocks[at:])
+
+    def measure(self, down: slice, across: slice) -> Array:
+        """A new array of distances, for positions that are the same or do not overlap."""
+        values = self.backend.cross(self.view, self.order[down], self.order[across])
+        if down == across:  # a few metrics put a row at a distance from itself
+            values.reshape(-1)[:: len(values) + 1] = 0.0
+        if self.scale != 1:
+            values *= self.scale
+        return values
+
+    def map(self, reduce: Callable[[Array, slice, slice], Any], tiles: Iterable[Tile]) -> Iterator[tuple[Tile, Any]]:
+        """Each tile with what `reduce` makes of its distances. They are worked on at once, but come in order."""
+        batch_size = max(min(self.spare // 2, _IN_FLIGHT) // _tile_bytes(self.side, self._columns), 1)
+        tiles = iter(tiles)
+        while batch := list(islice(tiles, batch_size)):
+            results = self.backend.each(lambda tile: reduce(self.measure(*tile), *tile), batch)
+            yield from zip(batch, results, strict=True)
+            del results
+            self.count(sum(map(_pairs_in, batch)))
+
+
+def _pairs_in(tile: Tile) -> int:
+    height, width = (span.stop - span.start for span in tile)
+    return height * (height - 1) // 2 if tile[0] == tile[1] else height * width
+
+
+def _tile_bytes(side: int, d: int) -> int:
+    """The distances, three temporaries of their size, and the back end's packed copy of the rows across."""
+    return 32 * side * side + 8 * max(side, 64) * (d + 16)
+
+
+def require_same_rows(pairs: Pairs, n: int, name: str) -> None:
+    if pairs.n != n:
+        raise ValueError(f"{name} is for {n:,} rows, but y is for {pairs.n:,}")
+
+
+def spare_bytes(backend: Backend, task: str, pairs: Pairs, memory_limit: float | str | None, own: int = 0) -> int:
+    """What is left for a sweep beside the input and `own` bytes of the caller's. Refuses a job that cannot fit."""
+    widened = not pairs.d and getattr(pairs.y, "dtype", None) == np.float32
+    held = own + pairs.held(backend) + _ROW_BYTES * pairs.n + widened * 4 * pairs.n**2
+    needed = held + 2 * _tile_bytes(_LEAST_SIDE, pairs.d)
+    allowed = plan.allowance(backend, memory_limit, needed + 8 * pairs.n**2)
+    if needed > allowed:
+        raise MemoryError(
+            f"{task} of {pairs.n:,} rows: at least {needed:,} bytes ({format_size(needed)}) of working memory are "
+            f"needed, but only {allowed:,} bytes ({format_size(allowed)}) are free or allowed by memory_limit"
+        )
+    return allowed - held
+
+
+@contextmanager
+def sweeping(task: str, pairs: Pairs, order: np.ndarray, options: Options, work: int, own: int = 0) -> Iterator[Sweep]:
+    """Read the input for a task of `work` pairs, which itself takes `own` bytes of the host's memory."""
+    done = 0
+
+    def count(amount: int) -> None:
+        nonlocal done
+        done += amount
+        advance(min(done, work))
+
+    with pairs.open(options.backend, options.n_jobs) as backend, reporting(options.progress, work, "pair") as advance:
+        spare = spare_bytes(backend, task, pairs, options.memory_limit, own * (backend.name == "cpu"))
+        data = pairs.read(backend)
+        view, exponent = point_view(backend, data)
+        magnitude = math.frexp(data.largest)[1] if isinstance(data, Distances) else 0
+        shift = max(magnitude, -1000) if abs(magnitude) > _SAFE_EXPONENT else 0
+        slots = backend.asarray(order.astype(np.int32))
+        yield Sweep(backend, view, slots, exponent + shift, 2.0**-shift, spare, count)
+        count(work)
