@@ -71,8 +71,7 @@ class CpuBackend:
         return pairwise.cross(self._pool, view, rows, columns)
 
     def scan(self, view: View, lists: Lists, rows: Any, targets: Any, groups: Any = None) -> None:
-        boxed = isinstance(view, Centres) and view.offsets is None and view.metric.formula.boxed
-        scan.scan(self._pool, view, lists, rows, targets, groups, bound=scan.Bound(view) if boxed else None)  # type: ignore[arg-type]
+        scan.scan(self._pool, view, lists, rows, targets, groups)
 
     def descend(
         self, view: Centres, lists: Lists, rows: Any, targets: Any, groups: Any = None, ceilings: Any = None

@@ -95,7 +95,7 @@ class CpuScreen:
         n, d = view.points.shape
         self._pool, self._view = pool, view
         self._origin, self._scale = frame(view.points)
-        self._keep = 1 - 2 * (d + 32) * _ROUNDING
+        self._keep = 1 - 2 * (d + 32) * _ROUNDING * (1 + 4 * d * _ROUNDING)
         self._heaviest = 1.0 if view.inertia is None else float(np.ldexp(1.0, np.frexp(view.inertia.max())[1]))
         inertia = None if view.inertia is None else np.empty(n, np.float32)
         metric = Metric(_PRODUCT, view.metric.columns)

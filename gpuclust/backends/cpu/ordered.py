@@ -2,8 +2,8 @@
 
 Each pair of clusters is *owned* by one of the two, and low[i] is at most the distance of every pair that i owns. So
 when the lowest `low` still belongs to an unchanged pair, that pair is the closest. In a stored matrix the lower slot
-owns a pair, which makes every search a run of one row. Among centres the younger cluster owns it, so a merge costs
-one search and disturbs nobody else.
+owns a pair, which makes every search a run of one row. Among centres whichever searched last owns it, so a merge
+costs one search and disturbs nobody else.
 """
 
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ import numpy as np
 from gpuclust.backends.cpu import tree as trees
 from gpuclust.backends.cpu.arithmetic import LEAF, update
 from gpuclust.backends.cpu.candidates import pad
-from gpuclust.backends.cpu.centres import join
+from gpuclust.backends.cpu.centres import box_margins, frame, join
 from gpuclust.backends.cpu.lower import lower, lower_rule
 from gpuclust.backends.cpu.pool import Pool, spans
 from gpuclust.backends.cpu.queue import GONE, Queue, new_queue, note, seed
@@ -104,19 +104,17 @@ def _matrix_merge(store: _Matrix, queue: Queue, rule: Any, a: int, b: int, heigh
 def _forest_nearest(store: _Forest, queue: Queue, slot: int) -> tuple[float, int]:
     pad(store.low, store.ids, i64(0), np.inf)
     trees.climb(store.tree, store.source, store.trail, store.tree.lane[slot] // LEAF)
-    trees.search(store.tree, store.source, store.trail, slot, store.low, store.ids, i64(0), queue.born)
+    trees.search(store.tree, store.source, store.trail, slot, store.low, store.ids, i64(0), i64(0))
     return store.low[0, 0], i64(store.ids[0, 0])
 
 
 def _forest_merge(store: _Forest, queue: Queue, rule: Any, a: int, b: int, height: float) -> tuple[float, int]:
     tree = store.tree
     join(store.source, rule, queue.sizes, a, b)
-    trees.clear(tree, tree.lane[b] // LEAF, tree.lane[b] % LEAF)
     trees.place(tree, store.source, a)
-    node = i64(tree.node[tree.lane[a] // LEAF])
-    while node:
-        node = i64(tree.parent[node])
-        trees.enclose(tree, node)
+    trees.remove(tree, b)
+    trees.refit_above(tree, a)
+    trees.refit_above(tree, b)
     return _nearest(store, queue, a)
 
 
@@ -149,8 +147,16 @@ def _advance(store: Any, queue: Queue, rule: Any, ceiling: float, out: Merges) -
     return done
 
 
-def _forest(pool: Pool, view: Centres, sizes: np.ndarray) -> _Forest:
-    dtype = np.float32 if view.points.shape[1] > _FLOAT32_COLUMNS else np.float64
+def _precision(view: Centres, nearest: np.ndarray) -> type:
+    """Float32 if it is worth having, and can tell most clusters' neighbours apart."""
+    d = view.points.shape[1]
+    if d <= _FLOAT32_COLUMNS:
+        return np.float64
+    blur = box_margins(np.float32, d)[1] * d / frame(view.points)[1] ** 2
+    return np.float32 if np.quantile(nearest, 0.1) > blur else np.float64
+
+
+def _forest(pool: Pool, view: Centres, sizes: np.ndarray, dtype: type) -> _Forest:
     tree = trees.build(pool, view, np.flatnonzero(sizes).astype(np.int32), dtype)
     trees.label(tree, np.empty(0, np.int32))
     return _Forest(lower(view), tree, trees.new_trail(tree), np.empty((1, 4)), np.empty((1, 4), np.int32))
@@ -167,7 +173,8 @@ def ordered(
         pool.each(lambda at: _row_minima(view, queue, live, at.start, at.stop), spans(len(live), (1 << 21) // n + 1))
     else:
         assert lists is not None
-        store, built, cells = _forest(pool, view, sizes), len(live), view.points.shape[1] // 16 + 1
+        dtype = _precision(view, lists.dist[live])
+        store, built, cells = _forest(pool, view, sizes, dtype), len(live), view.points.shape[1] // 16 + 1
         queue.low[live], queue.near[live] = lists.dist[live], lists.near[live]
     seed(queue)
     done = 0
@@ -175,7 +182,7 @@ def ordered(
         left = int(queue.clock[1])
         if left < _REBUILD * built:
             store = None  # frees the old tree first
-            store, built = _forest(pool, view, sizes), left  # type: ignore[arg-type]
+            store, built = _forest(pool, view, sizes, dtype), left  # type: ignore[arg-type]
         steps = min(4 * left, _BATCH_PAIRS // (left * cells) + 16)
         out = Merges(np.empty(steps, np.int32), np.empty(steps, np.int32), np.empty(steps))
         done = _advance(store, queue, tag, float(ceiling), out)

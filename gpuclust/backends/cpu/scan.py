@@ -15,8 +15,8 @@ from gpuclust.backends.cpu.lower import aligned, lower
 from gpuclust.backends.cpu.pairwise import LARGEST_TASK, LEAST_TASK, pair_cells, task_side
 from gpuclust.backends.cpu.pool import Pool, spans
 from gpuclust.backends.cpu.selection import RUN, first_bit, insert, under
-from gpuclust.backends.cpu.strips import Block, block_lanes, new_block, pack, strip
-from gpuclust.backends.views import Centres, Lists, View
+from gpuclust.backends.cpu.strips import Block, block_lanes, by_view, new_block, pack, strip
+from gpuclust.backends.views import Centres, Lists, Members, Stored, View
 from gpuclust.jit import helper, kernel, u32
 
 _LEAST_FENCED = 2048  # targets
@@ -44,21 +44,37 @@ class _Lanes(NamedTuple):
 
 
 @helper
-def _fit(points: np.ndarray, slots: np.ndarray, box: np.ndarray) -> None:
+def _widen(box: np.ndarray, point: np.ndarray) -> None:
     low, high = box[0], box[1]
     for c in range(len(low)):
-        low[c], high[c] = np.inf, -np.inf
+        low[c] = point[c] if point[c] < low[c] else low[c]
+        high[c] = point[c] if point[c] > high[c] else high[c]
+
+
+def _hold_centre(view: Centres, slot: int, box: np.ndarray) -> None:
+    _widen(box, view.points[slot])
+
+
+def _hold_members(view: Members, slot: int, box: np.ndarray) -> None:
+    for t in range(view.first[slot], view.first[slot] + view.count[slot]):
+        _widen(box, view.points[view.order[t]])
+
+
+_hold = by_view({Centres: _hold_centre, Members: _hold_members})
+
+
+@helper
+def _fit(view: Any, slots: np.ndarray, box: np.ndarray) -> None:
+    for c in range(box.shape[1]):
+        box[0, c], box[1, c] = np.inf, -np.inf
     for slot in slots:
-        point = points[slot]
-        for c in range(len(low)):
-            low[c] = point[c] if point[c] < low[c] else low[c]
-            high[c] = point[c] if point[c] > high[c] else high[c]
+        _hold(view, slot, box)
 
 
 @kernel
-def _fit_runs(points: np.ndarray, targets: np.ndarray, runs: np.ndarray) -> None:
+def _fit_runs(view: Any, targets: np.ndarray, runs: np.ndarray) -> None:
     for run in range(len(runs)):
-        _fit(points, targets[run * RUN : (run + 1) * RUN], runs[run])
+        _fit(view, targets[run * RUN : (run + 1) * RUN], runs[run])
 
 
 @helper
@@ -133,7 +149,7 @@ def _select(
             lanes.groups[c] = groups[queries[c]] if len(groups) else queries[c]
         group, home, loosest, heaviest = _sole_group(groups, queries), 0, np.inf, 0.0
         if fence is not None and len(fence.runs):
-            _fit(fence.bound.boxed.points, queries, fence.own[0])
+            _fit(view, queries, fence.own[0])
             heaviest, loosest = _heaviest(fence.bound.boxed.inertia, queries), _loosest(lists.low, queries)
             while home + 1 < runs and targets[(home + 1) * RUN] <= queries[0] <= targets[-1]:
                 home += 1  # starting among their neighbours tightens the queries' limits soonest
@@ -192,12 +208,15 @@ def scan(
         return 0.0
     cells, lowered, symmetric = pair_cells(view, targets), lower(view), rows is targets
     labels = np.empty(0, np.int32) if groups is None else groups
+    if bound is None and not isinstance(view, Stored) and view.metric.formula.boxed:
+        exact = isinstance(view, Members) or view.offsets is None
+        bound = Bound(Centres(*view[:2]) if isinstance(view, Members) else view) if exact else None
     if bound is not None:
         bound = bound._replace(boxed=lower(bound.boxed))
         points, count = bound.boxed.points, -(-len(targets) // RUN) * (fenced and len(targets) >= _LEAST_FENCED)
         runs = np.empty((count, 2, points.shape[1]), points.dtype)
         step = int(LEAST_TASK / 16 / RUN / points.shape[1]) + 1
-        pool.each(lambda at: _fit_runs(points, targets[at.start * RUN :], runs[at]), spans(count, step))
+        pool.each(lambda at: _fit_runs(lowered, targets[at.start * RUN :], runs[at]), spans(count, step))
 
     def task(tile: tuple[slice, slice]) -> int:
         queries, part, fence = rows[tile[0]], tile[1], None

@@ -17,8 +17,9 @@ from gpuclust.backends.views import Centres, Members, Stored
 from gpuclust.jit import OPTIONS, helper, i64, u32, u64
 
 BLOCK_BYTES = 1 << 18  # packed queries stay in the level-2 cache
-BLOCK_LANES = 512
-STORED_LANES = 1024  # long runs of a row keep the memory system streaming
+BLOCK_LANES = 448  # not a power of two, or the rows of a strip would compete for one set of the cache
+MEMBER_LANES = 192
+STORED_LANES = 1344  # long runs of a row keep the memory system streaming
 
 
 class Block(NamedTuple):
@@ -38,7 +39,8 @@ def block_lanes(view: Any) -> int:
     """How many queries, or points of queries, to pack at once."""
     if isinstance(view, Stored):
         return STORED_LANES
-    return min(BLOCK_LANES, max(RUN, BLOCK_BYTES // (_depth(view) * view.points.itemsize) // RUN * RUN))
+    most = MEMBER_LANES if isinstance(view, Members) else BLOCK_LANES
+    return min(most, max(RUN, BLOCK_BYTES // (_depth(view) * view.points.itemsize) // RUN * RUN))
 
 
 def _depth(view: Any) -> int:

@@ -123,6 +123,27 @@ def enclose(tree: Tree, node: int) -> None:
     tree.inertia[node] = max(tree.inertia[left], tree.inertia[right])
 
 
+@helper
+def remove(tree: Tree, slot: int) -> None:
+    """Take a slot out of its leaf, and shrink the leaf's box. An empty box is infinitely far from everything."""
+    index = tree.lane[slot] // LEAF
+    clear(tree, index, tree.lane[slot] % LEAF)
+    for c in range(len(tree.origin)):
+        line, box = tree.leaves[index, c], tree.boxes[tree.node[index]]
+        low, high = np.inf, -np.inf
+        for x in line:
+            low, high = min(low, x), max(high, x if x < np.inf else high)
+        box[0, c], box[1, c] = low, high
+
+
+@helper
+def refit_above(tree: Tree, slot: int) -> None:
+    node = i64(tree.node[tree.lane[slot] // LEAF])
+    while node:
+        node = i64(tree.parent[node])
+        enclose(tree, node)
+
+
 @kernel
 def _fill_leaves(tree: Tree, view: Centres, targets: np.ndarray, runs: np.ndarray, first: int, last: int) -> None:
     for index in range(first, last):
@@ -206,11 +227,11 @@ def climb(tree: Tree, view: Centres, trail: Trail, index: int) -> None:
 
 @helper
 def search(
-    tree: Tree, view: Any, trail: Trail, slot: int, low: np.ndarray, ids: np.ndarray, row: int, born: np.ndarray | None
+    tree: Tree, view: Any, trail: Trail, slot: int, low: np.ndarray, ids: np.ndarray, row: int, last: int
 ) -> None:
-    """Add the slot's nearest to a padded list, after `climb` from its leaf. `born` leaves out younger slots."""
+    """Fill a padded list up to entry `last` with the slot's nearest, after `climb` from its leaf."""
     index, lane = u32(tree.lane[slot] // LEAF), u32(tree.lane[slot] % LEAF)
-    group, last, norm = tree.groups[index, lane], low.shape[1] - 1, 0.0
+    group, norm = tree.groups[index, lane], 0.0
     for c in range(len(tree.origin)):
         x = trail.point[0, 0, c] = trail.point[0, 1, c] = tree.leaves[index, c, lane]
         norm += (tree.slack * x) * x
@@ -243,9 +264,8 @@ def search(
                     if not value < limit * weight + extra:
                         break
                     other = tree.slots[~right, at]
-                    if born is None or born[other] <= born[slot]:
-                        insert(low, ids, row, value if plain else pair(view, slot, other), other)
-                        limit = low[row, last] * unit
+                    insert(low, ids, row, value if plain else pair(view, slot, other), other)
+                    limit = low[row, last] * unit
             if not depth:
                 break
             depth -= 1
@@ -266,7 +286,7 @@ def _search_rows(tree: Tree, view: Centres, trail: Trail, lists: Lists, rows: np
                 group, found = tree.groups[index, tree.lane[slot] % LEAF], np.inf
             ceiling = min(ceilings[at], found)
         pad(lists.low, lists.ids, slot, ceiling)
-        search(tree, view, trail, slot, lists.low, lists.ids, slot, None)
+        search(tree, view, trail, slot, lists.low, lists.ids, slot, lists.low.shape[1] - 1)
         lists.near[slot], lists.dist[slot] = lists.ids[slot, 0], lists.low[slot, 0]
         found = min(found, lists.dist[slot])
 
