@@ -7,7 +7,7 @@ import numpy as np
 from gpuclust.backends.cpu.arithmetic import flag
 from gpuclust.backends.cpu.lower import aligned, frozen
 from gpuclust.backends.cpu.pool import Pool, spans
-from gpuclust.backends.cpu.scan import Bound, scan
+from gpuclust.backends.cpu.scan import Bound, Picker, scan
 from gpuclust.backends.views import Centres, Lists, Merges
 from gpuclust.jit import helper, i64, kernel
 from gpuclust.measures.formulas import Formula, Metric
@@ -119,8 +119,8 @@ class CpuScreen:
             rounded.inertia[slots] = np.maximum(view.inertia[slots] / self._heaviest, _LEAST_INERTIA)  # type: ignore[index]
         rounded.spread[slots] = base * self._keep - _UNDERFLOW  # type: ignore[index]
 
-    def scan(self, lists: Lists, rows: Any, targets: Any, groups: Any = None) -> None:
-        unit = 1 / self._scale / self._scale / self._heaviest
-        skipped = scan(self._pool, self._rounded, lists, rows, targets, groups, unit, self._bound, self._fenced)
+    def scan(self, lists: Lists, rows: Any, targets: Any, groups: Any = None, pick: Picker | None = None) -> None:
+        unit, fenced = 1 / self._scale / self._scale / self._heaviest, self._fenced or rows is targets
+        skipped = scan(self._pool, self._rounded, lists, rows, targets, groups, unit, self._bound, fenced, pick)
         if rows is targets and groups is None:
             self._fenced = skipped > _USEFUL_BOXES

@@ -4,7 +4,7 @@ Where slots that are close in number are close in space, as after `arrange`, bou
 skip whole runs of targets. Which pairs meet, and in what order, never depends on the number of threads.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +20,9 @@ from gpuclust.backends.views import Centres, Lists, Members, Stored, View
 from gpuclust.jit import helper, kernel, u32
 
 _LEAST_FENCED = 2048  # targets
+
+Step = list[tuple[slice, slice]]  # the rows and the targets of tiles that can run at once
+Picker = Callable[[Iterator[Step]], Iterator[Step]]
 
 
 class Bound(NamedTuple):
@@ -151,8 +154,9 @@ def _select(
         if fence is not None and len(fence.runs):
             _fit(view, queries, fence.own[0])
             heaviest, loosest = _heaviest(fence.bound.boxed.inertia, queries), _loosest(lists.low, queries)
-            while home + 1 < runs and targets[(home + 1) * RUN] <= queries[0] <= targets[-1]:
-                home += 1  # starting among their neighbours tightens the queries' limits soonest
+        # Starting among their neighbours tightens the queries' limits soonest. Boxes do not change the order.
+        while fence is not None and home + 1 < runs and targets[(home + 1) * RUN] <= queries[0] <= targets[-1]:
+            home += 1
         for turn in range(runs):
             run = (home + turn) % runs
             part = targets[run * RUN : (run + 1) * RUN]
@@ -173,7 +177,7 @@ def _select(
     return skipped
 
 
-def _tournament(blocks: list[slice]) -> Iterator[list[tuple[slice, slice]]]:
+def _tournament(blocks: list[slice]) -> Iterator[Step]:
     """Every pair of blocks once, in steps within which no block appears twice. Each block first meets itself."""
     yield [(block, block) for block in blocks]
     seats = len(blocks) | 1
@@ -182,7 +186,7 @@ def _tournament(blocks: list[slice]) -> Iterator[list[tuple[slice, slice]]]:
         yield [(blocks[i], blocks[j]) for i, j in pairs if j < i]
 
 
-def _rotation(view: View, rows: np.ndarray, targets: np.ndarray, cells: float) -> Iterator[list[tuple[slice, slice]]]:
+def _rotation(view: View, rows: np.ndarray, targets: np.ndarray, cells: float) -> Iterator[Step]:
     """Every block of rows against every part of the targets, one part a step, starting with its own."""
     share = max(len(rows) / 8, LEAST_TASK / 4 / cells / len(targets))
     blocks = spans(len(rows), min(block_lanes(view), int(share // (RUN // 2) + 1) * (RUN // 2)))
@@ -202,8 +206,12 @@ def scan(
     unit: float = 1.0,
     bound: Bound | None = None,
     fenced: bool = True,
+    pick: Picker | None = None,
 ) -> float:
-    """As `Backend.scan`. Returns the share of pairs that boxes ruled out, which they only try if `fenced`."""
+    """As `Backend.scan`. Returns the share of pairs that boxes ruled out, which they only try if `fenced`.
+
+    With `pick`, only the tiles that it lets through are offered, to the lists as they stand: a Dask worker's share.
+    """
     if not len(rows):
         return 0.0
     cells, lowered, symmetric = pair_cells(view, targets), lower(view), rows is targets
@@ -228,11 +236,15 @@ def scan(
         mutual = symmetric and tile[0] != part
         return _select(lowered, block, lanes, fence, lists, queries, targets[part], mutual, labels, unit)
 
-    reset(lists, rows)
+    if pick is None:
+        reset(lists, rows)
     if symmetric:
         steps = _tournament(spans(len(rows), task_side(len(rows), cells)))
     else:
         steps = _rotation(view, rows, targets, cells)
-    skipped = sum(sum(pool.each(task, step)) for step in steps)
+    skipped = pairs = 0
+    for tiles in steps if pick is None else pick(steps):
+        skipped += sum(pool.each(task, tiles))
+        pairs += sum((down.stop - down.start) * (across.stop - across.start) for down, across in tiles)
     conclude(lists, rows)
-    return skipped * (1 + symmetric) / len(rows) / len(targets)
+    return skipped / max(pairs, 1)
