@@ -89,7 +89,7 @@ def _from_distances(
 ) -> np.ndarray:
     n, xp, data = pairs.n, backend.xp, pairs.read(backend)
     assert isinstance(data, Distances)
-    route = plan.choose(plan.Job.for_distances(backend.name, rule, n, data.values.dtype), budget)
+    route = plan.choose(plan.Job.for_distances(backend, rule, n, data.values.dtype), budget)
     backend.scratch = min(backend.scratch, route.scratch)
     source = stored(backend, data)
     sizes, exponent = xp.array(weights), 0

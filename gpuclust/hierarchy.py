@@ -9,6 +9,7 @@ import numpy as np
 
 from gpuclust import inputs, plan
 from gpuclust.agglomerate import agglomerate
+from gpuclust.backends import gathered
 from gpuclust.measures import MEASURES
 from gpuclust.pairs import Pairs
 from gpuclust.progress import Progress, reporting
@@ -46,8 +47,9 @@ def linkage(
         Order the leaves so that neighbouring ones are as close as they can be, by `optimal_leaf_ordering`.
     sample_weight : array_like, optional
         A positive weight for each row. A weight of 3 acts like three copies of the row.
-    backend : {"auto", "cpu", "cuda"}
-        ``"auto"`` uses a GPU if there is one and the job is large enough to gain.
+    backend : {"auto", "cpu", "cuda"} or dask.distributed.Client
+        ``"auto"`` uses a GPU if there is one and the job is large enough to gain. A client spreads the searches over
+        its workers' GPUs or cores, and `y` may then be a Dask array.
     memory_limit : int or str, optional
         Working memory in bytes, or a string such as ``"2GB"``. By default, a share of what is free.
     n_jobs : int, optional
@@ -78,7 +80,7 @@ def linkage(
            [2. , 3. , 4.5, 3. ]])
     """
     rule = _find_rule(method, params)
-    pairs = Pairs(y, metric, params)
+    pairs = Pairs(gathered(y, backend), metric, params)
     n = pairs.n
     if rule.squared and pairs.d:
         _require_euclidean(rule, pairs, metric)

@@ -69,6 +69,7 @@ class Job(NamedTuple):
     norm: bool = False  # the distance between means bounds the metric
     in_place: bool = False  # the stored distances are float64, so they can be searched where they are
     clustered: bool = False  # rows are far nearer to their neighbours than to most others, so boxes rule out more
+    cluster: str = ""  # see `Backend.cluster`
 
     @classmethod
     def for_table(cls, backend: Backend, rule: Rule, n: int, data: Prepared) -> "Job":
@@ -76,11 +77,11 @@ class Job(NamedTuple):
         squares = formula is SQEUCLIDEAN
         job = cls(backend.name, rule, n, data.points.shape[1], squares, formula.boxed, squares or data.floor > 0)
         worth_asking = job.norm and n > TUNING[backend.name].members_rows and _FEW_COLUMNS < job.d <= _PROBED_COLUMNS
-        return job._replace(clustered=worth_asking and _clustered(backend, data))
+        return job._replace(clustered=worth_asking and _clustered(backend, data), cluster=backend.cluster)
 
     @classmethod
-    def for_distances(cls, backend: str, rule: Rule, n: int, dtype: Any) -> "Job":
-        return cls(backend, rule, n, in_place=dtype == np.float64)
+    def for_distances(cls, backend: Backend, rule: Rule, n: int, dtype: Any) -> "Job":
+        return cls(backend.name, rule, n, in_place=dtype == np.float64, cluster=backend.cluster)
 
 
 def _clustered(backend: Backend, data: Prepared) -> bool:
@@ -200,12 +201,21 @@ def choose(job: Job, budget: int) -> Plan:
         raise Refusal(_refusal(_least_memory(job), budget, job))
     if logger.isEnabledFor(logging.INFO):
         logger.info(
-            "%s linkage of %d %s on %s: %s driver, %s space%s; about %s of %s allowed",
+            "%s linkage of %d %s on %s: %s driver, %s space%s; about %s of %s allowed%s",
             *(job.rule.name, job.n, "distinct rows" if job.d else "rows", job.backend, plan.driver, plan.space),
             *("" if plan.space in ("matrix", "input") else f", {plan.search} search", format_size(memory(job, plan))),
-            format_size(budget),
+            *(format_size(budget), _placement(job, plan)),
         )
     return plan
+
+
+def _placement(job: Job, plan: Plan) -> str:
+    if not job.cluster:
+        return ""
+    spread = plan.space == "members" or (plan.space in ("points", "summaries") and plan.search != "tree")
+    if spread and plan.driver != "ordered":
+        return f"; large scans run on {job.cluster}, and merging and small rounds in one place, the client"
+    return f"; this route cannot gain from {job.cluster}, so it runs in one place, the client"
 
 
 def _least_memory(job: Job) -> int:

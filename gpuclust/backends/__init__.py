@@ -12,6 +12,7 @@ from gpuclust.backends.cpu import CpuBackend
 from gpuclust.backends.cpu.pool import usable_cores
 from gpuclust.backends.protocol import Backend
 from gpuclust.inputs import on_gpu
+from gpuclust.memory import format_size, free_host_memory
 
 # Cells (pairs times columns) that a few CPU cores finish in about the tenth of a second that a GPU job needs to get
 # going. The GPU's side of that is an estimate.
@@ -21,6 +22,10 @@ GPU_WORTHWHILE = 2e9
 def open_backend(backend: Any, n_jobs: int | None, data: Any, cells: float) -> Backend:
     """The back end for a job of about `cells` pairs times columns on `data`. Use it as a context manager."""
     threads = _threads(n_jobs)
+    if _is_client(backend):
+        from gpuclust.backends.dask import DaskBackend
+
+        return DaskBackend(backend, threads)
     if backend == "auto":
         backend = os.environ.get("GPUCLUST_BACKEND") or "auto"
     if backend == "auto":
@@ -28,12 +33,31 @@ def open_backend(backend: Any, n_jobs: int | None, data: Any, cells: float) -> B
     if backend == "cpu":
         return CpuBackend(threads)
     if backend != "cuda":
-        raise ValueError(f"backend (or GPUCLUST_BACKEND) must be 'auto', 'cpu' or 'cuda', not {backend!r}")
+        raise ValueError(
+            f"backend (or GPUCLUST_BACKEND) must be 'auto', 'cpu' or 'cuda', or a Dask client, not {backend!r}"
+        )
     from gpuclust.backends import cuda
 
     if reason := cuda.why_unusable():
         raise RuntimeError(f"backend='cuda' cannot be used: {reason}")
     return cuda.CudaBackend(data if on_gpu(data) else None)
+
+
+def gathered(data: Any, backend: Any) -> Any:
+    """A Dask collection computed by the cluster given as `backend`, which need not be Dask's default."""
+    if not (_is_client(backend) and hasattr(data, "__dask_graph__")):
+        return data
+    size = getattr(data, "nbytes", None)  # NaN where the chunks' lengths are not known
+    if isinstance(size, Integral) and int(size) > (free := free_host_memory()):
+        raise MemoryError(
+            f"the client must hold all {format_size(int(size))} of the input, but has {format_size(free)} free"
+        )
+    return data.compute(scheduler=backend)
+
+
+def _is_client(backend: Any) -> bool:
+    """Whoever has a Dask client has imported Dask."""
+    return isinstance(backend, getattr(sys.modules.get("distributed"), "Client", ()))
 
 
 def _threads(n_jobs: Any) -> int | None:

@@ -33,6 +33,7 @@ class Backend(Protocol):
     """Used as a context manager, around all the work of one call."""
 
     name: str  # "cpu" or "cuda"
+    cluster: str  # the Dask workers that take its large scans, in words; empty if there is no cluster
     xp: Any  # NumPy or CuPy
     chunk: int  # how many cells an array operation should take at once
     scratch: int  # bytes that a primitive may use for tiles; the planner lowers it to meet a memory limit

@@ -20,6 +20,7 @@ class CpuBackend:
     """See `gpuclust.backends.protocol.Backend`."""
 
     name = "cpu"
+    cluster = ""
     xp: Any = np
     chunk = 1 << 17
     scratch = 1 << 22
@@ -70,8 +71,8 @@ class CpuBackend:
     def cross(self, view: View, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         return pairwise.cross(self._pool, view, rows, columns)
 
-    def scan(self, view: View, lists: Lists, rows: Any, targets: Any, groups: Any = None) -> None:
-        scan.scan(self._pool, view, lists, rows, targets, groups)
+    def scan(self, view: View, lists: Lists, rows: Any, targets: Any, groups: Any = None, pick: Any = None) -> None:
+        scan.scan(self._pool, view, lists, rows, targets, groups, pick=pick)
 
     def descend(
         self, view: Centres, lists: Lists, rows: Any, targets: Any, groups: Any = None, ceilings: Any = None

@@ -1,0 +1,235 @@
+"""`DaskBackend`: which calls go to the workers, in how many pieces, and how their replies are put together.
+
+Work is counted in the CPU back end's cells. The thresholds come from `python -m bench.dask` on two cores; those for
+GPU workers are estimates.
+"""
+
+import logging
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from operator import methodcaller
+from typing import Any, NamedTuple
+
+import numpy as np
+from distributed import Client
+
+from gpuclust.backends.cpu import CpuBackend
+from gpuclust.backends.cpu.candidates import conclude
+from gpuclust.backends.cpu.pairwise import pair_cells
+from gpuclust.backends.cpu.pool import spans, usable_cores
+from gpuclust.backends.dask.crew import Crew, DesertedError
+from gpuclust.backends.dask.ledger import Call, Ledger
+from gpuclust.backends.dask.replica import Reply
+from gpuclust.backends.dask.roster import Roster
+from gpuclust.backends.dask.shares import Share, Stage, absorb
+from gpuclust.backends.protocol import Screen
+from gpuclust.backends.views import Centres, Lists, Members, Merges, Stored, View
+from gpuclust.memory import format_size
+from gpuclust.rules import Rule
+
+logger = logging.getLogger("gpuclust")
+
+_CELL_SECONDS = 4e-11  # on one core, in float64
+_SCREENED = 0.25  # what a cell costs in a screen
+# What handling a piece costs the client, in cells. Work w in p pieces takes w / p + p * cost, which is least at
+# p = sqrt(w / cost); and work that is not worth two pieces stays on the client.
+_PIECE_CELLS = 2.5e7
+_BYTE_CELLS = 25  # what moving a byte costs
+_TABLE_CELLS = 60  # the work, for each byte of a table, that pays for sending it
+_GPU_PIECE_CELLS = 1e10  # as `_PIECE_CELLS`
+_GPU_LARGEST_CELLS = 2.0**43  # under a second on a data-centre card, so that a cancelled job soon stops
+_BAND_ENTRIES = 1 << 22  # of a matrix, in one reply
+_BANDS = 16  # at least, since a band computes the whole of its square on the diagonal
+
+
+class _Job(NamedTuple):
+    """A call that is worth spreading."""
+
+    key: int
+    kind: str  # the workers' back end
+    workers: int
+    work: float
+    needed: int  # bytes on each worker
+
+
+class DaskBackend(CpuBackend):
+    """To the planner it is the CPU back end, so a job takes the same route, and gives the same tree, as without it."""
+
+    def __init__(self, client: Client, threads: int | None = None) -> None:
+        if client.asynchronous:
+            raise ValueError("backend must be a blocking Dask client, not one made with asynchronous=True")
+        if client.status != "running":
+            raise RuntimeError(f"the Dask client given as backend is {client.status}")
+        super().__init__(threads)
+        self._client, self._roster, self._threads = client, Roster(client), threads or usable_cores()
+        self._table: tuple[Ledger, Crew] | None = None
+        self._deserted = False
+        kinds = [kit.backend for kit in self._roster.workers().values()]
+        self.cluster = f"{len(kinds)} Dask {'GPU ' * ('cuda' in kinds)}worker{'s' * (len(kinds) != 1)}"
+
+    def __exit__(self, *exception: object) -> None:
+        self._forget()
+        super().__exit__(*exception)
+
+    def screen(self, view: Centres) -> Any:
+        return _SpreadScreen(super().screen(view), partial(self._spread_scan, view, True))
+
+    def scan(self, view: View, lists: Lists, rows: Any, targets: Any, groups: Any = None, pick: Any = None) -> None:
+        if not self._spread_scan(view, False, lists, rows, targets, groups):
+            super().scan(view, lists, rows, targets, groups, pick)
+
+    def tabulate(self, view: View, slots: np.ndarray) -> np.ndarray:
+        """Only a pair of large clusters costs more to compute than its distance does to send."""
+        count = len(slots)
+        entries = count * (count - 1) // 2
+        cells = pair_cells(view, slots) if isinstance(view, Members) and entries else 0
+        if cells > 8 * _BYTE_CELLS * self._threads and (job := self._prepare(view, entries * cells, slots, False, 0)):
+            height = max(min(_BAND_ENTRIES // count, count // max(_BANDS, 2 * job.workers)), 1)
+            out = np.empty(entries)
+            with suppress(DesertedError):
+                for _, reply in self._run(job, [methodcaller("tabulate", job.key, at) for at in spans(count, height)]):
+                    (out[reply.span],) = reply.arrays
+                return out
+            del out
+        return super().tabulate(view, slots)
+
+    def merge(self, view: Stored | Centres, rule: Rule, merges: Merges, sizes: Any, chained: bool = False) -> None:
+        if isinstance(view, Centres):
+            self._replicated(view)[0].merging(view, rule, merges, sizes, chained)
+        super().merge(view, rule, merges, sizes, chained)
+
+    def ordered(
+        self, view: Stored | Centres, rule: Rule, sizes: Any, ceiling: float = np.inf, lists: Lists | None = None
+    ) -> Iterator[Merges]:
+        if isinstance(view, Centres):
+            self._replicated(view)[0].disown(view)
+        return super().ordered(view, rule, sizes, ceiling, lists)
+
+    def _replicated(self, view: Centres | Members) -> tuple[Ledger, Crew]:
+        """The workers hold one table at a time."""
+        if self._table is None or self._table[0].points is not view.points:
+            self._forget()
+            ledger = Ledger(view.points)
+            self._table = ledger, Crew(self._client, self._roster, ledger)
+        return self._table
+
+    def _forget(self) -> None:
+        if self._table is not None:
+            self._table[1].close()
+            self._table = None
+
+    def _prepare(self, view: View, work: float, targets: np.ndarray, screened: bool, width: int) -> _Job | None:
+        """Post the view and the targets, unless the call is better made here."""
+        if isinstance(view, Stored) or work < 4 * _PIECE_CELLS:
+            return None
+        sent = self._table is not None and self._table[0].points is view.points and self._table[1].started
+        if not sent and work < _TABLE_CELLS * view.points.nbytes:
+            return None
+        ledger, crew = self._replicated(view)
+        if (key := ledger.key(view)) is None:
+            return None
+        kits, needed = self._roster.workers().values(), _replica_bytes(view, screened, width)
+        if kits and not sent and (most := max(kit.free for kit in kits)) < needed:
+            raise MemoryError(
+                f"each Dask worker holds all {len(view.points):,} rows, which needs {format_size(needed)}, but none "
+                f"has more than {format_size(most)} free: use fewer, larger workers"
+            )
+        kind = next((kit.backend for kit in kits), crew.kind)
+        if isinstance(view, Members):
+            ledger.post_members(key, view)
+        ledger.post_slots("targets", targets)
+        return _Job(key, kind, max(len(crew.workers(kind, needed)), 1), work, needed)
+
+    def _run(self, job: _Job, pieces: Sequence[Call]) -> Iterator[tuple[int, Reply]]:
+        """Waiting for a worker as long as the job would take here costs at most twice the better choice."""
+        assert self._table is not None
+        try:
+            yield from self._table[1].run(pieces, job.kind, job.needed, job.work * _CELL_SECONDS / self._threads)
+        except DesertedError:
+            if not self._deserted:
+                logger.warning("no Dask worker is available, so the client is doing the work until one is")
+            self._deserted = True
+            raise
+
+    def _spread_scan(self, view: View, screened: bool, lists: Lists, rows: Any, targets: Any, groups: Any) -> bool:
+        """Returns whether the workers have filled the lists."""
+        if not len(rows):
+            return False
+        work = len(rows) * len(targets) * pair_cells(view, targets) * (_SCREENED if screened else 1)
+        job = self._prepare(view, work / (1 + (rows is targets)), targets, screened, lists.ids.shape[1])
+        if job is None:
+            return False
+        ledger, _ = self._replicated(view)  # type: ignore[arg-type]
+        if groups is not None:
+            ledger.post("groups", groups)
+
+        def stage(name: Stage, count: int) -> Iterator[tuple[int, Reply]]:
+            arguments = job.key, screened, groups is not None, lists.ids.shape[1]
+            shares = (Share(name, index, count, len(rows)) for index in range(count))
+            return self._run(job, [methodcaller("scan", *arguments, share) for share in shares])
+
+        symmetric = rows is targets and job.kind == "cpu"
+        count = _pieces(job, _PIECE_CELLS) if job.kind == "cpu" else min(_gpu_pieces(work), len(rows))
+        if not symmetric:
+            ledger.post_slots("rows", rows)
+        with suppress(DesertedError):
+            for _, reply in stage("opening" if symmetric else "band", count):
+                lists.ids[rows[reply.span]], lists.low[rows[reply.span]] = reply.arrays
+            if symmetric:
+                ledger.post("bounds", lists.low[rows, -1])
+                # Each of these pieces returns a list for every row, and they may all be here at once.
+                size = len(rows) * (lists.ids[0].nbytes + lists.low[0].nbytes)
+                count = min(_pieces(job, _PIECE_CELLS + _BYTE_CELLS * size), max(self.free_memory() // 4 // size, 1))
+                for reply in _in_order(stage("rest", max(count, min(job.workers, 2)))):
+                    self._absorb(lists, rows, reply)
+            conclude(lists, rows)
+            return True
+        return False
+
+    def _absorb(self, lists: Lists, rows: np.ndarray, reply: Reply) -> None:
+        ids, low = (np.require(array, requirements=["C", "A", "W"]) for array in reply.arrays)
+        self.each(
+            lambda at: absorb(lists.ids, lists.low, rows[at], ids[at], low[at]), spans(len(rows), self.chunk // 16)
+        )
+
+
+class _SpreadScreen:
+    """The client's own screen, which takes the small scans."""
+
+    def __init__(self, local: Screen, spread: Callable[..., bool]) -> None:
+        self._local, self._spread = local, spread
+
+    def refresh(self, slots: np.ndarray) -> None:
+        self._local.refresh(slots)
+
+    def scan(self, lists: Lists, rows: Any, targets: Any, groups: Any = None) -> None:
+        if not self._spread(lists, rows, targets, groups):
+            self._local.scan(lists, rows, targets, groups)
+
+
+def _pieces(job: _Job, cost: float) -> int:
+    return max(min(job.workers, int(math.sqrt(job.work / cost))), 1)
+
+
+def _gpu_pieces(work: float) -> int:
+    """How the rows are divided can decide a GPU's ties, so this ignores the number of workers."""
+    even = 2 ** int(math.log2(max(work / _GPU_PIECE_CELLS, 1)) / 2)
+    return max(even, math.ceil(work / _GPU_LARGEST_CELLS))
+
+
+def _in_order(replies: Iterator[tuple[int, Reply]]) -> Iterator[Reply]:
+    early, due = {}, 0
+    for index, reply in replies:
+        early[index] = reply
+        while due in early:
+            yield early.pop(due)
+            due += 1
+
+
+def _replica_bytes(view: Centres | Members, screened: bool, width: int) -> int:
+    """The table, its offsets and its screen; the lists, and a copy to send; and a few numbers for each row."""
+    n, d = view.points.shape
+    more = view.profiles if isinstance(view, Members) else view.offsets
+    return view.points.nbytes + (0 if more is None else more.nbytes) + n * (4 * d * screened + 24 * width + 80)
