@@ -4,6 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from gpuclust.distance import cdist as cdist
+    from gpuclust.distance import pdist as pdist
+    from gpuclust.distance import point_symmetry as point_symmetry
+    from gpuclust.distance import similarity as similarity
+    from gpuclust.distance import standardize as standardize
     from gpuclust.estimators.cure import Cure as Cure
     from gpuclust.estimators.diana import Diana as Diana
     from gpuclust.hierarchy import linkage as linkage
@@ -24,6 +29,11 @@ _HOMES = {
     "diana": "methods.diana",
     "Diana": "estimators.diana",
     "Cure": "estimators.cure",
+    "pdist": "distance",
+    "cdist": "distance",
+    "similarity": "distance",
+    "standardize": "distance",
+    "point_symmetry": "distance",
     "cut": "tree.cuts",
     "coefficient": "tree.cuts",
     "to_newick": "tree.newick",

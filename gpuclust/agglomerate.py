@@ -11,12 +11,12 @@ from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Array, Centres, Merges, Stored
 from gpuclust.inputs import Distances
 from gpuclust.measures import Prepared
-from gpuclust.measures.formulas import EUCLIDEAN, SQEUCLIDEAN
+from gpuclust.measures.quantitative import squared
 from gpuclust.pairs import Pairs, stored
 from gpuclust.rules import Rule
 from gpuclust.spaces import Matrix, MemberSpace, Points, Space, Summaries
 from gpuclust.spaces.summaries import inertias
-from gpuclust.tree.build import balance, by_height, clamp, linkage_matrix
+from gpuclust.tree.build import balance, by_height, clamp, linkage_matrix, pair_up
 
 Advance = Callable[[int], object]  # told how many merges are done
 
@@ -47,14 +47,15 @@ def _from_table(
 ) -> np.ndarray:
     n, xp, data = pairs.n, backend.xp, pairs.read(backend)
     assert isinstance(data, Prepared)
-    rooted = data.metric.formula is EUCLIDEAN and (rule.squared or rule.ordinal)
+    rooted = data.metric.formula.root_of is not None and (rule.squared or rule.ordinal)
     if rooted:
-        data = data._replace(metric=data.metric._replace(formula=SQEUCLIDEAN))
+        data = squared(data)._replace(exponent=data.exponent, floor=data.floor)
     batches, rows = [], np.arange(n, dtype=np.int32)
-    if n > plan.SMALL and not rule.beta:  # flexible linkage moves a cluster even when it merges with its copy
+    # Flexible linkage moves a cluster even when it merges with its copy.
+    if n > plan.SMALL and not rule.beta and data.zeros != "none":
         firsts = backend.to_host(backend.duplicates(data.points))
-        if len(repeats := np.flatnonzero(firsts != rows).astype(np.int32)):
-            batches.append(Merges(firsts[repeats], repeats, np.zeros(len(repeats))))
+        if repeats := np.count_nonzero(firsts != rows):
+            batches.append(Merges(*pair_up(firsts), np.zeros(repeats)))
             rows, weights = rows[firsts == rows], np.bincount(firsts, weights)
             data = data._replace(points=data.points.take(backend.asarray(rows), axis=0))
     route = plan.choose(plan.Job.for_table(backend, rule, len(rows), data), budget)
@@ -67,7 +68,8 @@ def _from_table(
     batches += [
         Merges(rows.take(a), rows.take(b), height) for a, b, height in _counted(merging, n - len(rows), advance)
     ]
-    return _assemble(batches, rule, route, rooted, data.exponent)
+    check = None if data.zeros == "equivalent" else lambda *_: False  # then only the copies, above, are balanced
+    return _assemble(batches, rule, route, rooted, data.exponent, check)
 
 
 def _table_space(backend: Backend, rule: Rule, sizes: Array, data: Prepared, route: plan.Plan) -> Space:

@@ -37,12 +37,12 @@ def linkage(
     Parameters
     ----------
     y : array_like
-        An ``(n, d)`` table, a condensed vector of distances, or a square matrix of them with
-        ``metric="precomputed"``. It may be on the host or on a GPU, and is never modified.
+        An ``(n, d)`` table (array, frame or sparse matrix), a condensed vector of distances, or a square matrix of
+        them with ``metric="precomputed"``. It may be on the host or on a GPU, and is never modified.
     method : {"single", "complete", "average", "weighted", "centroid", "median", "ward", "flexible"}
         How far apart two clusters are. Centroid, median and Ward linkage of a table need the Euclidean metric.
-    metric : str
-        How far apart two rows are. Ignored for a condensed vector.
+    metric : str or callable
+        How far apart two rows are: any metric of `pdist`. Ignored for a condensed vector.
     optimal_ordering : bool
         Order the leaves so that neighbouring ones are as close as they can be, by `optimal_leaf_ordering`.
     sample_weight : array_like, optional

@@ -1,15 +1,21 @@
 """Turn what users pass into checked arrays. Everything past this point trusts them."""
 
 import math
+import sys
+import traceback
 import warnings
 from collections.abc import Callable, Sequence
+from itertools import takewhile
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from gpuclust import frames
+
 Array = Any  # a NumPy or CuPy array
 _NAMED = 5  # rows or cells that an error message lists
 _WEIGHT_RANGE = 1e60
+NOT_FINITE = "the table must be finite, but has NaN, infinite or masked cells"
 
 
 class Device(Protocol):
@@ -23,6 +29,8 @@ class Device(Protocol):
     def to_host(self, array: Array) -> np.ndarray: ...
 
     def each(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]: ...
+
+    def duplicates(self, points: Array) -> Array: ...
 
 
 class Distances(NamedTuple):
@@ -38,6 +46,10 @@ def on_gpu(y: Any) -> bool:
     return hasattr(y, "__cuda_array_interface__")
 
 
+def is_sparse(y: Any) -> bool:
+    return hasattr(y, "tocsr")
+
+
 def as_array(y: Any) -> Array:
     """A real array on the host, or the user's own device array. Masked cells become NaN."""
     if hasattr(y, "detach"):  # a PyTorch tensor, which may track gradients or have a dtype that NumPy lacks
@@ -45,8 +57,10 @@ def as_array(y: Any) -> Array:
         y = y.float() if y.is_floating_point() and y.element_size() < 4 else y
     if on_gpu(y):
         return y
-    if hasattr(y, "tocsr"):
+    if is_sparse(y):
         raise ValueError("a sparse matrix cannot be used here: pass a dense array")
+    if frames.is_frame(y):
+        return frames.numbers(y)
     mask = y.mask if type(y) is not np.ndarray and isinstance(y, np.ma.MaskedArray) else None
     try:
         array = np.asarray(y)
@@ -59,7 +73,8 @@ def as_array(y: Any) -> Array:
 
 def _check_real(array: Array) -> None:
     if array.dtype.kind not in "biuf":
-        raise ValueError(f"the input must hold real numbers, not {array.dtype}")
+        advice = frames.TEXT_ADVICE if array.dtype.kind in "SUT" else ""
+        raise ValueError(f"the input must hold real numbers, not {array.dtype}{advice}")
 
 
 def count_rows(shape: tuple[int, ...], precomputed: bool) -> int:
@@ -93,17 +108,28 @@ def listed(items: Sequence[Any]) -> str:
     return ", ".join(map(str, items[:_NAMED])) + more
 
 
-def _first_cells(device: Device, array: Array, test: Callable[[Array], Array]) -> list[tuple[int, ...]]:
+def first_cells(device: Device, array: Array, test: Callable[[Array], Array]) -> list[tuple[int, ...]]:
     """Where the test first holds."""
     cells: list[tuple[int, ...]] = []
     start = 0
     for piece in pieces(device, array):
-        found = device.to_host(device.xp.argwhere(test(piece))[: _NAMED - len(cells)]).tolist()
+        found = device.to_host(device.xp.argwhere(test(device.asarray(piece)))[: _NAMED - len(cells)]).tolist()
         cells += [(start + row, *rest) for row, *rest in found]
         start += len(piece)
         if len(cells) == _NAMED:
             break
     return cells
+
+
+def refuse_cells(device: Device, table: Array, test: Callable[[Array], Array], problem: str, advice: str = "") -> None:
+    """Raise an error that names the first cells where the test holds, if there are any."""
+    if cells := first_cells(device, table, test):
+        raise cells_error(problem, cells, advice)
+
+
+def cells_error(problem: str, cells: Sequence[Sequence[Any]], advice: str = "") -> ValueError:
+    places = "; ".join(f"row {row}, column {column!r}" for row, column in cells[:_NAMED])
+    return ValueError(f"{problem}, first at {places}{advice}")
 
 
 def extremes(device: Device, array: Array) -> tuple[float, float]:
@@ -114,20 +140,23 @@ def extremes(device: Device, array: Array) -> tuple[float, float]:
     return float(ends.min()), float(ends.max())
 
 
-def read_table(device: Device, y: Array) -> Array:
-    """A C-contiguous float64 table on the device. It may be the user's own array."""
+def read_raw(device: Device, y: Array) -> Array:
+    """The array on the device, in its own dtype."""
     table = device.asarray(y)
     _check_real(table)
-    return device.xp.ascontiguousarray(table, dtype=np.float64)
+    return table
+
+
+def read_table(device: Device, y: Array) -> Array:
+    """A C-contiguous float64 table on the device. It may be the user's own array."""
+    return device.xp.ascontiguousarray(read_raw(device, y), dtype=np.float64)
 
 
 def require_finite(device: Device, table: Array, advice: str = "") -> float:
     """The largest magnitude in a table that has no gaps."""
     least, greatest = extremes(device, table)
     if not (math.isfinite(least) and math.isfinite(greatest)):
-        cells = _first_cells(device, table, lambda piece: ~device.xp.isfinite(piece))
-        places = "; ".join(f"row {row}, column {column}" for row, column in cells)
-        raise ValueError(f"the table must be finite, but has NaN, infinite or masked cells, first at {places}{advice}")
+        refuse_cells(device, table, lambda piece: ~device.xp.isfinite(piece), NOT_FINITE, advice)
     return max(-least, greatest)
 
 
@@ -145,7 +174,13 @@ def warn_if_distances(device: Device, table: Array) -> None:
             "the table is symmetric and non-negative with a zero diagonal, like a distance matrix, but its rows are "
             "being clustered as observations; if it holds distances, pass metric='precomputed'"
         )
-        warnings.warn(message, ClusterWarning, stacklevel=4)
+        warnings.warn(message, ClusterWarning, stacklevel=_depth_in_package())
+
+
+def _depth_in_package() -> int:
+    """The `stacklevel` that makes a warning from the calling function point at the user's line."""
+    names = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe(1)))
+    return 1 + len(list(takewhile(lambda name: name.startswith("gpuclust."), names)))
 
 
 def _asymmetry(device: Device, matrix: Array, noise: float) -> tuple[int, int] | None:
@@ -172,28 +207,34 @@ def _pair(cell: tuple[int, ...], n: int) -> str:
     return f"rows {cell[0]} and {cell[1]}"
 
 
+def _interface(y: Array) -> dict[str, Any]:
+    return y.__cuda_array_interface__ if on_gpu(y) else y.__array_interface__
+
+
+def dtype_of(y: Array) -> np.dtype:
+    return np.dtype(_interface(y)["typestr"])
+
+
 def usable_as_is(y: Array, other: type = np.float64) -> bool:
     """Whether reading needs no copy: the array is in C order, and of float64 or of one other type."""
-    interface = y.__cuda_array_interface__ if on_gpu(y) else y.__array_interface__
-    return interface.get("strides") is None and np.dtype(interface["typestr"]) in (np.float64, other)
+    return _interface(y).get("strides") is None and dtype_of(y) in (np.float64, other)
 
 
 def read_distances(device: Device, y: Array, n: int) -> Distances:
-    xp, values = device.xp, device.asarray(y)
-    _check_real(values)
+    xp, values = device.xp, read_raw(device, y)
     rounding = float(np.finfo(values.dtype if values.dtype.kind == "f" else np.float64).eps)
     values = values.T if values.flags.f_contiguous else values
     values = xp.ascontiguousarray(values, dtype=np.float32 if values.dtype == np.float32 else np.float64)
     least, largest = extremes(device, values)
     if not (math.isfinite(least) and math.isfinite(largest)):
-        cells = _first_cells(device, values, lambda piece: ~xp.isfinite(piece))
+        cells = first_cells(device, values, lambda piece: ~xp.isfinite(piece))
         pairs = "; ".join(_pair(cell, n) for cell in cells)
         raise ValueError(f"distances must be finite, but are NaN, infinite or masked, first between {pairs}")
     # Noise is relative to 1 as well as to the distances, which are often 1 minus a similarity, unless they are too
     # small to have come about that way.
     noise = rounding**0.75 * (largest if 0 < largest < rounding / 8 else max(largest, 1.0))
     if least < -noise:
-        cell = _first_cells(device, values, lambda piece: piece < -noise)[0]
+        cell = first_cells(device, values, lambda piece: piece < -noise)[0]
         raise ValueError(f"distances cannot be negative, but that between {_pair(cell, n)} is {float(values[cell]):g}")
     if values.ndim == 2:
         _check_square(device, values, noise, largest)

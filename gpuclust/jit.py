@@ -18,7 +18,7 @@ u64: Any = np.uint64
 i64: Any = np.int64
 
 _PACKAGE = Path(__file__).parent
-_SHARED_SOURCES = ("jit.py", "trace.py", "rules.py", "measures/*.py", "backends/views.py", "backends/cpu/*.py")
+_SHARED_SOURCES = ("jit.py", "trace.py", "rules.py", "measures/formulas.py", "backends/views.py", "backends/cpu/*.py")
 
 
 def _checksum() -> int:

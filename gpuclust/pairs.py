@@ -1,54 +1,145 @@
 """The one way in for every function that takes `y` and `metric`."""
 
+import logging
 import math
 from typing import Any
 
 import numpy as np
 
-from gpuclust import inputs
+from gpuclust import frames, inputs
 from gpuclust.backends import open_backend
+from gpuclust.backends.cpu.function import FunctionBackend
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Centres, Stored, condensed_starts
 from gpuclust.inputs import Distances
-from gpuclust.measures import Measure, Prepared, find_measure
+from gpuclust.measures import MEASURES, Measure, Prepared, bits, find_measure, function, lookup, sparse
+from gpuclust.undefined import require_defined
+
+logger = logging.getLogger("gpuclust")
 
 _PAIR_CELLS = 16  # what a pair costs beyond its columns
+_ROW_BYTES = 160  # for coding one column of categories, or finding copies among rows that lie elsewhere
+_CHECKED_CELLS = 1 << 20  # pairs in a tile of the search for undefined ones
+
+
+def take_input(y: Any, metric: Any) -> Any:
+    """`y` in the form that its metric reads: an array, a sparse matrix or a `Frame`."""
+    if isinstance(y, frames.Frame) or inputs.is_sparse(y):
+        return y
+    if hasattr(y, "detach") or inputs.on_gpu(y):
+        return inputs.as_array(y)
+    measure = lookup(metric)
+    if not callable(metric) and (measure is None or measure.reads != "frame"):
+        return inputs.as_array(y)
+    if callable(metric) and frames.is_frame(y):
+        return y.to_numpy()
+    if not frames.is_frame(y):
+        array = np.asarray(y, object if isinstance(y, list | tuple) and not callable(metric) else None)
+        if array.ndim != 2 and not array.dtype.names:
+            return inputs.as_array(y)
+        if callable(metric):
+            return inputs.as_array(y) if array.dtype.kind in "biuf" else array
+    return frames.read_frame(y)
 
 
 class Pairs:
     """The distances among n observations, given as a table and a metric, a condensed vector or a square matrix.
 
-    Making one checks names and shapes and is instant, so that a job can be refused before its values are read.
+    Making one checks names and shapes and measures nothing, so that a job can be refused before its values are read.
     """
 
     def __init__(self, y: Any, metric: Any, params: dict[str, Any]) -> None:
-        self.y = inputs.as_array(y)
+        self.y = take_input(y, metric)
         self.params = params
         precomputed = isinstance(metric, str) and metric == "precomputed"
         self.n = inputs.count_rows(self.y.shape, precomputed)
         self.d = 0 if precomputed or len(self.y.shape) == 1 else self.y.shape[1]  # 0 for stored distances
-        self.measure: Measure | None = find_measure(metric, params) if self.d else None
+        self.function: Any = metric if self.d and callable(metric) else None
+        self.measure: Measure | None = find_measure(metric, params) if self.d and self.function is None else None
+        self._sparse = inputs.is_sparse(self.y)
+        self._from_frame = frames.is_frame(y)
         if params and not self.d:
             raise TypeError(f"unexpected parameter {next(iter(params))!r}: the distances are already computed")
+        if self._sparse and not self.d:
+            raise ValueError("distances cannot be sparse, since every pair needs one: pass a dense array")
+        if self._sparse and self.measure and not self.measure.sparse:
+            raise ValueError(f"metric {metric!r} needs a dense table: pass X.toarray()")
 
-    def open(self, backend: Any, n_jobs: int | None) -> Backend:
-        """The back end for about one pass over the pairs."""
-        return open_backend(backend, n_jobs, self.y, self.n**2 / 2 * (self.d + _PAIR_CELLS))
+    @property
+    def packed(self) -> bool:
+        """Whether the rows are sure to be held as bits."""
+        if self.measure is None or self.measure.reads != "bits" or self.params.get("w") is not None:
+            return False
+        return self.measure is not MEASURES["hamming"] or getattr(self.y, "dtype", None) == np.bool_
+
+    @property
+    def width(self) -> int:
+        """About how many cells a prepared point has."""
+        return 1 if self._sparse or self.function else bits.words(self.d) if self.packed else self.d
+
+    def open(self, backend: Any, n_jobs: int | None, pairs: float | None = None) -> Backend:
+        """The back end for about one pass over the pairs, or over this many of them."""
+        ranked = self.measure is MEASURES["spearman"] and self.params.get("missing") == "pairwise"
+        if not (self._sparse or ranked or self.function):
+            return open_backend(backend, n_jobs, self.y, (pairs or self.n**2 / 2) * (self.width + _PAIR_CELLS))
+        if (opened := open_backend(backend, n_jobs, None, 0)).name != "cpu":
+            logger.info("using the CPU, which alone runs functions, sparse matrices and pairwise Spearman")
+            opened = open_backend("cpu", n_jobs, None, 0)
+        return FunctionBackend() if self.function else opened
 
     def held(self, backend: Backend) -> int:
         """The bytes that reading may allocate."""
+        if self._sparse:
+            return sparse.held(self.y)
+        cells = math.prod(self.y.shape)
+        if self.measure is None and self.function:
+            return _ROW_BYTES * self.n + 8 * cells * (self._from_frame or inputs.on_gpu(self.y))
+        if self.measure and self.measure.reads == "frame":
+            return 8 * cells * 4 + _ROW_BYTES * self.n + self._tile_bytes(backend)
         moved = inputs.on_gpu(self.y) != (backend.name == "cuda")
+        own = cells * inputs.dtype_of(self.y).itemsize
+        if self.packed:  # a host table is packed piece by piece, wherever to
+            copied = self._from_frame or (moved and inputs.on_gpu(self.y))
+            return own * copied + 16 * self.n * (self.width + 2) + 4 * min(64 * self.n * self.width, backend.chunk)
         converted = moved or not inputs.usable_as_is(self.y, np.float64 if self.d else np.float32)
+        if self.measure is None:
+            return 8 * cells * converted
         # A table may be copied once more: to normalise it, or to reorder it and leave out repeated rows.
-        return 8 * math.prod(self.y.shape) * (converted + bool(self.d))
+        copies = max(converted + 1, self.measure.copies) + 2 * (self.params.get("w") is not None)
+        gapped = self.params.get("missing") == "pairwise"
+        return 8 * cells * copies + own * self._from_frame + gapped * (cells // 4 + self._tile_bytes(backend))
 
     def read(self, backend: Backend) -> Prepared | Distances:
-        """Check the values, and put them on the device."""
-        if self.measure is None:
+        """Check the values, and put them on the device. Every pair then has a distance."""
+        if not self.d:
             return inputs.read_distances(backend, self.y, self.n)
-        table = inputs.read_table(backend, self.y)
-        inputs.warn_if_distances(backend, table)
-        return self.measure.prepare(backend, table, **self.params)
+        return self.prepare(backend, clustering=True)
+
+    def prepare(self, backend: Backend, clustering: bool = False, split: int | None = None) -> Prepared:
+        """`read` for a table. With `split`, only pairs across that row need have a distance."""
+        data = self._prepare(backend, clustering)
+        require_defined(backend, data, self._tile_bytes(backend) // 12, split)
+        return data._replace(doubts=())
+
+    def _tile_bytes(self, backend: Backend) -> int:
+        return 12 * min(max(self.n * min(self.n, 8 * self.width), 64), max(backend.chunk, _CHECKED_CELLS))
+
+    def _prepare(self, backend: Backend, clustering: bool) -> Prepared:
+        y, measure = self.y, self.measure
+        if measure is None:
+            table = backend.asarray(y) if inputs.on_gpu(y) else y
+            return function.prepare(self.function, table, self.params, signed=not clustering)
+        if self._sparse and measure.sparse:
+            return measure.sparse(backend, sparse.read(backend, y), **self.params)
+        if measure.reads == "reals":
+            table = inputs.read_table(backend, y)
+            if clustering:
+                inputs.warn_if_distances(backend, table)
+        else:
+            table = inputs.read_raw(backend, y) if inputs.on_gpu(y) else y
+        if measure.reads == "frame" and not isinstance(table, frames.Frame):
+            table = frames.read_frame(backend.to_host(table))
+        return measure.prepare(backend, table, **self.params)
 
 
 def stored(backend: Backend, data: Distances) -> Stored:

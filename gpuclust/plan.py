@@ -145,7 +145,7 @@ def routes(job: Job, budget: int) -> Iterator[Plan]:
             plan = plan._replace(arranged=True)
         if single:
             yield plan._replace(driver="spanning tree", space="points")
-        elif rule.reducible:
+        elif rule.reducible and (summarised or not rule.squared):
             yield _sized(job, plan if summarised else plan._replace(space="members"), budget)
         elif summarised:
             yield plan._replace(driver="ordered", pace=Pace(4))
@@ -246,7 +246,7 @@ def allowance(backend: Backend, memory_limit: float | str | None, most: float) -
 def budget(backend: Backend, memory_limit: float | str | None, rule: Rule, pairs: Pairs) -> int:
     """The bytes left for the route once the input is read. Refuses a hopeless job before that."""
     n, held = pairs.n, pairs.held(backend)
-    job = Job(backend.name, rule, n, pairs.d, squares=True, in_place=getattr(pairs.y, "dtype", None) != np.float32)
+    job = Job(backend.name, rule, n, pairs.width, squares=True, in_place=getattr(pairs.y, "dtype", None) != np.float32)
     allowed = allowance(backend, memory_limit, 4 * held + 4 * n * n)
     if (n > SMALL or memory_limit is not None) and held + _least_memory(job) > allowed:
         # Which formula the metric needs is not known yet, so ask for what is enough either way.

@@ -10,8 +10,8 @@ import gpuclust
 PACKAGE = Path(gpuclust.__file__).parent
 # A module may import from its own entry and those before it. It belongs to the longest entry that its name starts with.
 LAYERS = (
-    "jit memory progress trace rules kernels inputs measures backends tree.forest tree.build spaces drivers pairs plan "
-    "agglomerate distance tree hierarchy methods estimators plot cli __main__"
+    "jit memory progress trace rules kernels frames inputs measures backends tree.forest tree.build spaces "
+    "drivers undefined pairs plan agglomerate distance tree hierarchy methods estimators plot cli __main__"
 ).split()
 
 

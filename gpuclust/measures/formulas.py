@@ -1,17 +1,23 @@
 """The arithmetic of each metric: terms per column, their totals over the columns, and a last step.
 
 These functions are traced into each back end's inner loops (see `gpuclust.trace`), so a new formula needs no kernel.
+Each gives the same bits for (x, y) as for (y, x), even where a compiler fuses a product into a sum.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 Real = Any  # a number, an array or a traced symbol
 Reals = tuple[Real, ...]
 CONSTANTS = 4
+# What a formula gives for a pair that has no distance. Only its sign tells it from 0, so it does no harm where it
+# stands for a row's distance to itself. Pairs of different rows are checked before any work: see `Doubt`.
+UNDEFINED = -(2.0**-1000)
+_TINY = 2.0**-1022
 
 
 def _total(totals: Reals, k: Reals) -> Real:
@@ -22,7 +28,8 @@ def _total(totals: Reals, k: Reals) -> Real:
 class Formula:
     """distance(x, y) = finish(reduce over columns j of terms(x[j], y[j], columns[j], constants), constants).
 
-    Every total starts at 0.
+    Every total starts at 0. Unless the layout is dense, only the CPU runs the formula: a point is one cell, the
+    number of a row, and the rows themselves are found through `Metric.columns`.
     """
 
     name: str  # a unique identifier: it keys the compiled code
@@ -32,6 +39,9 @@ class Formula:
     totals: int = 1  # how many terms there are
     boxed: bool = False  # depends only on each |x - y| and grows with it, so a bounding box bounds it
     binary: bool = False  # a float64 cell holds 64 packed bits; x, y, terms and totals are words until `finish`
+    root_of: "Formula | None" = None  # this formula is the square root of that one
+    cost: int = 1  # roughly, as a multiple of a sum of squares; it sizes tasks
+    layout: Literal["dense", "sparse", "ranks", "function"] = "dense"
 
 
 class Metric(NamedTuple):
@@ -40,6 +50,17 @@ class Metric(NamedTuple):
     formula: Formula
     columns: Any  # float64 (d,), on the same device as the points: one constant per column
     constants: tuple[float, ...] = (0.0,) * CONSTANTS  # always CONSTANTS of them
+
+
+def _root(formula: Formula, name: str) -> Formula:
+    return replace(formula, name=name, finish=lambda totals, k: np.sqrt(formula.finish(totals, k)), root_of=formula)
+
+
+def _ratio(above: Real, below: Real) -> Real:
+    return np.where(below > 0, above / below, UNDEFINED)
+
+
+# Norms. k[0] is Minkowski's p.
 
 
 def _square(x: Real, y: Real, column: Real, k: Reals) -> Reals:
@@ -55,10 +76,188 @@ def _power(x: Real, y: Real, column: Real, k: Reals) -> Reals:
     return (abs(x - y) ** k[0],)
 
 
+def _arc(totals: Reals, k: Reals) -> Real:
+    """The angle between unit vectors, from the square of their chord."""
+    return 2.0 * np.arcsin(np.minimum(0.5 * np.sqrt(totals[0]), 1.0))
+
+
 SQEUCLIDEAN = Formula("sqeuclidean", _square, boxed=True)
-EUCLIDEAN = Formula("euclidean", _square, lambda totals, k: np.sqrt(totals[0]), boxed=True)
+EUCLIDEAN = _root(SQEUCLIDEAN, "euclidean")
 CITYBLOCK = Formula("cityblock", _gap, boxed=True)
 CHEBYSHEV = Formula("chebyshev", _gap, reduce=np.maximum, boxed=True)
-MINKOWSKI = Formula("minkowski", _power, lambda totals, k: totals[0] ** (1.0 / k[0]), boxed=True)
+MINKOWSKI = Formula("minkowski", _power, lambda totals, k: totals[0] ** (1.0 / k[0]), boxed=True, cost=30)
+ARC = Formula("arc", _square, _arc, boxed=True)
 
-FORMULAS = (SQEUCLIDEAN, EUCLIDEAN, CITYBLOCK, CHEBYSHEV, MINKOWSKI)
+
+# Relative differences. A column's constant is its weight.
+
+
+def _canberra(x: Real, y: Real, column: Real, k: Reals) -> Reals:
+    return (column * (abs(x - y) / np.maximum(abs(x) + abs(y), _TINY)),)
+
+
+def _braycurtis(x: Real, y: Real, column: Real, k: Reals) -> Reals:
+    return column * abs(x - y), column * abs(x + y)
+
+
+def _divergence(x: Real, y: Real, column: Real, k: Reals) -> Reals:
+    """x log(x / m) + y log(y / m) for their mean m. Those two cancel as x nears y, so there a series takes over."""
+    whole = x + y
+    t = abs(x - y) / np.maximum(whole, _TINY)
+    direct = np.maximum(x, y) * np.log(1.0 + t) + np.minimum(x, y) * np.log(np.maximum(1.0 - t, 1e-17))
+    z = t * t
+    series = whole * z * (1 / 2 + z * (1 / 12 + z * (1 / 30 + z * (1 / 56 + z * (1 / 90)))))
+    return (np.where(t < 0.05, series, direct),)
+
+
+CANBERRA = Formula("canberra", _canberra, cost=8)
+BRAYCURTIS = Formula("braycurtis", _braycurtis, lambda totals, k: _ratio(*totals), totals=2, cost=3)
+JENSENSHANNON = Formula("jensenshannon", _divergence, lambda totals, k: np.sqrt(0.5 * totals[0]), cost=40)
+
+
+# Counts. k[0] is the number of columns, or their total weight.
+
+
+def _unequal(x: Real, y: Real, column: Real, k: Reals) -> Reals:
+    return (np.where(x != y, column, 0.0),)
+
+
+def _agreement_bits(x: Real, y: Real, column: Real, k: Reals) -> Reals:
+    return np.bitwise_count(x & y), np.bitwise_count(x ^ y)
+
+
+def _agreement_reals(x: Real, y: Real, column: Real, k: Reals) -> Reals:
+    """A cell that holds j stands for j ones followed by zeros."""
+    return column * np.minimum(x, y), column * abs(x - y)
+
+
+def _disagreement(totals: Reals, k: Reals) -> Real:
+    """A mismatch weighs k[1] and a match k[2]. Two zeros are a match if k[3] is 1, a mismatch if -1, else left out."""
+    both, one = totals
+    neither = np.maximum(k[0] - both - one, 0.0)
+    mismatches = k[1] * (one + np.maximum(-k[3], 0.0) * neither)
+    return mismatches / np.maximum(mismatches + k[2] * (both + np.maximum(k[3], 0.0) * neither), _TINY)
+
+
+def _contingency_bits(x: Real, y: Real, column: Real, k: Reals) -> Reals:
+    return np.bitwise_count(x & y), np.bitwise_count(x & ~y), np.bitwise_count(~x & y)
+
+
+def _contingency_reals(x: Real, y: Real, column: Real, k: Reals) -> Reals:
+    both = x * y
+    return column * both, column * (x - both), column * (y - both)
+
+
+def _yule(totals: Reals, k: Reals) -> Real:
+    a, b, c = totals
+    return 2.0 * (b * c) / np.maximum(a * np.maximum(k[0] - a - (b + c), 0.0) + b * c, _TINY)
+
+
+def _phi(totals: Reals, k: Reals) -> Real:
+    a, b, c = totals
+    e = k[0] - a - (b + c)
+    return np.maximum(1.0 - (a * e - b * c) / np.sqrt(((a + b) * (a + c)) * ((e + b) * (e + c))), 0.0)
+
+
+UNEQUAL = Formula("unequal", _unequal, lambda totals, k: totals[0] / k[0], cost=2)
+AGREEMENT_BITS = Formula("agreement_bits", _agreement_bits, _disagreement, totals=2, binary=True, cost=3)
+AGREEMENT = Formula("agreement", _agreement_reals, _disagreement, totals=2, cost=3)
+YULE_BITS = Formula("yule_bits", _contingency_bits, _yule, totals=3, binary=True, cost=4)
+YULE = Formula("yule", _contingency_reals, _yule, totals=3, cost=4)
+PHI_BITS = replace(YULE_BITS, name="phi_bits", finish=_phi)
+PHI = replace(YULE, name="phi", finish=_phi)
+COMMON_BITS = Formula(
+    "common_bits", lambda x, y, _, k: (np.bitwise_count(x & y),), lambda t, k: k[0] + k[1] * t[0], binary=True
+)
+
+
+# Tables with gaps, which are NaN.
+
+
+def _gower(x: Real, y: Real, column: Real, k: Reals) -> Reals:
+    """One term serves every kind of column.
+
+    Intervals are scaled to [0, 1] and categories are whole numbers. An absent asymmetric trait is infinity, which is
+    far from a present one and, like a gap, has no difference from another absent one.
+    """
+    gap = abs(x - y)
+    unused = np.isnan(gap)
+    return np.where(unused, 0.0, column * np.where(gap > 1.0, 1.0, gap)), np.where(unused, 0.0, column)
+
+
+def _over_shared(norm: Formula) -> Formula:
+    """The norm over the columns that both rows have. As in R, a sum is scaled up to all k[1] columns."""
+
+    def terms(x: Real, y: Real, column: Real, k: Reals) -> Reals:
+        gap = x - y
+        unknown = np.isnan(gap)
+        return *norm.terms(np.where(unknown, 0.0, gap), 0.0, column, k), np.where(unknown, 0.0, 1.0)
+
+    def finish(totals: Reals, k: Reals) -> Real:
+        return norm.finish(
+            (totals[0] * (k[1] / np.maximum(totals[1], 1.0)) if norm.reduce is np.add else totals[0],), k
+        )
+
+    return Formula(f"gapped_{norm.name}", terms, finish, norm.reduce, totals=2, cost=norm.cost + 2)
+
+
+def _moments(x: Real, y: Real, column: Real, k: Reals) -> Reals:
+    unknown = np.isnan(x - y)
+    x, y = np.where(unknown, 0.0, x), np.where(unknown, 0.0, y)
+    return x * y, x * x, y * y, x, y, np.where(unknown, 0.0, 1.0)
+
+
+def _cosine(totals: Reals, k: Reals) -> Real:
+    xy, xx, yy = totals
+    lengths = xx * yy
+    return np.where(lengths > 0, np.minimum(np.maximum(1.0 - xy / np.sqrt(abs(lengths)), 0.0), 2.0), UNDEFINED)
+
+
+def _correlation(totals: Reals, k: Reals) -> Real:
+    """A row is constant if its sum of squares about the mean is within k[0] of that about zero."""
+    xy, xx, yy, x, y, count = totals
+    count = np.maximum(count, 1.0)
+    spread_x, spread_y = xx - x * x / count, yy - y * y / count
+    varied = (spread_x > k[0] * xx) & (spread_y > k[0] * yy)
+    return np.where(varied, _cosine((xy - x * y / count, spread_x, spread_y), k), UNDEFINED)
+
+
+GOWER = Formula("gower", _gower, lambda totals, k: _ratio(*totals), totals=2, cost=4)
+GAPPED = {norm: _over_shared(norm) for norm in (SQEUCLIDEAN, CITYBLOCK, CHEBYSHEV, MINKOWSKI)}
+GAPPED[EUCLIDEAN] = _root(GAPPED[SQEUCLIDEAN], "gapped_euclidean")
+GAPPED_COSINE = Formula("gapped_cosine", lambda *cell: _moments(*cell)[:3], _cosine, totals=3, cost=4)
+GAPPED_CORRELATION = Formula("gapped_correlation", _moments, _correlation, totals=6, cost=6)
+
+
+def _mirror(x: Real, y: Real, column: Real, k: Reals) -> Reals:
+    """For points about a centre. The last column, whose constant is 0, holds their lengths."""
+    whole = x + y
+    return column * whole * whole, (1.0 - column) * whole
+
+
+MIRROR = Formula("mirror", _mirror, lambda totals, k: _ratio(np.sqrt(totals[0]), totals[1]), totals=2, cost=2)
+
+# All that a GPU may be asked to run.
+FORMULAS = (
+    *(SQEUCLIDEAN, EUCLIDEAN, CITYBLOCK, CHEBYSHEV, MINKOWSKI, ARC, CANBERRA, BRAYCURTIS, JENSENSHANNON),
+    *(UNEQUAL, AGREEMENT_BITS, AGREEMENT, YULE_BITS, YULE, PHI_BITS, COMMON_BITS),
+    *(GOWER, *GAPPED.values(), GAPPED_COSINE, GAPPED_CORRELATION, MIRROR),
+)
+
+
+# For the CPU alone.
+
+_ROW_COST = 1000  # of a pair of rows of unknown length
+# Sparse rows count only the columns that they store, so their correlation takes k[1] for the number of all.
+CORRELATION = Formula(
+    "correlation", lambda *cell: _moments(*cell)[:5], lambda totals, k: _correlation((*totals, k[1]), k), totals=5
+)
+GAPPED_RANKS = replace(GAPPED_COSINE, name="gapped_ranks", cost=_ROW_COST, layout="ranks")
+FUNCTION = Formula("function", _gap, cost=100 * _ROW_COST, layout="function")
+
+
+@cache
+def over_sparse(formula: Formula) -> Formula:
+    """The same formula for sparse rows. Its terms must be 0 where both cells are."""
+    square = formula.root_of and over_sparse(formula.root_of)
+    return replace(formula, name=f"sparse_{formula.name}", boxed=False, root_of=square, cost=_ROW_COST, layout="sparse")

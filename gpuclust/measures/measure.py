@@ -1,10 +1,21 @@
 """What a metric is to the rest of the package."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from gpuclust.inputs import Array
-from gpuclust.measures.formulas import Metric
+import numpy as np
+
+from gpuclust.inputs import Array, Device, as_array, listed
+from gpuclust.measures.formulas import CONSTANTS, Formula, Metric
+
+
+class Doubt(NamedTuple):
+    """Pairs that may have no distance. Each includes a suspect, and is negative under this metric on these points."""
+
+    suspects: Array  # bool by row
+    points: Array
+    metric: Metric
+    reason: str  # follows "rows 3 and 8"
 
 
 class Prepared(NamedTuple):
@@ -14,8 +25,61 @@ class Prepared(NamedTuple):
     metric: Metric
     exponent: int = 0
     floor: float = 0.0  # the metric is at least this many times the Euclidean distance between the points
+    # Which points are at distance zero: those that are equally far from all others, such as copies; copies and some
+    # others; or not even copies.
+    zeros: Literal["equivalent", "some", "none"] = "equivalent"
+    doubts: tuple[Doubt, ...] = ()
 
 
 class Measure(NamedTuple):
     prepare: Callable[..., Prepared]  # (device, table, **parameters)
     parameters: tuple[str, ...] = ()
+    # The table is float64 on the device; or the user's array as it is, to be packed into bits; or a `Frame`.
+    reads: Literal["reals", "bits", "frame"] = "reals"
+    copies: int = 2  # tables' worth of float64 that preparing and then reordering it can take
+    sparse: Callable[..., Prepared] | None = None  # (device, CSR matrix, **parameters)
+
+
+def make_metric(device: Device, formula: Formula, points: Array, *constants: float, weights: Any = None) -> Metric:
+    columns = device.xp.ones(points.shape[1]) if weights is None else device.asarray(weights)
+    return Metric(formula, columns, (*map(float, constants), *[0.0] * (CONSTANTS - len(constants))))
+
+
+def host_reals(device: Device, values: Any) -> np.ndarray:
+    """A float64 host copy of a parameter, which may be on a GPU."""
+    array = as_array(values)
+    return np.array(array if isinstance(array, np.ndarray) else device.to_host(device.asarray(array)), np.float64)
+
+
+def column_weights(device: Device, w: Any, d: int, some: bool = True) -> np.ndarray:
+    """Checked weights on the host; ones by default. Unless `some` is false, they may not all be zero."""
+    weights = np.ones(d) if w is None else host_reals(device, w)
+    if weights.shape != (d,):
+        raise ValueError(f"w needs one weight for each of the {d} columns, but has shape {weights.shape}")
+    if not (np.isfinite(weights) & (weights >= 0)).all():
+        raise ValueError("w must be finite and not negative")
+    if some and not weights.any():
+        raise ValueError("w must have a positive weight")
+    return weights
+
+
+def by_pieces(device: Device, function: Callable[..., Any], *tables: Array, cells: int = 0) -> Any:
+    """Call `function` on the same run of rows of each table, and join the arrays that it returns, if any.
+
+    `cells` is the work in a row, if that is more than the first table's width.
+    """
+    step = max(1, device.chunk // (cells or tables[0].shape[1]))
+    starts = range(0, len(tables[0]), step)
+    results = device.each(lambda at: function(*(table[at : at + step] for table in tables)), starts)
+    return None if results[0] is None else device.xp.concatenate(results)
+
+
+def refuse(device: Device, wrong: Array, problem: str) -> None:
+    """Raise an error that lists the rows or columns where `wrong` holds, if there are any."""
+    if places := np.flatnonzero(device.to_host(wrong)).tolist():
+        raise ValueError(f"{problem}: {listed(places)}")
+
+
+def row_scales(xp: Any, largest: Array) -> Array:
+    """A column of powers of two that bring rows with these largest magnitudes to about 1."""
+    return xp.ldexp(1.0, xp.minimum(-xp.frexp(largest)[1], 1022))[:, None]

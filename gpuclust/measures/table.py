@@ -1,29 +1,84 @@
 """Every metric by name."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import partial
 from math import inf
 
-from gpuclust.measures.measure import Measure
-from gpuclust.measures.quantitative import angular, minkowski, sqeuclidean
+from gpuclust.measures import angles, binary, gaps, mixed, quantitative, relative, scaling, sparse
+from gpuclust.measures.measure import Measure, Prepared
+
+_USUAL = ("w", *gaps.PARAMETERS)
+
+
+def _norm(p: float) -> Measure:
+    return Measure(partial(quantitative.minkowski, p=p), _USUAL, copies=1, sparse=partial(sparse.minkowski, p=p))
+
+
+def _then(step: Callable[[Prepared], Prepared], measure: Measure) -> Measure:
+    def extended(prepare: Callable[..., Prepared]) -> Callable[..., Prepared]:
+        return lambda *arguments, **parameters: step(prepare(*arguments, **parameters))
+
+    return measure._replace(prepare=extended(measure.prepare), sparse=measure.sparse and extended(measure.sparse))
+
+
+def _binary(name: str, *parameters: str) -> Measure:
+    dense, compressed = (partial(module.binary, binary.COEFFICIENTS[name]) for module in (binary, sparse))
+    return Measure(dense, parameters, "bits", sparse=compressed)
+
+
+_CORRELATION = Measure(partial(angles.angular, centred=True), _USUAL, sparse=sparse.correlation)
 
 MEASURES = {
-    "euclidean": Measure(partial(minkowski, p=2), ("w",)),
-    "sqeuclidean": Measure(sqeuclidean, ("w",)),
-    "cityblock": Measure(partial(minkowski, p=1), ("w",)),
-    "chebyshev": Measure(partial(minkowski, p=inf), ("w",)),
-    "minkowski": Measure(minkowski, ("p", "w")),
-    "cosine": Measure(angular, ("w",)),
-    "correlation": Measure(partial(angular, centred=True), ("w",)),
+    "euclidean": _norm(2),
+    "sqeuclidean": _then(quantitative.squared, _norm(2))._replace(prepare=quantitative.sqeuclidean),
+    "cityblock": _norm(1),
+    "chebyshev": _norm(inf),
+    "minkowski": _norm(2)._replace(parameters=("p", *_USUAL)),
+    "seuclidean": Measure(scaling.seuclidean, ("V",), copies=3, sparse=sparse.seuclidean),
+    "mahalanobis": Measure(scaling.mahalanobis, ("VI", "ddof"), copies=3),
+    "haversine": Measure(quantitative.haversine, copies=5),
+    "cosine": Measure(angles.angular, _USUAL, sparse=sparse.cosine),
+    "correlation": _CORRELATION,
+    "pearson": _then(angles.halved, _CORRELATION),
+    "spearman": Measure(angles.spearman, gaps.PARAMETERS, copies=3, sparse=sparse.spearman),
+    "canberra": Measure(relative.canberra, ("w",), sparse=sparse.canberra),
+    "braycurtis": Measure(relative.braycurtis, ("w",), sparse=sparse.braycurtis),
+    "jensenshannon": Measure(relative.jensenshannon, sparse=sparse.jensenshannon),
+    "hamming": Measure(binary.hamming, ("w",), "bits", sparse=sparse.hamming),
+    **{name: _binary(name, "w", "u") for name in ("matching", "jaccard")},
+    **{name: _binary(name, "w") for name in ("dice", "rogerstanimoto", "russellrao", "sokalsneath", "yule")},
+    "phi": _binary("phi"),
+    "nominal": Measure(mixed.nominal, _USUAL, "frame"),
+    "ordinal": Measure(mixed.ordinal, ("coefficient", "levels", "u"), "frame"),
+    "gower": Measure(mixed.gower, ("types", "levels", *_USUAL), "frame"),
 }
-_ALIASES = {"l2": "euclidean", "l1": "cityblock", "manhattan": "cityblock"}
+_OTHER_NAMES = {
+    "euclidean": "l2 euclid eu e",
+    "sqeuclidean": "sqeuclid sqe",
+    "cityblock": "manhattan l1 cblock cb c",
+    "chebyshev": "chebychev cheby cheb ch",
+    "minkowski": "pnorm mi m",
+    "seuclidean": "se s",
+    "mahalanobis": "mahal mah",
+    "cosine": "cos",
+    "correlation": "co",
+    "jensenshannon": "js",
+    "hamming": "hamm ha h",
+    "jaccard": "jacc ja j",
+}
+_ALIASES = {alias: name for name, aliases in _OTHER_NAMES.items() for alias in aliases.split()}
+
+
+def lookup(metric: object) -> Measure | None:
+    name = metric.lower() if isinstance(metric, str) else ""
+    return MEASURES.get(_ALIASES.get(name, name))
 
 
 def find_measure(metric: object, parameters: Collection[str]) -> Measure:
     """The measure of this name, which must take all these parameters."""
-    name = metric.lower() if isinstance(metric, str) else ""
-    if (measure := MEASURES.get(_ALIASES.get(name, name))) is None:
-        raise ValueError(f"unknown metric {metric!r}; choose from {', '.join(MEASURES)}, or 'precomputed'")
+    if (measure := lookup(metric)) is None:
+        raise ValueError(f"unknown metric {metric!r}; choose from {', '.join(MEASURES)}, a function, or 'precomputed'")
     if unknown := [parameter for parameter in parameters if parameter not in measure.parameters]:
-        raise TypeError(f"unexpected parameter {unknown[0]!r}; metric {name!r} takes {', '.join(measure.parameters)}")
+        takes = ", ".join(measure.parameters) or "none"
+        raise TypeError(f"unexpected parameter {unknown[0]!r}; metric {metric!r} takes {takes}")
     return measure

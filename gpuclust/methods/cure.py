@@ -53,7 +53,7 @@ def cure(
 ) -> Result:
     """Cluster the rows of a finite float64 host table, leaving out outliers if `prune`."""
     with CpuBackend(1) as host:
-        points, _, exponent, _ = sqeuclidean(host, table)
+        points, _, exponent = sqeuclidean(host, table)[:3]
         firsts = host.duplicates(points)
         repeats = np.flatnonzero(firsts != np.arange(len(points)))
         apart = repeats[: max(wanted - (len(points) - len(repeats)), 0)]  # there are too few distinct rows

@@ -31,6 +31,16 @@ def by_height(merges: Merges) -> Merges:
     return Merges(merges.kept[order], merges.gone[order], height)
 
 
+def pair_up(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The two ends of merges that join the points of each label as a balanced subtree."""
+    members, sizes = np.argsort(labels, kind="stable").astype(np.int32), np.bincount(labels)
+    ranks = np.arange(len(members)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    at = np.flatnonzero(ranks)
+    strides = ranks[at] & -ranks[at]
+    order = np.argsort(strides, kind="stable")
+    return members[(at - strides)[order]], members[at[order]]
+
+
 def balance(merges: Merges, allowed: Callable[[np.ndarray, np.ndarray, np.ndarray], bool] | None = None) -> None:
     """Redo the opening merges at height zero as balanced subtrees, which recursive code can walk.
 
@@ -41,12 +51,7 @@ def balance(merges: Merges, allowed: Callable[[np.ndarray, np.ndarray, np.ndarra
         return
     count = int(np.argmax(merges.height != 0)) or len(merges.height)
     _, labels = connect(len(merges.kept) + 1, merges.kept[:count], merges.gone[:count])
-    members, sizes = np.argsort(labels, kind="stable"), np.bincount(labels)
-    ranks = np.arange(len(members)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    at = np.flatnonzero(ranks)
-    strides = ranks[at] & -ranks[at]
-    order = np.argsort(strides, kind="stable")
-    kept, gone = members[(at - strides)[order]], members[at[order]]
+    kept, gone = pair_up(labels)
     if allowed is None or allowed(labels, kept, gone):
         merges.kept[:count], merges.gone[:count] = kept, gone
 

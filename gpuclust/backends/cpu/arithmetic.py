@@ -1,6 +1,7 @@
 """The inner loops that evaluate a traced formula or rule: over a tile of pairs, one pair, or two boxes."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -8,13 +9,14 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from gpuclust.backends.cpu import indirect
 from gpuclust.backends.cpu.lanes import F64, I64, PANEL_BYTES, Lanes, data, extent
-from gpuclust.backends.cpu.lower import tagged
-from gpuclust.measures.formulas import CONSTANTS
+from gpuclust.backends.cpu.lower import constants_of, tagged
 from gpuclust.trace import trace
 
 ROWS = 8  # of a tile
 LEAF = 32  # points in a leaf of the tree
+_HEAVY = 20  # the cost of a formula that keeps the processor busy with one row
 
 Pairs = Callable[[Lanes, ir.Value], Sequence[tuple[ir.Value, ir.Value]]]
 
@@ -32,10 +34,11 @@ class _Table:
         self.d = extent(context, builder, *fields["points"], 1)
         metric_kind, metric = fields["metric"]
         self.formula = tagged(metric_kind[0])
-        tag, self.columns = (
-            data(context, builder, metric_kind[at], builder.extract_value(metric, at)) for at in (0, 1)
-        )
-        self.constants = builder.bitcast(tag, F64.as_pointer())
+        self.constants = constants_of(context, builder, metric_kind[0], builder.extract_value(metric, 0))
+        self.dense = self.formula.layout == "dense"
+        if self.dense:
+            self.columns = data(context, builder, metric_kind[1], builder.extract_value(metric, 1))
+        self.elsewhere = partial(indirect.measure, context, builder, metric_kind, metric)
 
     def cell(self, row: ir.Value, column: ir.Value) -> ir.Value:
         return self.builder.add(self.builder.mul(row, self.d), column)
@@ -54,7 +57,7 @@ class _Table:
         builder, formula = self.builder, self.formula
         kind = lanes.vector(I64 if formula.binary else lanes.real)
         cells = [[cgutils.alloca_once_value(builder, kind(None)) for _ in range(formula.totals)] for _ in range(count)]
-        constants = self._constants(lanes)
+        constants = self.constants(lanes)
         with cgutils.for_range_slice(builder, start, stop, I64(lanes.width if across else 1)) as (column, _):
             wide = across and lanes.real == F64
             weight = lanes.load(self.columns, column) if wide else lanes.repeat(self.columns, column)
@@ -82,7 +85,7 @@ class _Table:
     def finish(self, lanes: Lanes, totals: Sequence[ir.Value]) -> ir.Value:
         if self.formula.binary:
             totals = [self.builder.sitofp(total, lanes.vector(F64)) for total in totals]
-        return trace(self.formula.finish, lanes, tuple(totals), self._constants(lanes))
+        return trace(self.formula.finish, lanes, tuple(totals), self.constants(lanes))
 
     def weigh(self, lanes: Lanes, value: ir.Value, first: Callable, second: Callable) -> ir.Value:
         """Bring in the spreads and inertias, given two readers of either."""
@@ -90,9 +93,6 @@ class _Table:
             if array is not None:
                 value = lanes.apply(operator, [value, lanes.apply("add", [first(array), second(array)])])
         return value
-
-    def _constants(self, lanes: Lanes) -> tuple[ir.Value, ...]:
-        return tuple(lanes.repeat(self.constants, I64(at)) for at in range(CONSTANTS))
 
 
 @intrinsic
@@ -119,29 +119,27 @@ def tile(_: Any, view: Any, rows: Any, panels: Any, panel: Any, out: Any) -> Any
                 packed, builder.mul(builder.add(top, builder.add(lines[array], column)), I64(lanes.width))
             )
 
-        def emit(first: int, count: int) -> None:
-            group = [builder.sext(builder.load(builder.gep(slots, [I64(first + r)])), I64) for r in range(count)]
+        def pair(slot: ir.Value, column: ir.Value) -> tuple[ir.Value, ir.Value]:
+            return table.operands(
+                lanes, lambda array: line(array, column), lambda array: lanes.repeat(array, table.cell(slot, column))
+            )
 
-            def pair(slot: ir.Value, column: ir.Value) -> tuple[ir.Value, ir.Value]:
-                return table.operands(
-                    lanes,
-                    lambda array: line(array, column),
-                    lambda array: lanes.repeat(array, table.cell(slot, column)),
-                )
-
-            def store(r: int, totals: list) -> None:
-                value = table.finish(lanes, totals)
-                value = table.weigh(lanes, value, lambda a: line(a, I64(0)), lambda a: lanes.repeat(a, group[r]))
-                at = builder.add(builder.mul(I64(first + r), stride), builder.mul(arguments[3], I64(lanes.width)))
-                lanes.store(value, results, at)
-
+        def measure(group: list[ir.Value]) -> list[ir.Value]:
+            if not table.dense:
+                own = builder.load(builder.gep(table.points, group))
+                return [lanes.by_lane(line(table.points, I64(0)), partial(table.elsewhere, own))]
             sums = table.sweep(lanes, I64(0), table.d, lambda _, c: [pair(slot, c) for slot in group], count, False)
-            for r, totals in enumerate(sums):
-                store(r, totals)
+            return [table.finish(lanes, totals) for totals in sums]
 
-        count = max(1, ROWS >> (table.formula.totals - 1).bit_length())  # rows whose totals fit in registers
-        for first in range(0, ROWS, count):
-            emit(first, count)
+        # As many rows at once as have their totals, and what their terms need, in registers.
+        count = 1 if table.formula.cost >= _HEAVY else max(1, ROWS >> (table.formula.totals - 1).bit_length())
+        with cgutils.for_range_slice(builder, I64(0), I64(ROWS), I64(count)) as (first, _):
+            places = [builder.add(first, I64(r)) for r in range(count)]
+            group = [builder.sext(builder.load(builder.gep(slots, [r])), I64) for r in places]
+            for r, slot, value in zip(places, group, measure(group), strict=True):
+                value = table.weigh(lanes, value, lambda a: line(a, I64(0)), partial(lanes.repeat, index=slot))
+                at = builder.add(builder.mul(r, stride), builder.mul(arguments[3], I64(lanes.width)))
+                lanes.store(value, results, at)
 
     return types.none(view, rows, panels, types.int64, out), generate
 
@@ -159,7 +157,8 @@ def pair(_: Any, view: Any, i: Any, j: Any) -> Any:
             return [table.operands(lanes, first, second)]
 
         first, second = (lambda array, at=at: single.load(array, at) for at in arguments[1:])
-        return table.weigh(single, table.along(F64, pairs), first, second)
+        value = table.along(F64, pairs) if table.dense else table.elsewhere(first(table.points), second(table.points))
+        return table.weigh(single, value, first, second)
 
     return types.float64(view, types.int64, types.int64), generate
 

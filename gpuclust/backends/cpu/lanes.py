@@ -4,12 +4,14 @@ LLVM splits a vector of any length into the registers that the processor has, so
 NEON. Every array here is C-contiguous and indexed as if flat.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import binding, ir
 from numba import config
 from numba.core import cgutils
+
+from gpuclust.backends.cpu import elementary
 
 I32, I64, F64 = ir.IntType(32), ir.IntType(64), ir.DoubleType()
 
@@ -26,7 +28,7 @@ PANEL_BYTES = _panel_bytes()
 _ARITHMETIC = {"add": "fadd", "subtract": "fsub", "multiply": "fmul", "divide": "fdiv"}
 _COMPARISONS = {"less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">=", "equal": "=="}
 _BITWISE = {"bitwise_and": "and_", "bitwise_or": "or_", "bitwise_xor": "xor", "invert": "not_"}
-_INTRINSICS = {"absolute": "fabs", "sqrt": "sqrt", "power": "pow", "log": "log", "sin": "sin", "bitwise_count": "ctpop"}
+_INTRINSICS = {"absolute": "fabs", "sqrt": "sqrt", "sin": "sin", "bitwise_count": "ctpop"}
 
 
 def _element(kind: ir.Type) -> ir.Type:
@@ -90,10 +92,12 @@ class Lanes:
         if operator in _COMPARISONS:
             return builder.fcmp_ordered(_COMPARISONS[operator], *operands)
         if operator in _INTRINSICS:
-            element = _element(first.type).intrinsic_name
-            suffix = element if self.width == 1 else f"v{self.width}{element}"
-            return self.call(f"llvm.{_INTRINSICS[operator]}.{suffix}", first.type, operands)
+            return self.intrinsic(_INTRINSICS[operator], operands)
         match operator:
+            case "power" | "log":
+                return getattr(elementary, operator)(self, *operands)
+            case "arcsin":  # only ever a last step, so a call for each lane will do
+                return self.by_lane(first, lambda value: self.call("asin", F64, [value]))
             case "maximum" | "minimum":
                 return builder.select(builder.fcmp_ordered(">" if operator == "maximum" else "<", *operands), *operands)
             case "not_equal":
@@ -105,6 +109,22 @@ class Lanes:
             case "where":
                 return builder.select(*operands)
         raise NotImplementedError(operator)
+
+    def intrinsic(self, name: str, operands: Sequence[ir.Value]) -> ir.Value:
+        element = _element(operands[0].type).intrinsic_name
+        suffix = element if self.width == 1 else f"v{self.width}{element}"
+        return self.call(f"llvm.{name}.{suffix}", operands[0].type, operands)
+
+    def by_lane(self, vector: ir.Value, function: Callable[[ir.Value], ir.Value]) -> ir.Value:
+        """A function of scalars, in a loop over the lanes."""
+        if self.width == 1:
+            return function(vector)
+        builder, cell = self.builder, cgutils.alloca_once(self.builder, vector.type)
+        builder.store(vector, cell)
+        with cgutils.for_range(builder, I64(self.width)) as loop:
+            lane = builder.gep(builder.bitcast(cell, vector.type.element.as_pointer()), [loop.index])
+            builder.store(function(builder.load(lane)), lane)
+        return builder.load(cell)
 
     def call(self, name: str, result: ir.Type, operands: Sequence[ir.Value]) -> ir.Value:
         signature = ir.FunctionType(result, [operand.type for operand in operands])

@@ -4,13 +4,15 @@ A formula or rule travels as a *tag*: a one-record array that holds its constant
 specialises and caches by argument type, so each formula gets its own code with no closures, at no cost per call.
 """
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 import numpy as np
 
+from gpuclust.backends.cpu.lanes import F64, I64, Lanes, data
 from gpuclust.backends.views import Stored
-from gpuclust.measures.formulas import Formula
+from gpuclust.measures.formulas import CONSTANTS, Formula
 from gpuclust.rules import Rule
 
 _TAGGED: dict[str, Any] = {}
@@ -31,6 +33,12 @@ def tagged(tag_type: Any) -> Any:
     """The formula or rule that a tag of this Numba type stands for."""
     (name,) = tag_type.dtype.fields
     return _TAGGED[name]
+
+
+def constants_of(context: Any, builder: Any, tag_type: Any, tag: Any) -> Callable[[Lanes], tuple]:
+    """A reader of the constants in a formula's tag, for code generation."""
+    pointer = builder.bitcast(data(context, builder, tag_type, tag), F64.as_pointer())
+    return lambda lanes: tuple(lanes.repeat(pointer, I64(at)) for at in range(CONSTANTS))
 
 
 def lower_rule(rule: Rule) -> np.ndarray:

@@ -25,7 +25,7 @@ def pair_cells(view: View, slots: np.ndarray) -> float:
     points = 1.0
     if isinstance(view, Members):
         points += float((view.count[slots] - 1).sum(where=view.profiled[slots] < 0)) / len(slots)
-    return points * points * (view.points.shape[1] + PAIR_CELLS)
+    return points * points * (view.points.shape[1] * view.metric.formula.cost + PAIR_CELLS)
 
 
 def task_side(count: int, cells: float) -> int:

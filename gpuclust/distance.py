@@ -1,0 +1,277 @@
+"""Distances and similarities between rows, as arrays."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gpuclust import frames, inputs, plan
+from gpuclust.backends import open_backend
+from gpuclust.backends.protocol import Backend
+from gpuclust.backends.views import Array, Centres, Lists
+from gpuclust.measures import quantitative, scaling
+from gpuclust.measures.formulas import MIRROR
+from gpuclust.measures.measure import host_reals, make_metric
+from gpuclust.memory import format_size
+from gpuclust.pairs import Pairs, take_input
+from gpuclust.progress import Progress, reporting
+
+# How far a similarity falls as the distance of the same name grows by 1.
+_SIMILARITIES = {"matching": 1, "jaccard": 1, "phi": 1, "nominal": 1, "ordinal": 1, "cosine": 1, "pearson": 2}
+_STEP_WORK = {"cpu": 1 << 35, "cuda": 1 << 41}  # pairs times columns between two reports of progress
+_BAND_CELLS = 1 << 24  # pairs in a band of rows
+_WHOLE = 1 << 28  # bytes of a result that a GPU hands to the host in one piece
+
+
+def pdist(
+    X: Any,
+    metric: Any = "euclidean",
+    *,
+    backend: Any = "auto",
+    memory_limit: float | str | None = None,
+    n_jobs: int | None = None,
+    progress: Progress = "auto",
+    **params: Any,
+) -> Array:
+    """The distance between every two rows, as `scipy.spatial.distance.pdist` gives it.
+
+    Parameters
+    ----------
+    X : array_like, DataFrame or sparse matrix
+        A table of shape ``(n, d)``, on the host or on a GPU.
+    metric : str or callable
+        Any name that SciPy takes; ``pearson``, ``spearman``, ``phi``, ``nominal``, ``ordinal``, ``gower`` or
+        ``haversine``; or a function of two rows.
+    backend, memory_limit, n_jobs, progress
+        As in `linkage`. The result counts towards the memory limit.
+    **params
+        Parameters of the metric, such as ``p``, ``w`` and ``missing="pairwise"``.
+
+    Returns
+    -------
+    array of shape (n (n - 1) / 2,)
+        Float64, on the device that `X` is on, for the pairs (0, 1), (0, 2), ..., (1, 2), ...
+
+    Raises
+    ------
+    ValueError
+        If a pair has no distance. The message names its rows.
+    MemoryError
+        Before any work, if the result cannot fit.
+
+    Examples
+    --------
+    >>> from gpuclust import pdist
+    >>> pdist([[-8], [-2], [0]], "gower")
+    array([0.75, 1.  , 0.25])
+    """
+    return _distances(_table_pairs(X, metric, params), None, inputs.on_gpu(X), backend, memory_limit, n_jobs, progress)
+
+
+def cdist(
+    XA: Any,
+    XB: Any,
+    metric: Any = "euclidean",
+    *,
+    backend: Any = "auto",
+    memory_limit: float | str | None = None,
+    n_jobs: int | None = None,
+    progress: Progress = "auto",
+    **params: Any,
+) -> Array:
+    """The distance from each row of `XA` to each row of `XB`, as a matrix. The other arguments are those of `pdist`.
+
+    What a metric estimates, such as a covariance or a column's range, comes from the rows of both tables together.
+    The result is on a GPU if either table is.
+
+    Examples
+    --------
+    >>> from gpuclust import cdist
+    >>> cdist([[0, 0]], [[3, 4], [6, 8]])
+    array([[ 5., 10.]])
+    """
+    frames.require_same_names(XA, XB)
+    top, bottom = (_table_pairs(X, metric, params) for X in (XA, XB))
+    if top.d != bottom.d:
+        raise ValueError(f"XA and XB must have the same number of columns, not {top.d} and {bottom.d}")
+    pairs, to_gpu = Pairs(_stacked(top.y, bottom.y), metric, params), any(map(inputs.on_gpu, (XA, XB)))
+    try:
+        out = _distances(pairs, top.n, to_gpu, backend, memory_limit, n_jobs, progress)
+    except ValueError as error:
+        if "row" in str(error) and "of XB" not in str(error):
+            error.add_note(f"Rows are numbered through XA and then XB, whose first is row {top.n}.")
+        raise
+    return out.reshape(top.n, bottom.n)
+
+
+def similarity(X: Any, measure: str, **options: Any) -> Array:
+    """The similarity of every two rows, in the order of `pdist`, whose keyword arguments it takes.
+
+    `measure` is ``matching``, ``jaccard``, ``phi``, ``nominal``, ``ordinal``, ``cosine`` or ``pearson`` (r itself).
+
+    Examples
+    --------
+    >>> from gpuclust import similarity
+    >>> similarity([[1, 1, 0, 0], [1, 0, 1, 0]], "matching")
+    array([0.5])
+    """
+    if not isinstance(measure, str) or measure.lower() not in _SIMILARITIES:
+        raise ValueError(f"unknown measure {measure!r}; choose from {', '.join(_SIMILARITIES)}")
+    out = pdist(X, measure, **options)
+    out *= -_SIMILARITIES[measure.lower()]
+    out += 1
+    return out
+
+
+def standardize(X: Any, q: float = 2) -> Array:
+    """Each column as ``(x - mean) / mean(abs(x - mean) ** q) ** (1 / q)``, over its known values. Gaps stay NaN.
+
+    q = 2 divides by the population standard deviation, and q = 1 by the mean absolute deviation. The result is a
+    float64 array on the device that `X` is on.
+
+    Examples
+    --------
+    >>> from gpuclust import standardize
+    >>> standardize([[1], [3]])
+    array([[-1.],
+           [ 1.]])
+    """
+    pairs = _table_pairs(inputs.as_array(X), "euclidean", {})
+    with pairs.open("cuda" if inputs.on_gpu(X) else "cpu", None) as device:
+        return scaling.standardize(device, inputs.read_table(device, pairs.y), q)
+
+
+def point_symmetry(X: Any, centers: Any, *, backend: Any = "auto", n_jobs: int | None = None) -> Array:
+    """How far each row is from having a mirror image in `X` about each centre (Su and Chou 2001), as ``(n, k)``.
+
+    With u and v the offsets of this row and another from the centre, it is the least ``|u + v| / (|u| + |v|)`` over
+    the other rows, from 0 to 1.
+
+    Examples
+    --------
+    >>> from gpuclust import point_symmetry
+    >>> point_symmetry([[-1], [1], [3]], [[0]]).ravel()
+    array([0. , 0. , 0.5])
+    """
+    pairs = _table_pairs(inputs.as_array(X), "euclidean", {})
+    n, d = pairs.n, pairs.d
+    if n < 2:
+        raise ValueError("point symmetry needs at least two rows")
+    with pairs.open(backend, n_jobs) as device:
+        xp, table, origins = device.xp, inputs.read_table(device, pairs.y), host_reals(device, centers)
+        if origins.ndim != 2 or origins.shape[1] != d or not np.isfinite(origins).all():
+            raise ValueError(f"centers must be a finite table of {d} columns, but has shape {origins.shape}")
+        largest = max(inputs.require_finite(device, table), float(abs(origins).max(initial=0)))
+        table, _ = quantitative.in_range(device, xp.concatenate([table, device.asarray(origins)]), largest)
+        points, rows, out = xp.empty((n, d + 1)), xp.arange(n, dtype=np.int32), xp.empty((n, len(origins)))
+        view = Centres(points, make_metric(device, MIRROR, points, weights=np.append(np.ones(d), 0.0)))
+        lists = Lists(xp.empty((n, 4), np.int32), xp.empty((n, 4)), xp.empty(n, np.int32), xp.empty(n))
+        for k in range(len(origins)):
+            points[:, :d] = table[:n] - table[n + k]
+            points[:, d] = xp.sqrt(xp.einsum("ij,ij->i", points[:, :d], points[:, :d]))
+            if len(central := device.to_host(xp.flatnonzero(points[:, d] == 0)).tolist()) > 1:
+                raise ValueError(
+                    f"point symmetry is 0 / 0 for rows that all lie on centre {k}: {inputs.listed(central)}"
+                )
+            device.scan(view, lists, rows, rows)
+            out[:, k] = xp.minimum(lists.dist, 1.0)
+        return _delivered(device, out, inputs.on_gpu(X))
+
+
+def _table_pairs(X: Any, metric: Any, params: dict[str, Any]) -> Pairs:
+    if isinstance(metric, str) and metric == "precomputed":
+        raise ValueError("metric='precomputed' leaves nothing to compute: see scipy.spatial.distance.squareform")
+    if len(shape := (X := take_input(X, metric)).shape) != 2:
+        raise ValueError(f"the input must be a table of rows and columns, not of shape {tuple(shape)}")
+    return Pairs(X, metric, params)
+
+
+def _stacked(top: Any, bottom: Any) -> Any:
+    if inputs.on_gpu(top) or inputs.on_gpu(bottom):
+        with open_backend("cuda", None, top if inputs.on_gpu(top) else bottom, 0) as device:
+            if not any(isinstance(X, frames.Frame) or inputs.is_sparse(X) for X in (top, bottom)):
+                return device.xp.concatenate([device.asarray(top), device.asarray(bottom)])
+            top, bottom = (device.to_host(X) if inputs.on_gpu(X) else X for X in (top, bottom))
+    if inputs.is_sparse(top) or inputs.is_sparse(bottom):
+        from scipy.sparse import csr_array, vstack
+
+        return vstack([csr_array(top), csr_array(bottom)], format="csr")
+    if isinstance(top, frames.Frame) or isinstance(bottom, frames.Frame):
+        return frames.stacked(frames.read_frame(top), frames.read_frame(bottom))
+    return np.concatenate([top, bottom])
+
+
+def _delivered(device: Backend, out: Array, to_gpu: bool) -> Array:
+    if not to_gpu:
+        return device.to_host(out)
+    return (device if device.name == "cuda" else open_backend("cuda", None, None, 0)).asarray(out)
+
+
+def _require_room(device: Backend, memory_limit: Any, needed: int, count: int) -> None:
+    if needed > (allowed := plan.allowance(device, memory_limit, needed)):
+        raise plan.Refusal(
+            f"{count:,} distances need {needed:,} bytes ({format_size(needed)}) on the {device.name} back end, but "
+            f"only {allowed:,} bytes ({format_size(allowed)}) are free or allowed by memory_limit; `linkage` takes the "
+            "table itself, and needs no matrix"
+        )
+
+
+def _distances(
+    pairs: Pairs, split: int | None, to_gpu: bool, backend: Any, memory_limit: Any, n_jobs: Any, progress: Progress
+) -> Array:
+    """The flat distances among all rows, or from those before `split` to the rest."""
+    n = pairs.n
+    count = math.comb(n, 2) if split is None else split * (n - split)
+    with pairs.open(backend, n_jobs, count) as device, reporting(progress, count, "pair") as advance:
+        xp, spills = device.xp, device.name == "cuda" and not to_gpu and 8 * count > _WHOLE
+        if spills:  # the result goes to the host band by band
+            _require_room(open_backend("cpu", None, None, 0), None, 8 * count, count)
+        needed = pairs.held(device) + (8 * n if spills else 8 * count)
+        _require_room(device, memory_limit, needed, count)
+        data = pairs.prepare(device, split=split)
+        view, slots = Centres(data.points, data.metric), xp.arange(n, dtype=np.int32)
+        step = _STEP_WORK[device.name] // ((data.points.shape[1] + 16) * data.metric.formula.cost)
+        if count > step or spills:
+            spare = plan.allowance(device, memory_limit, needed + 8 * _BAND_CELLS) - needed
+            out = (np if spills else xp).empty(count)
+            _in_bands(device, view, split, out, min(step, _BAND_CELLS, spare // 8), data.exponent, advance)
+        else:
+            out = device.tabulate(view, slots) if split is None else device.cross(view, slots[:split], slots[split:])
+            out = _rescaled(device, out.reshape(-1), data.exponent)
+            advance(count)
+        return _delivered(device, out, to_gpu)
+
+
+def _in_bands(
+    device: Backend, view: Centres, split: int | None, out: Array, cells: int, exponent: int, advance: Callable
+) -> None:
+    """Fill `out` from rectangles of about `cells` pairs."""
+    n, top, done = len(view.points), 0, 0
+    slots, last = device.xp.arange(n, dtype=np.int32), n - 1 if split is None else split
+    while top < last:
+        left = top + 1 if split is None else split
+        bottom = min(top + max(cells // (n - left), 1), last)
+        band = _rescaled(device, device.cross(view, slots[top:bottom], slots[left:]), exponent)
+        band = device.to_host(band) if isinstance(out, np.ndarray) else band
+        for run in [band.reshape(-1)] if split is not None else (band[r, r:] for r in range(len(band))):
+            out[done : done + len(run)] = run
+            done += len(run)
+        advance(done)
+        top = bottom
+
+
+def _rescaled(device: Backend, values: Array, exponent: int) -> Array:
+    """In place, times 2**exponent."""
+
+    def scale(piece: Array) -> None:
+        if abs(exponent) < 1000:
+            piece *= 2.0**exponent
+        else:
+            device.xp.ldexp(piece, np.int32(exponent), out=piece)
+
+    if exponent and values.size:
+        if exponent > 0 and math.frexp(inputs.extremes(device, values)[1])[1] + exponent > 1024:
+            raise ValueError("the distances are too large for float64: rescale the input")
+        device.each(scale, inputs.pieces(device, values))
+    return values

@@ -1,0 +1,138 @@
+"""Cosine and the correlations."""
+
+from typing import Any
+
+import numpy as np
+
+from gpuclust.inputs import Array, Device
+from gpuclust.measures import gaps
+from gpuclust.measures.formulas import GAPPED_CORRELATION, GAPPED_COSINE, GAPPED_RANKS, SQEUCLIDEAN, Metric
+from gpuclust.measures.keys import row_keys
+from gpuclust.measures.measure import Doubt, Prepared, by_pieces, column_weights, make_metric, refuse, row_scales
+
+CONSTANT_ROWS = "correlation is undefined for constant rows"
+ZERO_ROWS = "cosine is undefined for all-zero rows"
+_CORRELATION_OVERLAP = 3  # two shared values always correlate perfectly
+_NO_CORRELATION = "have no correlation: one of them is constant on the columns that they share"
+_VANISHING = 1e-75  # the fourth power of anything smaller may underflow
+
+
+def flatness(d: int) -> float:
+    """The share of a sum of d squares that rounding can leave behind when the mean is taken out."""
+    return 4 * d * float(np.finfo(np.float64).eps)
+
+
+def angular(device: Device, table: Array, w: Any = None, centred: bool = False, **options: Any) -> Prepared:
+    """1 - cos is half the squared distance between unit vectors, which keeps its digits when they nearly agree."""
+    xp = device.xp
+    _, overlap = gaps.inspect(device, table, usual=_CORRELATION_OVERLAP if centred else 1, **options)
+    weights = None
+    if w is not None:
+        if overlap and centred:
+            raise ValueError("w cannot be used for the correlation of a table with gaps")
+        weights = device.asarray(column_weights(device, w, table.shape[1]))
+        table, weights = table[:, weights > 0], weights[weights > 0] / weights.max()
+    if overlap:
+        return _gapped(device, table, weights, centred, overlap)
+    points = xp.empty(table.shape)
+
+    def normalise(rows: Array, out: Array) -> Array:
+        """Returns which rows have no direction."""
+        low, high = rows.min(axis=1), rows.max(axis=1)
+        largest = xp.maximum(-low, high)
+        if bool((flat := low == high if centred else largest == 0).any()):
+            return flat
+        xp.multiply(rows, row_scales(xp, largest), out=out)
+        for _ in range(2 if centred else 0):  # the second pass removes the rounding of the first mean
+            out -= (out.mean(axis=1) if weights is None else (out * weights).sum(axis=1) / weights.sum())[:, None]
+        if weights is not None:
+            out *= xp.sqrt(weights)
+        out /= xp.sqrt((out * out).sum(axis=1, keepdims=True))
+        return flat
+
+    refuse(device, by_pieces(device, normalise, table, points), CONSTANT_ROWS if centred else ZERO_ROWS)
+    return Prepared(points, make_metric(device, SQEUCLIDEAN, points), -1)
+
+
+def _gapped(device: Device, table: Array, weights: Array | None, centred: bool, overlap: int) -> Prepared:
+    """Each pair has its own means and lengths, so the formula totals them."""
+    xp, d = device.xp, table.shape[1]
+    points = xp.empty(table.shape)
+
+    def rescale(rows: Array, shared: Array, out: Array) -> Array:
+        """Returns which rows may have no direction on the columns that they share with another."""
+        xp.multiply(rows, row_scales(xp, gaps.known_magnitudes(xp, rows).max(axis=1)), out=out)
+        if not centred:
+            if weights is not None:
+                out *= xp.sqrt(weights)
+            return (abs(out) < _VANISHING).sum(axis=1) >= shared
+        # About its median a row loses few digits to the mean of any part of it, even if it has outliers.
+        ascending = xp.sort(out, axis=1)
+        median = xp.take_along_axis(ascending, ((out == out).sum(axis=1) // 2)[:, None], axis=1)
+        out -= median
+        return _has_level_run(xp, ascending - median, shared, (8 * d * flatness(d)) ** 0.5)
+
+    suspects = by_pieces(device, rescale, table, gaps.surely_shared(device, table, overlap), points)
+    metric = make_metric(device, GAPPED_CORRELATION if centred else GAPPED_COSINE, points, flatness(d))
+    reason = _NO_CORRELATION if centred else "have no cosine: one of them is zero on the columns that they share"
+    doubts = gaps.too_few(device, table, overlap), Doubt(suspects, points, metric, reason)
+    return Prepared(points, metric, zeros="some", doubts=doubts)
+
+
+def _has_level_run(xp: Any, ascending: Array, lengths: Array, tolerance: float) -> Array:
+    """Which rows have `lengths` consecutive values that agree to the tolerance. Gaps come last."""
+    d = ascending.shape[1]
+    lasts = xp.arange(d) + (lengths - 1)[:, None]
+    ends = xp.take_along_axis(ascending, xp.minimum(lasts, d - 1), axis=1)
+    return ((lasts < d) & (ends - ascending <= tolerance * (abs(ends) + abs(ascending)) + _VANISHING)).any(axis=1)
+
+
+def halved(data: Prepared) -> Prepared:
+    """(1 - r) / 2, from 1 - r."""
+    return data._replace(exponent=data.exponent - 1)
+
+
+def _tie_runs(xp: Any, rows: Array) -> tuple[Array, Array, Array]:
+    """Each row's columns by ascending value, and for each cell the start and end in that order of its equals."""
+    n, d = rows.shape
+    order = xp.argsort(rows, axis=1)
+    cells = (order + d * xp.arange(n)[:, None]).ravel()
+    ascending = rows.ravel()[cells]
+    first = xp.ones(n * d + 1, bool)
+    first[1:-1] = ascending[1:] != ascending[:-1]
+    first[::d] = True
+    bounds, runs = xp.flatnonzero(first), xp.empty(n * d, np.int64)
+    runs[cells] = xp.cumsum(first[:-1])
+    starts, ends = (bounds[run].reshape(n, d) - d * xp.arange(n)[:, None] for run in (runs - 1, runs))
+    return order, starts, ends
+
+
+def spearman(device: Device, table: Array, **options: Any) -> Prepared:
+    xp = device.xp
+    _, overlap = gaps.inspect(device, table, usual=_CORRELATION_OVERLAP, **options)
+    if overlap:
+        return halved(_gapped_ranks(device, table, overlap))
+    ranks = xp.empty(table.shape)
+
+    def rank(rows: Array, out: Array) -> None:
+        _, starts, ends = _tie_runs(xp, rows)
+        out[...] = starts + ends
+
+    by_pieces(device, rank, table, ranks, cells=8 * table.shape[1])
+    return halved(angular(device, ranks, centred=True))
+
+
+def _gapped_ranks(device: Device, table: Array, overlap: int) -> Prepared:
+    """As in R, each pair ranks the columns that it shares afresh. No formula per column can do that."""
+    runs = np.empty((len(table), 3, table.shape[1]), np.int32)
+
+    def rank(rows: np.ndarray, out: np.ndarray) -> np.ndarray:
+        """Returns the most equal values in each row. A gap's run starts and ends at 0."""
+        order, starts, ends = _tie_runs(np, rows)
+        out[:, 0], out[:, 1], out[:, 2] = order, starts * (rows == rows), ends * (rows == rows)
+        return (out[:, 2] - out[:, 1]).max(axis=1)
+
+    suspects = by_pieces(device, rank, table, runs, cells=8 * table.shape[1])
+    points, metric = row_keys(runs.reshape(len(runs), -1)), Metric(GAPPED_RANKS, runs)
+    level = Doubt(suspects >= gaps.surely_shared(device, table, overlap), points, metric, _NO_CORRELATION)
+    return Prepared(points, metric, zeros="some", doubts=(gaps.too_few(device, table, overlap), level))

@@ -1,0 +1,114 @@
+"""Columns brought to one scale: standardised, or whitened."""
+
+import math
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from gpuclust.inputs import Array, Device, listed, require_finite
+from gpuclust.measures import gaps
+from gpuclust.measures.measure import Prepared, by_pieces, host_reals, refuse, row_scales
+from gpuclust.measures.quantitative import minkowski
+
+CONSTANT_COLUMNS = "columns that are constant or empty cannot be scaled by their spread"
+_ROUNDING = float(np.finfo(np.float64).eps)
+
+
+def standardized(device: Device, table: Array, q: float = 2.0, ddof: float = 0.0) -> Array:
+    """A new table of (x - mean) / (sum(|x - mean|**q) / (known - ddof))**(1/q) by column. Gaps stay."""
+    xp = device.xp
+
+    def down(source: Array, reduce: str, function: Any = None, blank: float = 0.0) -> Array:
+        """Reduce the known cells of each column, or a function of them."""
+
+        def part(rows: Array) -> Array:
+            cells = xp.where(xp.isnan(rows), blank, function(rows) if function else rows)
+            return getattr(cells, reduce)(axis=0, keepdims=True)
+
+        return getattr(by_pieces(device, part, source), reduce)(axis=0)
+
+    low, high = down(table, "min", blank=np.inf), down(table, "max", blank=-np.inf)
+    refuse(device, low >= high, CONSTANT_COLUMNS)
+    known = down(table, "sum", xp.ones_like)
+    out = xp.multiply(table, row_scales(xp, xp.maximum(-low, high)).T, out=xp.empty(table.shape))
+    for _ in range(2):  # the second pass removes the rounding of the first mean
+        out -= down(out, "sum") / known
+    out /= down(out, "max", abs)
+    if q != math.inf:
+        out /= (down(out, "sum", lambda rows: abs(rows) ** q) / (known - ddof)) ** (1 / q)
+    return out
+
+
+def standardize(device: Device, table: Array, q: Any) -> Array:
+    if not isinstance(q, Real) or not float(q) > 0:
+        raise ValueError(f"q must be a positive number, not {q!r}")
+    gaps.inspect(device, table, missing="pairwise")
+    return standardized(device, table, float(q))
+
+
+def inverse_variances(device: Device, V: Any, d: int) -> np.ndarray:
+    variances = host_reals(device, V)
+    if variances.shape != (d,):
+        raise ValueError(f"V needs one variance for each of the {d} columns, but has shape {variances.shape}")
+    refuse(device, ~(np.isfinite(variances) & (variances > 0)), "V must be positive and finite, but is not in columns")
+    return 1 / variances
+
+
+def seuclidean(device: Device, table: Array, V: Any = None) -> Prepared:
+    require_finite(device, table)
+    if V is not None:
+        return minkowski(device, table, w=inverse_variances(device, V, table.shape[1]))
+    return minkowski(device, standardized(device, table, ddof=1) if len(table) > 1 else table)
+
+
+def mahalanobis(device: Device, table: Array, VI: Any = None, ddof: Any = None) -> Prepared:
+    """Euclidean distance after whitening."""
+    n, d = table.shape
+    require_finite(device, table)
+    copies = device.duplicates(table)
+    if VI is not None:
+        if ddof is not None:
+            raise ValueError("ddof is for estimating the covariance, so it cannot be given together with VI")
+        points = table - table[0]
+        _transform(device, points, _square_root(host_reals(device, VI), d))
+    else:
+        ddof = 1 if ddof is None else ddof
+        if n <= d:
+            raise ValueError(f"the covariance of {d} columns is singular with only {n} rows: pass VI, or fewer columns")
+        if not isinstance(ddof, Real) or not 0 <= float(ddof) < n:
+            raise ValueError(f"ddof must be at least 0 and below the number of rows, not {ddof!r}")
+        points = standardized(device, table)
+        for _ in range(2):  # the second pass restores the digits that an ill-conditioned covariance loses
+            _transform(device, points, _whitener(device.to_host(points.T @ points) / (n - float(ddof))))
+    # A matrix product may round equal rows differently.
+    repeats = device.xp.flatnonzero(copies != device.xp.arange(n))
+    points[repeats] = points[copies[repeats]]
+    return minkowski(device, points)
+
+
+def _transform(device: Device, points: Array, matrix: np.ndarray) -> None:
+    """In place. The product has its own threads."""
+    right, step = device.asarray(matrix), max(device.chunk // len(matrix), len(matrix))
+    for at in range(0, len(points), step):
+        points[at : at + step] = points[at : at + step] @ right
+
+
+def _whitener(covariance: np.ndarray) -> np.ndarray:
+    values, vectors = np.linalg.eigh(covariance)
+    if (null := values <= 8 * len(values) * _ROUNDING * values[-1]).any():
+        columns = np.flatnonzero(abs(vectors[:, null]).max(axis=1) > 1e-5).tolist()
+        raise ValueError(f"the covariance is singular, since these columns depend on each other: {listed(columns)}")
+    return vectors / np.sqrt(values)
+
+
+def _square_root(inverse: np.ndarray, d: int) -> np.ndarray:
+    """R such that x @ inverse @ x = |x @ R|^2."""
+    if inverse.shape != (d, d) or not np.isfinite(inverse).all():
+        raise ValueError(f"VI must be a finite matrix of shape ({d}, {d}), but has shape {inverse.shape}")
+    scales = np.sqrt(abs(inverse.diagonal()))
+    scales[scales == 0] = 1.0
+    values, vectors = np.linalg.eigh((inverse + inverse.T) / 2 / scales / scales[:, None])
+    if values[0] < -(_ROUNDING**0.5) * values[-1]:
+        raise ValueError("VI must be positive semi-definite, as the inverse of a covariance is")
+    return scales[:, None] * vectors * np.sqrt(np.maximum(values, 0.0))

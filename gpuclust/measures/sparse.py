@@ -1,0 +1,192 @@
+"""SciPy's sparse matrices. A pair is measured on the cells that either row stores, so nothing is made dense."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuclust.inputs import NOT_FINITE, Device, cells_error, read_raw
+from gpuclust.measures import angles, gaps, quantitative, relative, scaling
+from gpuclust.measures.binary import NOT_BINARY, Coefficient, not_binary
+from gpuclust.measures.bits import words
+from gpuclust.measures.formulas import (
+    BRAYCURTIS,
+    CANBERRA,
+    CORRELATION,
+    JENSENSHANNON,
+    SQEUCLIDEAN,
+    UNEQUAL,
+    Formula,
+    over_sparse,
+)
+from gpuclust.measures.keys import row_keys
+from gpuclust.measures.measure import Doubt, Prepared, column_weights, make_metric, refuse, row_scales
+
+_WORDS_PER_CELL = 8  # packed rows are faster than stored cells until they are far longer than this, and no larger
+
+
+class Rows(NamedTuple):
+    """Compressed rows, each with ascending columns and no zeros. It is the `Metric.columns` of a sparse formula."""
+
+    starts: np.ndarray  # int64 (n + 1,)
+    columns: np.ndarray  # int64
+    values: np.ndarray
+    weights: np.ndarray  # by column
+
+    @property
+    def counts(self) -> np.ndarray:
+        return np.diff(self.starts)
+
+    def reduced(self, reduce: np.ufunc, values: np.ndarray) -> np.ndarray:
+        """A reduction of each row's part of `values`; 0 for an empty row."""
+        out, filled = np.zeros(len(self.counts)), self.counts > 0
+        out[filled] = reduce.reduceat(values, self.starts[:-1][filled])
+        return out
+
+    def times(self, factors: np.ndarray) -> "Rows":
+        """Each row multiplied by its factor."""
+        return self._replace(values=self.values * np.repeat(factors, self.counts))
+
+    def rescaled(self) -> "Rows":
+        return self.times(row_scales(np, self.reduced(np.maximum, abs(self.values))).ravel())
+
+    def refuse(self, wrong: np.ndarray, problem: str) -> None:
+        if len(at := np.flatnonzero(wrong)[:8]):
+            rows = np.searchsorted(self.starts, at, "right") - 1
+            raise cells_error(problem, list(zip(rows.tolist(), self.columns[at].tolist(), strict=True)))
+
+
+def held(matrix: Any) -> int:
+    """The most bytes that reading and preparing a matrix can take."""
+    return (80 + 16 * _WORDS_PER_CELL * _packs(matrix.shape, matrix.nnz)) * matrix.nnz + 160 * sum(matrix.shape)
+
+
+def read(device: Device, matrix: Any) -> Rows:
+    matrix = (matrix.get() if type(matrix).__module__.startswith("cupy") else matrix).tocsr(copy=True)
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    values = read_raw(device, matrix.data).astype(np.float64, copy=False)
+    rows = Rows(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), values, np.ones(matrix.shape[1]))
+    rows.refuse(~np.isfinite(values), NOT_FINITE)
+    return rows
+
+
+def _prepared(device: Device, formula: Formula, rows: Rows, *constants: float, exponent: int = 0) -> Prepared:
+    def contents(i: int) -> bytes:
+        span = slice(rows.starts[i], rows.starts[i + 1])
+        return rows.columns[span].tobytes() + rows.values[span].tobytes()
+
+    points = row_keys(range(len(rows.counts)), contents)
+    metric = make_metric(device, over_sparse(formula), points, *constants)
+    return Prepared(points, metric._replace(columns=rows), exponent)
+
+
+def _in_range(device: Device, rows: Rows, p: float = 2.0) -> tuple[Rows, int]:
+    if not len(rows.values):
+        return rows, 0
+    values, exponent = quantitative.in_range(device, rows.values, float(abs(rows.values).max()), p)
+    return rows._replace(values=values), exponent
+
+
+def _weighted(device: Device, rows: Rows, w: Any, some: bool = True) -> Rows:
+    return rows._replace(weights=column_weights(device, w, len(rows.weights), some))
+
+
+def _no_gaps(options: dict[str, Any]) -> None:
+    if gaps.allowed_overlap(**options):
+        raise ValueError("missing='pairwise' needs a dense table: the cells that a sparse matrix leaves out are zeros")
+
+
+def minkowski(device: Device, rows: Rows, p: float = 2.0, w: Any = None, **options: Any) -> Prepared:
+    _no_gaps(options)
+    d = len(rows.weights)
+    formula, factors = quantitative.norm_formula(p, d), quantitative.weight_factors(device, w, d, p)
+    rows, exponent = _in_range(device, rows._replace(values=rows.values * factors[rows.columns]), p)
+    return _prepared(device, formula, rows, p, exponent=exponent)
+
+
+def seuclidean(device: Device, rows: Rows, V: Any = None) -> Prepared:
+    n, d = len(rows.counts), len(rows.weights)
+    if V is None:
+        rows, _ = _in_range(device, rows)
+        stored, sample = np.bincount(rows.columns, minlength=d), np.zeros(d)
+        sample[rows.columns] = rows.values
+        varied = np.bincount(rows.columns, rows.values != sample[rows.columns], d) > 0
+        refuse(device, ~varied & (stored % n == 0), scaling.CONSTANT_COLUMNS)
+        means = np.bincount(rows.columns, rows.values, d) / n
+        V = (np.bincount(rows.columns, (rows.values - means[rows.columns]) ** 2, d) + (n - stored) * means**2) / (n - 1)
+    return minkowski(device, rows, w=scaling.inverse_variances(device, V, d))
+
+
+def cosine(device: Device, rows: Rows, w: Any = None, **options: Any) -> Prepared:
+    _no_gaps(options)
+    weights = column_weights(device, w, len(rows.weights))
+    rows = rows._replace(values=rows.values * np.sqrt(weights / weights.max())[rows.columns]).rescaled()
+    lengths = np.sqrt(rows.reduced(np.add, rows.values**2))
+    refuse(device, lengths == 0, angles.ZERO_ROWS)
+    return _prepared(device, SQEUCLIDEAN, rows.times(1 / lengths), exponent=-1)
+
+
+def correlation(device: Device, rows: Rows, w: Any = None, **options: Any) -> Prepared:
+    """A row that stores every column is moved to make one of them zero, or its mean could swamp its spread."""
+    _no_gaps(options)
+    if w is not None:
+        raise ValueError("w cannot be used for the correlation of a sparse matrix")
+    d, rows = len(rows.weights), rows.rescaled()
+    offsets = np.where(rows.counts == d, rows.reduced(np.minimum, rows.values), 0.0)
+    rows = rows._replace(values=rows.values - np.repeat(offsets, rows.counts))
+    refuse(device, rows.reduced(np.maximum, abs(rows.values)) == 0, angles.CONSTANT_ROWS)
+    return _prepared(device, CORRELATION, rows, 0.0, d)
+
+
+def spearman(device: Device, rows: Rows, **options: Any) -> Prepared:
+    """Ranks are counted from that of the zeros, which so stay zero."""
+    from scipy.stats import rankdata
+
+    ranks = np.empty(len(rows.values))
+    for start, stop in zip(rows.starts[:-1].tolist(), rows.starts[1:].tolist(), strict=True):
+        values, zeros = rows.values[start:stop], len(rows.weights) - (stop - start)
+        ranks[start:stop] = rankdata(values) - (values < 0).sum() - 0.5 + np.sign(values) * zeros / 2
+    return angles.halved(correlation(device, rows._replace(values=ranks), **options))
+
+
+def canberra(device: Device, rows: Rows, w: Any = None) -> Prepared:
+    return _prepared(device, CANBERRA, _in_range(device, _weighted(device, rows, w, some=False))[0])
+
+
+def braycurtis(device: Device, rows: Rows, w: Any = None) -> Prepared:
+    rows, _ = _in_range(device, _weighted(device, rows, w))
+    data, signs = _prepared(device, BRAYCURTIS, rows), np.sign(rows.values * rows.weights[rows.columns])
+    suspects = relative.opposed(np, rows.reduced(np.add, signs * (rows.columns + 1)))
+    return data._replace(doubts=(Doubt(suspects, data.points, data.metric, relative.ZERO_SUM),))
+
+
+def jensenshannon(device: Device, rows: Rows) -> Prepared:
+    rows.refuse(rows.values < 0, relative.NEGATIVE_CELLS)
+    refuse(device, rows.counts == 0, relative.EMPTY_ROWS)
+    rows = rows.rescaled()
+    return _prepared(device, JENSENSHANNON, rows.times(1 / rows.reduced(np.add, rows.values)))
+
+
+def hamming(device: Device, rows: Rows, w: Any = None) -> Prepared:
+    rows = _weighted(device, rows, w)
+    return _prepared(device, UNEQUAL, rows, rows.weights.sum())
+
+
+def _packs(shape: tuple[int, int], cells: int) -> bool:
+    return shape[0] * words(shape[1]) <= _WORDS_PER_CELL * cells
+
+
+def binary(coefficient: Coefficient, device: Device, rows: Rows, w: Any = None, u: Any = None) -> Prepared:
+    if coefficient.strict:
+        rows.refuse(not_binary(rows.values), NOT_BINARY)
+    rows = _weighted(device, rows, w)._replace(values=np.ones(len(rows.values)))
+    n, d, total = len(rows.counts), len(rows.weights), float(rows.weights.sum())
+    constants = coefficient.constants(total, u)
+    if w is None and _packs((n, d), len(rows.values)):
+        bits = np.zeros((n, words(d)), np.uint64)
+        cells = np.repeat(np.arange(n) * words(d), rows.counts) + rows.columns // 64
+        np.add.at(bits.ravel(), cells, np.uint64(1) << (rows.columns % 64).view(np.uint64))
+        data = Prepared(bits.view(np.float64), make_metric(device, coefficient.bits, bits, *constants))
+    else:
+        data = _prepared(device, coefficient.reals, rows, *constants)
+    return coefficient.checked(device, data, rows.reduced(np.add, rows.weights[rows.columns]), total)

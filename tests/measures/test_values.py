@@ -1,0 +1,189 @@
+"""Each metric has the values of SciPy, of R, or of its definition."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial import distance
+
+from gpuclust import cdist, pdist, point_symmetry, similarity, standardize
+from gpuclust.measures import MEASURES
+from tests.conftest import REFERENCE, reference_cases
+from tests.measures import tables
+from tests.measures.tables import expected, expected_pairwise, parameters, table_for, with_gaps
+
+
+def assert_close(found, wanted, atol=1e-14):
+    assert_allclose(found, wanted, rtol=1e-11, atol=atol, equal_nan=False, strict=True)
+
+
+@pytest.mark.parametrize("metric", MEASURES)
+def test_every_metric(backend, metric):
+    table, params = table_for(metric, n=70), parameters(metric)
+    before = table.copy()
+    assert_close(pdist(table, metric, backend=backend, **params), expected(table, metric, **params))
+    square = distance.squareform(expected(table, metric, **params))
+    assert_close(cdist(table[:21], table[21:], metric, backend=backend, **params), square[:21, 21:])
+    assert_array_equal(table, before)
+
+
+def test_every_name_that_scipy_takes():
+    for name, info in distance._METRIC_ALIAS.items():
+        table = table_for(info.canonical_name, n=12)
+        assert_close(pdist(table, name), distance.pdist(table, name))
+
+
+@pytest.mark.parametrize("metric", [name for name in (*tables.SCIPY, "nominal") if name not in tables.UNWEIGHTED])
+def test_weights(backend, metric):
+    table = table_for(metric)
+    w = np.random.default_rng(2).uniform(0.1, 3, table.shape[1])
+    w[3] = 0
+    params = {"w": w, **parameters(metric)}
+    assert_close(pdist(table, metric, backend=backend, **params), expected(table, metric, **params))
+
+
+def test_given_variances_and_covariances(backend):
+    table, rng = table_for("euclidean"), np.random.default_rng(3)
+    root = rng.normal(size=(9, 9))
+    given = [("seuclidean", {"V": rng.uniform(1, 5, 9)}), ("mahalanobis", {"VI": root @ root.T})]
+    given += [("mahalanobis", {"VI": root[:, :4] @ root[:, :4].T}), ("mahalanobis", {"VI": 9 * np.eye(9) + root})]
+    for metric, params in given:
+        assert_close(pdist(table, metric, backend=backend, **params), expected(table, metric, **params))
+    assert_close(
+        pdist(table, "mahalanobis", ddof=0, backend=backend), expected(table, "mahalanobis") * (40 / 39) ** 0.5
+    )
+
+
+@pytest.mark.parametrize("p", [0.05, 0.5, 1, 1.5, 2, 3, 17.3, np.inf])
+def test_powers_keep_their_digits_at_any_scale(p):
+    table = table_for("minkowski", d=19)
+    table[1, :5] = table[0, :5]
+    for scale in (1.0, 2.0**-900, 2.0**800):
+        assert_allclose(
+            pdist(table * scale, "minkowski", p=p) / scale, expected(table, "minkowski", p=p), rtol=5e-14 / min(p, 1)
+        )
+
+
+def test_jensen_shannon_keeps_its_digits_for_nearly_equal_rows():
+    for step in 2.0 ** -np.arange(1, 40):
+        t = np.longdouble(step)
+        exact = np.sqrt(sum(t ** (2 * k) / (2 * k * (2 * k - 1)) for k in range(1, 40)))
+        assert_allclose(pdist([[1 + step, 1 - step], [1 - step, 1 + step]], "jensenshannon"), float(exact), rtol=2e-13)
+
+
+def test_values_that_scipy_defines_at_the_edges(backend):
+    table = np.array([[0, 0, 0], [0, 0, 0], [1, 1, 1], [1, 1, 1], [1, 0, 1]])
+    for metric in ("jaccard", "yule", "canberra", "russellrao", "rogerstanimoto"):
+        assert_close(pdist(table, metric, backend=backend), expected(table, metric))
+    counts = np.array([[1, 2, 0], [1, 3, 4], [0, -1, 0.5]])
+    for metric in ("jaccard", "hamming"):
+        assert_close(pdist(counts, metric, backend=backend), expected(counts, metric))
+    assert_close(cdist(table[:2], table[2:], "dice", backend=backend), np.ones((2, 3)))
+
+
+@pytest.mark.parametrize("metric", tables.GAPPED)
+def test_pairwise_gaps(backend, metric):
+    table, params = table_for(metric, d=13), parameters(metric)
+    table[:, :2] = 0, 1
+    gapped = with_gaps(table)
+    found = pdist(gapped, metric, missing="pairwise", backend=backend, **params)
+    assert_close(found, expected_pairwise(gapped, metric, **params))
+    assert_array_equal(pdist(table, metric, missing="pairwise", **params), pdist(table, metric, **params))
+    masked = np.ma.array(table, mask=np.isnan(gapped))
+    assert_array_equal(pdist(masked, metric, missing="pairwise", backend=backend, **params), found)
+
+
+def test_pairwise_correlation_survives_offsets_outliers_and_scales():
+    table = with_gaps(table_for("correlation", d=30))
+    table[0, 20], table[1:, 20] = 1e12, np.nan
+    table[1] += 1e9
+    wanted = expected_pairwise(table, "correlation")
+    table[2:4] *= np.array([[2.0**600], [2.0**-600]])
+    assert_allclose(pdist(table, "correlation", missing="pairwise"), wanted, rtol=1e-9)
+
+
+def test_weights_with_gaps_scale_the_columns():
+    table, w = with_gaps(table_for("euclidean")), np.arange(9.0)
+    for metric in ("euclidean", "cosine"):
+        wanted = expected_pairwise((table * np.sqrt(w))[:, 1:], metric)
+        assert_close(pdist(table, metric, w=w, missing="pairwise"), wanted)
+
+
+def test_the_lecture_example(backend):
+    a = np.sin(np.arange(63) / 10)
+    table = np.array([a, a / 2, a - 0.2])
+    assert_allclose(pdist(table, backend=backend), [2.8025, 1.5875, 3.2211], atol=5e-5)
+    assert_allclose(similarity(table, "cosine", backend=backend), [1, 0.9622, 0.9622], atol=5e-5)
+    assert_allclose(similarity(table, "pearson", backend=backend), 1, atol=1e-15)
+    assert_allclose(similarity([a, -a], "pearson", backend=backend), -1, atol=1e-15)
+
+
+def test_standardize():
+    table = with_gaps(table_for("euclidean"))
+    offsets = table - np.nanmean(table, axis=0)
+    for q in (1, 2, 3.5):
+        wanted = offsets / np.nanmean(abs(offsets) ** q, axis=0) ** (1 / q)
+        for scale in (1, 1e300, 1e-300):
+            assert_allclose(standardize(table * scale, q), wanted, rtol=1e-11)
+    assert_allclose(standardize(1.7e15 + np.array([[0], [1], [1]]), np.inf).ravel(), [-1, 0.5, 0.5])
+
+
+def test_point_symmetry(backend):
+    table = table_for("euclidean", n=70)
+    centres = np.array([table[5], (table[0] + table[1]) / 2, table.mean(axis=0)])
+    wanted = np.empty((70, 3))
+    for k, centre in enumerate(centres):
+        u = table - centre
+        lengths = np.linalg.norm(u, axis=1)
+        for i in range(70):
+            others = np.arange(70) != i
+            wanted[i, k] = min(np.linalg.norm(u[i] + u[others], axis=1) / (lengths[i] + lengths[others]))
+    assert_close(point_symmetry(table, centres, backend=backend), wanted)
+    assert_close(point_symmetry(table * 2.0**700, centres * 2.0**700, backend=backend), wanted)
+    assert_allclose([wanted[5, 0], wanted[0, 1]], [1, 0], atol=1e-15)
+
+
+def read(case):
+    return pd.read_csv(REFERENCE / case["input"])[case["columns"]], np.array(case["expected"]["condensed"], float)
+
+
+@pytest.mark.parametrize("case", reference_cases("distance"))
+def test_distances_from_r(backend, case):
+    (table, wanted), params = read(case), dict(case["params"]["distance"])
+    name = params.pop("metric")
+    if "standardize_q" in params:
+        table = standardize(table, params.pop("standardize_q"))
+    params = {"p" if key == "q" else key: value for key, value in params.items()}
+    params |= {"missing": "pairwise"} if case["id"].endswith("_na") else {}
+    metric = {"one_minus_cosine": "cosine", "half_one_minus_pearson": "pearson"}.get(name, name)
+    assert_allclose(pdist(table, metric, backend=backend, **params), wanted, rtol=1e-9, atol=1e-12)
+
+
+@pytest.mark.parametrize("case", reference_cases("similarity"))
+def test_similarities_from_r(backend, case):
+    (table, wanted), params = read(case), dict(case["params"]["similarity"])
+    measure, _, coefficient = params.pop("metric").partition("_")
+    params |= {"coefficient": coefficient} if coefficient else {}
+    if "u" in params:
+        params["u"] = int(params["u"][0]) / int(params["u"][2])
+    if "weights" in params:
+        assert_allclose(similarity(table, measure, w="levels", backend=backend), wanted, rtol=1e-9)
+        params["w"] = params.pop("weights")
+    assert_allclose(similarity(table, measure, backend=backend, **params), wanted, rtol=1e-9, atol=1e-12)
+
+
+@pytest.mark.parametrize("case", reference_cases("gower"))
+def test_gower_from_r(backend, case):
+    (table, wanted), given = read(case), case["params"]["distance"]
+    types = dict(zip(case["columns"], given["types"], strict=True))
+    params = {"types": types, "w": given["weights"], "levels": given["levels"], "backend": backend}
+    if not np.isnan(wanted).any():
+        assert_allclose(pdist(table, "gower", **params), wanted, rtol=1e-9, atol=1e-12)
+        return
+    square = distance.squareform(wanted)
+    i, j = np.argwhere(np.isnan(square))[0]
+    with pytest.raises(ValueError, match=f"rows {i} and {j} have no column in common"):
+        pdist(table, "gower", **params)
+    whole = ~np.isnan(square).any(axis=1)
+    found = cdist(table[whole], table, "gower", **params)
+    assert_allclose(found, square[whole], rtol=1e-9, atol=1e-12)
