@@ -67,6 +67,7 @@ class Hot(NamedTuple):
     label: str
     kernel: str
     traffic: str
+    gated: bool = False  # its main loop nearly always ends at its first vote
 
 
 HOT = (
@@ -81,6 +82,11 @@ HOT = (
     Hot("merge_stored.cu", "average", "update_other_rows", "16 read and 8 written a cell, scattered"),
     Hot("ordered.cu", "stored centroid", "merge_in_order", "56 read and 28 written for each live slot and merge"),
     Hot("ordered.cu", "summaries centroid", "merge_in_order", "16d + 48 read and 20 written, likewise"),
+    Hot("screen_fused.cu", "d = 32", "screen_fused", "(2d + 12)/256 read a pair", gated=True),
+    Hot("screen_fused.cu", "d = 128", "screen_fused", "(2d + 12)/256 read a pair", gated=True),
+    Hot("screen.cu", "any d", "select_products", "6 read a pair, after cuBLAS has written 4", gated=True),
+    Hot("tree.cu", "summaries", "descend", "16d + 32 read for each box, and 16d + 20 for each target visited"),
+    Hot("members.cu", "members sqeuclidean", "fold_tiles", "d/4 read a pair of points, 8 written a pair of pieces"),
 )
 
 
@@ -101,7 +107,7 @@ def variants() -> Iterator[Variant]:
         yield Variant("load.cu", dtype.name, load_code(dtype))
     for label, view in VIEWS.items():
         yield from (Variant(file, label, view_code(view)) for file in ("distances.cu", "scan.cu", "settle.cu"))
-    yield from (Variant("screen.cu"), Variant("members_blocks.cu"))
+    yield from (Variant("screen.cu", "any d"), Variant("members_blocks.cu"))
     yield from (Variant("screen_fused.cu", f"d = {depth}", fused_code(depth)) for depth in FUSED_DEPTHS)
     yield from (Variant("screen_round.cu", label, view_code(VIEWS[label])) for label in ("sqeuclidean", "summaries"))
     for label in ("summaries", *(formula.name for formula in FORMULAS if formula.boxed)):
@@ -170,6 +176,14 @@ def hottest_loop(lines: list[str]) -> Counter[str]:
     return max(mixes, key=lambda counts: counts.total() - counts["other"])
 
 
+def before_the_gate(lines: list[str]) -> Counter[str]:
+    """Return the mix of the unbranched run with the most float32 arithmetic."""
+    text = "\n".join(lines)
+    targets = map(re.escape, re.findall(r"^BRA.*\((\.L\w+)\)", text, re.M))
+    runs = re.split(f"^(?:BRA.*|{'|'.join(targets)})$", text, flags=re.M)
+    return max((mix(run.strip().splitlines()) for run in runs), key=lambda counts: counts["float32"])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.kernels", description=__doc__.partition("\n")[0])
     parser.add_argument("--arch", type=int, default=90, help="compute capability, such as 80 (default: 90)")
@@ -178,7 +192,7 @@ def main() -> None:
     rows = []
     for hot in HOT:
         cubin, usages = compile_for(units[hot.file, hot.label].text, architecture)
-        counts = hottest_loop(disassemble(cubin, hot.kernel))
+        counts = (before_the_gate if hot.gated else hottest_loop)(disassemble(cubin, hot.kernel))
         shares = ", ".join(f"{count / counts.total():.0%} {name}" for name, count in counts.most_common())
         rows.append(
             [f"`{hot.kernel}`, {hot.label}", *map(str, usages[hot.kernel]), f"{counts.total()}: {shares}", hot.traffic]

@@ -40,6 +40,13 @@ def test_offsets_that_cancel_their_points(cuda, d):
     assert_bounds(screened(cuda, view, 32, every, every), matrix(view), every, every)
 
 
+@BOTH_ROUTES
+def test_spreads_beyond_single_precision(cuda, d):
+    every = slots(range(20))
+    view = make_view("summaries", 20, d)._replace(spread=np.where(every < 3, 1.0, 2.0**700))
+    assert_bounds(screened(cuda, view, 8, every, every), matrix(view), every, every)
+
+
 @pytest.mark.parametrize(
     ("n", "d", "k"), [(1, 1, 4), (5, 2, 8), (270, 32, 4), (130, 33, 16), (40, 96, 32), (140, 128, 4), (140, 129, 32)]
 )

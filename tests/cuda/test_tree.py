@@ -48,8 +48,9 @@ def test_rounding_never_hides_a_neighbour(cuda, name):
 
 
 def test_offsets_below_the_last_digit_of_the_points(cuda):
-    offsets = np.sort(np.random.default_rng(0).uniform(0, 40, 200))[:, None]
-    view = summarised(table(np.full((200, 1), 2.0**55)), 0)._replace(offsets=offsets)
+    """Rounded to multiples of 8, the centres on either side of a leaf's edge seem 64 times as far apart."""
+    offsets = (np.arange(200)[:, None] + 0.5) / 8
+    view = summarised(table(np.full((200, 1), 2.0**55)), 0)._replace(offsets=offsets, spread=np.zeros(200))
     check(cuda, view, 4, *some_slots(200, 1, 1))
 
 
