@@ -108,7 +108,7 @@ class Cure(Clusterer):
             needed = max(cure.working_memory(size, d), sampling * nearest.least_memory(picks, d))
             budget = self._budget(device, f"CURE of {size:,} rows", needed, n)
             X = _finite(device, X)
-            rows = self._draw(n, size) if sampling else slice(None)
+            rows: Any = self._draw(n, size) if sampling else slice(None)
             sample = np.ascontiguousarray(device.to_host(X[rows]), dtype=np.float64)
             device.scratch = min(device.scratch, max(budget - needed, 1 << 14))
             labels, shrunk = cure.cure(
@@ -149,7 +149,7 @@ class Cure(Clusterer):
         require(needed + _LABEL_BYTES * n, allowed, job)
         return allowed - _LABEL_BYTES * n
 
-    def _draw(self, n: int, size: int) -> Any:
+    def _draw(self, n: int, size: int) -> np.ndarray:
         return np.sort(sample_without_replacement(n, size, random_state=check_random_state(self.random_state)))
 
 

@@ -77,9 +77,20 @@ class _Merger:
         slots, ends = np.arange(n, dtype=np.int32), np.full(n, NONE, np.int32)
         table, metric = np.concatenate([points, points]), Metric(SQEUCLIDEAN, np.ones(d))
         self._clusters = Clusters(
-            *(table, lower(Centres(table, metric)), points),
-            *(slots.copy(), slots.copy(), ends, slots.copy(), slots.copy(), ends.copy(), shrink),
-            *(np.empty(1 if shrink == 1 else min(picks, n), np.int32), slots.copy(), np.empty(n), slots.copy()),
+            table=table,
+            source=lower(Centres(table, metric)),
+            shrunk=points,
+            owners=slots.copy(),
+            parents=slots.copy(),
+            next_member=ends,
+            last_member=slots.copy(),
+            first_pick=slots.copy(),
+            next_pick=ends.copy(),
+            shrink=shrink,
+            picks=np.empty(1 if shrink == 1 else min(picks, n), np.int32),
+            members=np.empty(n, np.int32),
+            gaps=np.empty(n),
+            compared=np.empty(n, np.int32),
         )
         self.queue = new_queue(sizes, n)
         self.queue.low[:], self.queue.seen[:] = -np.inf, UNSEARCHED
@@ -112,7 +123,7 @@ class _Merger:
 
     def _due(self) -> np.ndarray:
         """The representatives of the clusters whose searches will be needed first."""
-        queue, clusters = self.queue, self._clusters
+        queue = self.queue
         front = np.argpartition(queue.low, min(4 * _LANES, self.left - 1))[: min(4 * _LANES, self.left)]
         front = np.append(queue.winners[1], front[np.argsort(queue.low[front], kind="stable")])
         rows: list[int] = []
@@ -121,7 +132,7 @@ class _Merger:
             if rows and len(rows) + len(own) > _LANES:
                 break
             rows += own
-        return np.array(sorted(rows), clusters.owners.dtype)
+        return np.array(sorted(rows), np.int32)
 
     def _picks(self, slot: int) -> list[int]:
         rows = [int(self._clusters.first_pick[slot])]
@@ -150,7 +161,7 @@ class _Merger:
         _, components = connect(len(parents), np.arange(len(parents), dtype=np.int32), parents)
         labels = np.full(len(parents), NONE)
         labels[components[live]] = np.arange(len(live))
-        return labels[components], [self._clusters.shrunk[self._picks(slot)] for slot in live]
+        return labels[components], [self._clusters.shrunk[self._picks(slot)] for slot in live.tolist()]
 
 
 def _drop_outliers(merger: _Merger, wanted: int, total: int, advance: Advance) -> None:

@@ -2,7 +2,9 @@
 
 The back end measures every distance, and the host makes the moves (see `splinter`). A small cluster gets its whole
 matrix. A large one gets rows in batches, for the members likeliest to leave next; they are kept from split to split,
-so that data which sheds one point at a time costs no more than any other.
+so that data which sheds one point at a time costs no more than any other. The costly case is the reverse, where nearly
+everyone leaves at split after split. Those moves cannot be skipped, but once rows are being measured twice, as many
+are kept as memory allows.
 
 No diameter is searched for. The rows of those who leave hold every distance between the two parts, so a cluster's
 diameter is the largest of those and of its parts' diameters.
@@ -18,7 +20,7 @@ from gpuclust import plan
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Array, Merges, View
 from gpuclust.inputs import Distances
-from gpuclust.memory import format_size, require
+from gpuclust.memory import format_size, free_host_memory, require
 from gpuclust.methods import splinter
 from gpuclust.methods.splinter import Splits, Work
 from gpuclust.pairs import Pairs, point_view
@@ -26,11 +28,14 @@ from gpuclust.progress import Progress, reporting
 from gpuclust.tree.build import balance, by_height, clamp, linkage_matrix
 
 _SQUARE = 512  # rows up to which a cluster gets its whole matrix
-_BATCH = 64  # rows measured at once; packing the columns costs about as much as ten rows
-_HELD = 256  # rows kept
+_BATCH = 48  # rows measured at once; packing the columns costs about as much as ten rows
+_HELD = 256  # rows kept at first
+_REMEASURED = 2  # rows measured for each member, at which more are kept
 _SHRUNK = 0.7  # share of a cluster left at which the kept rows are too wide to be worth it
 _ROW_BYTES = 200  # everything but distances, as measured with tracemalloc
 _LEAST_CELLS = 4  # distances for each row: two kept, and two on their way
+_PACKED_BYTES = 8192  # for each column: the CPU back end's blocks
+_LEAST_CHUNK = 1024
 _LARGEST = 2.0**960  # stored distances above this are scaled down before they are summed
 _SCALED_BY = 64  # a power of two
 
@@ -98,14 +103,17 @@ def diana(
 
 def _affordable_cells(backend: Backend, pairs: Pairs, memory_limit: float | str | None) -> int:
     """How many distances may be held at once."""
-    n, wanted = pairs.n, 2 * max(_HELD * pairs.n, _SQUARE**2)
-    fixed = pairs.held(backend) + _ROW_BYTES * n
+    n = pairs.n
+    fixed = pairs.held(backend) + _ROW_BYTES * n + _PACKED_BYTES * min(pairs.d, n)
     if not pairs.d and getattr(pairs.y, "dtype", None) == np.float32:
         fixed += 4 * n * n
-    allowed = plan.allowance(backend, memory_limit, fixed + 8 * wanted)
+    allowed = plan.allowance(backend, memory_limit, fixed + 16 * n * n)
     require(fixed + 8 * _LEAST_CELLS * n, allowed, f"DIANA of {n:,} rows")
-    cells = min(wanted, (allowed - fixed) // 8)
-    plan.logger.info("DIANA of %d rows on %s: about %s", n, backend.name, format_size(fixed + 8 * cells))
+    # The rows that are kept are on the host, whichever device measures them.
+    spare = allowed - fixed if backend.name == "cpu" else min(allowed - fixed, free_host_memory() // 2)
+    cells = max(spare // 8, _LEAST_CELLS * n)
+    backend.chunk = min(backend.chunk, max(cells // 8, _LEAST_CHUNK))
+    plan.logger.info("DIANA of %d rows on %s: %s allowed", n, backend.name, format_size(allowed))
     return cells
 
 
@@ -142,19 +150,27 @@ class _Rows:
 
     def __init__(self, source: _Source, names: np.ndarray) -> None:
         self._source, self._names, self._columns = source, names, source.backend.asarray(names)
-        capacity = min(_HELD, source.cells // 2 // len(names))
-        self.values = np.empty((capacity, len(names)))
-        self.held = np.full(len(names), -1, np.int32)
+        self._measured = 0
+        self._make_room(min(_HELD, source.cells // 2 // len(names)))
+
+    def _make_room(self, capacity: int) -> None:
+        self.values = np.empty((capacity, len(self._names)))
+        self.held = np.full(len(self._names), -1, np.int32)
 
     def fetch(self, work: Work, mover: int) -> None:
         """Measure the mover's row and the next likeliest: those who gain by leaving, then the most remote."""
+        m = len(self._names)
+        most = min(m, self._source.cells // m - 2 * _BATCH)
+        if self._measured > _REMEASURED * m and most > 2 * len(self.values):
+            del self.values
+            self._make_room(most)
         places, capacity = self.held[work.members], len(self.values)
         promise = np.where(work.gains > 0, work.gains, work.sums - 2 * work.sums.max())
         promise[mover] = np.inf
-        waiting = work.sums > -np.inf
-        lacking, kept = np.flatnonzero(waiting & (places < 0)), np.flatnonzero(waiting & (places >= 0))
+        lacking = np.flatnonzero((work.sums > -np.inf) & (places < 0))
         wanted = work.members[_best(lacking, promise, min(_BATCH, capacity // 2))]
-        kept = _best(kept, promise, capacity - len(wanted))
+        kept = _best(np.flatnonzero(places >= 0), promise, capacity - len(wanted))
+        self._measured += len(wanted)
         free = np.ones(capacity, bool)
         free[places[kept]] = False
         self.held[:] = -1
@@ -204,17 +220,32 @@ def _divide_small(source: _Source, names: np.ndarray, splits: Splits) -> None:
 
 
 def _shed(source: _Source, names: np.ndarray, sums: np.ndarray, fresh: float, splits: Splits) -> Iterator[_Cluster]:
-    """Split off one splinter group after another while the kept rows serve. Yields each, and then the rest."""
+    """Split again and again while the kept rows serve. Yields the smaller part each time, and then what is left."""
     rows, work = _Rows(source, names), splinter.new_work(sums)
-    while len(work.sums) > max(_SHRUNK * len(names), 1) and work.sums.max() * splinter.DECAY > fresh:
+    while len(work.sums) > max(_SHRUNK * len(names), 1) and _sound(work, fresh):
         growth = splinter.begin(work)
         while (growth := splinter.grow(work, rows.values, rows.held, growth)).mover >= 0:
-            rows.fetch(work, growth.mover)
+            if rows.held[work.members[growth.mover]] < 0:
+                rows.fetch(work, growth.mover)
         stayed = splinter.separate(work, names, growth.reach, splits)
-        yield _Cluster(names[work.members[stayed:]], work.sums[stayed:].copy())
-        work = Work(*(array[:stayed] for array in work))
-    rest = names[work.members]
-    yield _Cluster(rest, work.sums.copy(), fresh) if work.sums.max() * splinter.DECAY > fresh else _Cluster(rest)
+        stayers, leavers = (Work(*(array[part] for array in work)) for part in (slice(stayed), slice(stayed, None)))
+        if len(leavers.sums) > stayed:
+            yield _cluster(names, stayers, fresh)
+            work, fresh = leavers, leavers.sums.max()
+        else:
+            yield _cluster(names, leavers, 0.0)
+            work = stayers
+    yield _cluster(names, work, fresh)
+
+
+def _cluster(names: np.ndarray, work: Work, fresh: float) -> _Cluster:
+    return (
+        _Cluster(names[work.members], work.sums.copy(), fresh) if _sound(work, fresh) else _Cluster(names[work.members])
+    )
+
+
+def _sound(work: Work, fresh: float) -> bool:
+    return bool(work.sums.max() * splinter.DECAY > fresh)
 
 
 def _tree(splits: Splits, exponent: int) -> np.ndarray:

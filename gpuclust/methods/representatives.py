@@ -87,19 +87,12 @@ def _refit(clusters: Clusters, index: Index | None, row: int) -> None:
     """Bring the tree up to date with a row of `shrunk` and `owners`."""
     if index is not None:
         tree = index.tree
-        leaf, lane = tree.lane[row] // LEAF, tree.lane[row] % LEAF
-        tree.slots[leaf, lane], tree.groups[leaf, lane] = row, clusters.owners[row]
-        if clusters.owners[row] == NONE:
-            trees.clear(tree, leaf, lane)
-        node = i64(tree.node[leaf])
-        for c in range(len(tree.origin)):
-            tree.boxes[node, 0, c], tree.boxes[node, 1, c] = np.inf, -np.inf
-        for other in tree.slots[leaf]:
-            if other >= 0:
-                trees.place(tree, index.source, other)
-        while node:
-            node = i64(tree.parent[node])
-            trees.enclose(tree, node)
+        trees.remove(tree, row)
+        if clusters.owners[row] != NONE:
+            leaf, lane = tree.lane[row] // LEAF, tree.lane[row] % LEAF
+            tree.slots[leaf, lane], tree.groups[leaf, lane] = row, clusters.owners[row]
+            trees.place(tree, index.source, row)
+        trees.refit_above(tree, row)
 
 
 @helper
@@ -165,7 +158,7 @@ def _search(clusters: Clusters, queue: Queue, index: Index, slot: int) -> int:
     while row != NONE:
         pad(index.low, index.ids, i64(0), best)
         trees.climb(index.tree, index.source, index.trail, index.tree.lane[row] // LEAF)
-        trees.search(index.tree, index.source, index.trail, row, index.low, index.ids, i64(0), None)
+        trees.search(index.tree, index.source, index.trail, row, index.low, index.ids, i64(0), i64(0))
         if index.low[0, 0] < best:
             best, near = index.low[0, 0], i64(clusters.owners[index.ids[0, 0]])
         row, pairs = i64(clusters.next_pick[row]), pairs + len(clusters.owners)

@@ -16,6 +16,7 @@ from gpuclust.jit import helper, i64, kernel, u32
 _TIED = 1e-11
 # Sums lose digits as terms are taken out of them, so they are made anew once they have shrunk by this factor.
 DECAY = 64.0
+_BATCH_CELLS = 1 << 27  # keeps Ctrl-C prompt; far more than any split in `divide_fully`
 
 _f64: Any = np.float64
 
@@ -118,9 +119,10 @@ def begin(work: Work) -> Growth:
 
 @kernel
 def grow(work: Work, rows: np.ndarray, held: np.ndarray, growth: Growth) -> Growth:
-    """Move members until none gains or the next has no row. held[column] is its place in `rows`, or -1."""
+    """Move members until none gains, the next has no row or a batch is done. held[column] indexes `rows`, or is -1."""
     mover, moved, reach, slack = growth
-    while mover >= 0 and held[work.members[mover]] >= 0:
+    pause = moved + 1 + _BATCH_CELLS // len(work.members)
+    while mover >= 0 and held[work.members[mover]] >= 0 and moved < pause:
         moved += 1
         farthest, best = _move(work, mover, rows[held[work.members[mover]]], moved)
         reach = max(reach, farthest)
