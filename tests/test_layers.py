@@ -10,7 +10,7 @@ import gpuclust
 PACKAGE = Path(gpuclust.__file__).parent
 # A module may import from its own entry and those before it. It belongs to the longest entry that its name starts with.
 LAYERS = (
-    "jit memory progress trace rules kernels frames inputs measures backends tree.forest tree.build spaces "
+    "extras jit memory progress trace rules kernels frames inputs measures backends tree.forest tree.build spaces "
     "drivers undefined pairs plan agglomerate distance tree hierarchy methods estimators plot cli __main__"
 ).split()
 
