@@ -1,0 +1,191 @@
+"""The command's options and their help."""
+
+import argparse
+import codecs
+import csv
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NoReturn
+
+import gpuclust
+from gpuclust.rules import RULES
+
+SEPARATORS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}  # the earlier wins a tie
+_KINDS = "interval", "nominal", "ordinal", "symmetric", "asymmetric", "log", "rank"
+_BACKENDS = "auto", "cpu", "cuda"
+
+_CLUSTER = """\
+Cluster the rows of a table. The result is CSV with the columns <id>,cluster.
+Every choice that is made for you is printed on standard error.
+
+With no options: Ward linkage for numbers, average linkage on Gower's distance
+for a table with categories, and the number of clusters by silhouette."""
+_EXAMPLES = """\
+examples:
+  gpuclust cluster table.csv --out labels.csv --plot tree.png
+  gpuclust cluster genes.tsv --metric pearson --clusters 6 --tree genes.nwk
+  gpuclust cluster vectors.npy --metric cosine --height 0.1 --min-size 2
+  gpuclust cluster survey.csv --types zip=nominal --levels use=never,weekly,daily"""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"gpuclust: {message} (see {self.prog} --help)\n")
+
+
+def _whole(least: int, *words: str) -> Callable[[str], Any]:
+    def parse(text: str) -> int | str:
+        if text not in words and not (text.isdecimal() and int(text) >= least):
+            raise argparse.ArgumentTypeError(" or ".join([f"needs a whole number of at least {least}", *words]))
+        return text if text in words else int(text)
+
+    return parse
+
+
+def _items(text: str) -> list[str]:
+    """A list separated by commas. An item that holds one goes in double quotes."""
+    return [item.strip() for item in next(csv.reader([text], skipinitialspace=True), [])]
+
+
+def _lines(text: str) -> list[int]:
+    return [_whole(1)(item) for item in _items(text)]
+
+
+def _assignment(text: str) -> tuple[str, str]:
+    name, _, value = text.rpartition("=")
+    if not name or not value:
+        raise argparse.ArgumentTypeError(f"needs NAME=VALUE, not {text!r}")
+    return name.strip(), value.strip()
+
+
+def _types(text: str) -> list[tuple[str, str]]:
+    pairs = [_assignment(item) for item in ([text] if text.count("=") == 1 else _items(text))]
+    if unknown := [kind for _, kind in pairs if kind not in _KINDS]:
+        raise argparse.ArgumentTypeError(f"unknown kind {unknown[0]!r}; choose from {', '.join(_KINDS)}")
+    return pairs
+
+
+def _levels(text: str) -> tuple[str, list[str]]:
+    name, _, order = text.partition("=")
+    if len(levels := _items(order)) < 2 or len(set(levels)) < len(levels):
+        raise argparse.ArgumentTypeError("needs COLUMN=LOWEST,...,HIGHEST, with each level once")
+    return name.strip(), levels
+
+
+def _parameter(text: str) -> tuple[str, int | float | str]:
+    name, value = _assignment(text)
+    try:
+        return name, int(value) if value.isdecimal() else float(value)
+    except ValueError:
+        return name, value
+
+
+def _separator(text: str) -> str:
+    if len(symbol := SEPARATORS.get(text, text.replace(r"\t", "\t"))) != 1:
+        raise argparse.ArgumentTypeError(f"needs one character, or one of {', '.join(SEPARATORS)}")
+    return symbol
+
+
+def _encoding(text: str) -> str:
+    try:
+        return "utf-8-sig" if codecs.lookup(text).name == "utf-8" else text
+    except LookupError as error:
+        raise argparse.ArgumentTypeError(str(error)) from error
+
+
+def _path(*suffixes: str) -> Callable[[str], Path]:
+    def parse(text: str) -> Path:
+        if Path(text).suffix.lower() not in suffixes:
+            raise argparse.ArgumentTypeError(f"the name must end in {' or '.join(suffixes)}")
+        return Path(text)
+
+    return parse
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="gpuclust", description=gpuclust.__doc__)
+    parser.add_argument("--version", action="version", version=gpuclust.__version__)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    cluster = commands.add_parser(
+        "cluster",
+        help="cluster the rows of a CSV, TSV, Parquet or .npy file",
+        usage="%(prog)s FILE [options]",
+        description=_CLUSTER,
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    cluster.add_argument("file", type=Path, metavar="FILE", help="CSV or TSV (perhaps .gz), .parquet or .npy")
+    for add_group in (_add_clustering, _add_outputs, _add_columns, _add_text, _add_machine):
+        add_group(cluster)
+    demo = commands.add_parser("demo", help="cluster built-in data, and print the time and the cluster sizes")
+    demo.add_argument("--rows", type=_whole(2), default=30_000, help="how many points (default: %(default)s)")
+    demo.add_argument("--backend", choices=_BACKENDS, default="auto")
+    commands.add_parser("info", help="versions, usable back ends and free memory")
+    return parser
+
+
+def _add_clustering(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("clustering")
+    add = group.add_argument
+    add("--method", type=str.lower, choices=RULES, metavar="M", help=", ".join(RULES))
+    add("--metric", type=str.lower, metavar="M", help="euclidean, cosine, pearson, jaccard, gower, precomputed, ...")
+    add(
+        "--param",
+        type=_parameter,
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="of the metric or method, such as p=3",
+    )
+    add(
+        "--scale",
+        action=argparse.BooleanOptionalAction,
+        help="standardize the columns (default: if their units seem to differ, unless --metric or --height is given)",
+    )
+    cut = group.add_mutually_exclusive_group().add_argument
+    cut("--clusters", type=_whole(1, "auto"), metavar="K", help="how many, or auto (the default)")
+    cut("--height", type=float, metavar="H", help="join rows and clusters that are at most this far apart")
+    add("--min-size", type=_whole(1), default=1, metavar="N", help="rows of smaller clusters get the label -1")
+
+
+def _add_outputs(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("output").add_argument
+    add("--out", type=Path, metavar="FILE", help="the labels as CSV (default: standard output)")
+    add("--tree", type=_path(".npy", ".nwk"), metavar="FILE", help="SciPy's linkage matrix (.npy) or Newick (.nwk)")
+    add("--plot", type=_path(".png", ".svg", ".pdf"), metavar="FILE", help="a dendrogram (.png, .svg or .pdf)")
+
+
+def _add_columns(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("columns").add_argument
+    add("--id", metavar="COLUMN", help="the column that names the rows, or none")
+    add("--columns", type=_items, action="extend", default=[], metavar="A,B", help="use only these")
+    add("--exclude", type=_items, action="extend", default=[], metavar="A,B", help="do not use these")
+    add("--types", type=_types, action="extend", default=[], metavar="A=KIND,...", help=", ".join(_KINDS))
+    add(
+        "--levels",
+        type=_levels,
+        action="append",
+        default=[],
+        metavar="A=LOW,...,HIGH",
+        help="the order of a column's answers; repeat it for each such column",
+    )
+    add("--gaps", type=_items, action="extend", metavar="X,Y", help="cells that mean no value (default: NA, n/a, ...)")
+
+
+def _add_text(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("text files (the layout is worked out unless you give it)").add_argument
+    add("--sep", type=_separator, metavar="S", help=f"a character, or {', '.join(SEPARATORS)}")
+    add("--decimal", choices=(".", ","), metavar="MARK", help=". or ,")
+    add("--header", action=argparse.BooleanOptionalAction, help="whether the first row names the columns")
+    add("--skip", type=_lines, action="extend", default=[], metavar="N,M", help="leave out the lines of these numbers")
+    add("--keep-last", action="store_true", help="the last row is data, although it looks like totals")
+    add("--encoding", type=_encoding, default="utf-8", metavar="E", help="default: %(default)s")
+
+
+def _add_machine(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("where it runs")
+    place = group.add_mutually_exclusive_group().add_argument
+    place("--backend", choices=_BACKENDS, default="auto", metavar="B", help=", ".join(_BACKENDS))
+    place("--scheduler", metavar="ADDRESS", help="build the tree on a Dask cluster, such as tcp://127.0.0.1:8786")
+    group.add_argument("--memory-limit", metavar="SIZE", help="working memory, such as 2GB")
+    group.add_argument("--jobs", type=_whole(1), metavar="N", help="CPU threads (default: every core)")

@@ -1,0 +1,76 @@
+"""How people write numbers, gaps and dates. The patterns suit both Python's `re` and Arrow's RE2."""
+
+import re
+from collections.abc import Iterable
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+TEXT_GAPS = "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "?"
+NUMBER_GAPS = *TEXT_GAPS, "na", "n.a.", "NAN", "-nan", ".", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?", "#NULL!"
+
+_MINUS = "\N{MINUS SIGN}"
+_SPACERS = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
+_DIGIT = "0-9\N{FULLWIDTH DIGIT ZERO}-\N{FULLWIDTH DIGIT NINE}"
+_SIGN = f"[-+{_MINUS}]?"
+_EXPONENT = r"(?:[eE][-+]?[0-9]+)?"
+_CURRENCY = "$€£¥₹₽₩₺"
+_MONEY = f"(?:[{_CURRENCY}]|USD|EUR|GBP|JPY|CHF|CNY|INR|CAD|AUD|R[$]|US[$]) ?"
+_FIGURES = f"[.,]?[{_DIGIT}](?:[{_DIGIT}.,\N{FULLWIDTH FULL STOP}{_SPACERS}]*[{_DIGIT}])?[.]?{_EXPONENT}"
+_UNIT = f"[{_SPACERS}]?[%°µ/²³A-Za-z{_CURRENCY}]{{1,12}}[23.]?"
+
+BARE = f"^{_SIGN}{_FIGURES}$"  # digits and their punctuation
+NUMBER_LIKE = f"^[-+{_MINUS}(<>~≤≥ ]*(?:{_MONEY}{_SIGN})?{_FIGURES}(?:{_UNIT})?[-+)]?$"  # or a bound
+DATE = r"^(?:\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}[- ][A-Za-z]{3,9}[- ]\d{2,4}|\d{1,2}:\d\d)(?:[ T:].*)?$"
+_AFFIXED = f"^(?P<sign>{_SIGN})(?P<before>(?:{_MONEY})?)(?P<figures>{_SIGN}{_FIGURES})(?P<after>(?:{_UNIT})?)$"
+
+
+def _separators(mark: str) -> str:
+    return f"[{_SPACERS}{',' if mark == '.' else '.'}]"
+
+
+def _number(mark: str) -> str:
+    """A number with this decimal mark, and perhaps with its thousands set apart."""
+    whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{_separators(mark)}[0-9]{{3}})+)"
+    return f"^{_SIGN}(?:{whole}(?:[{mark}][0-9]*)?|[{mark}][0-9]+){_EXPONENT}$"
+
+
+def decimal_votes(cells: Iterable[str]) -> tuple[int, int, list[str]]:
+    """How many cells are numbers only with a decimal point, how many only with a comma, and those like 1,234."""
+    affixed, point, comma = re.compile(_AFFIXED), re.compile(_number(".")), re.compile(_number(","))
+    points, commas, either = 0, 0, []
+    for cell in cells:
+        if (parts := affixed.match(cell.strip("()"))) and re.search("[.,]", figures := parts["figures"]):
+            as_point, as_comma = bool(point.match(figures)), bool(comma.match(figures))
+            points += as_point and not as_comma
+            commas += as_comma and not as_point
+            if as_point and as_comma:
+                either.append(figures)
+    return points, commas, either
+
+
+def plain_numbers(cells: pa.Array) -> pa.Array | None:
+    """The quick way, for a column that a program wrote."""
+    try:
+        return cells.cast(pa.float64())
+    except pa.ArrowInvalid:
+        return None
+
+
+def read_numbers(cells: pa.Array, mark: str) -> tuple[pa.Array, str]:
+    """The numbers, null where a cell is not one, and the unit or currency that all cells share."""
+    if mark == "." and (numbers := plain_numbers(cells)) is not None:
+        return numbers, ""
+    cells = pc.replace_substring_regex(cells, r"^\((.+)\)$|^(.+)-$", r"-\1\2")  # as accountants write a negative
+    parts = pc.extract_regex(cells, _AFFIXED)
+    sign, before, figures, after = parts.flatten()
+    units = pc.unique(_join(before, after).drop_null()).to_pylist()
+    unit = units[0].strip() if len(units) == 1 else ""
+    cells = _join(sign, figures) if unit else cells
+    cells = pc.if_else(pc.match_substring_regex(cells, _number(mark)), cells, None)
+    cells = pc.replace_substring_regex(cells, _separators(mark), "")
+    return pc.replace_substring(pc.replace_substring(cells, mark, "."), _MINUS, "-").cast(pa.float64()), unit
+
+
+def _join(left: pa.Array, right: pa.Array) -> pa.Array:
+    return pc.binary_join_element_wise(left, right, pa.scalar("", left.type))

@@ -1,0 +1,194 @@
+"""What `gpuclust cluster` chooses, and what it writes."""
+
+import os
+import re
+from pathlib import Path
+
+import dendropy
+import numpy as np
+import pytest
+from PIL import Image
+from scipy.spatial.distance import pdist, squareform
+from sklearn.metrics import silhouette_score
+from sklearn.metrics.pairwise import nan_euclidean_distances
+
+import gpuclust
+from gpuclust.cli import choices, count
+from tests.cli.samples import MIXED, NUMBERS, as_csv, assert_tree, blobs
+
+X, GROUPS = blobs(60, 4)
+BLOBS = as_csv("length,width,depth", *X.T)
+TREE = "--tree", "z.npy"
+
+
+def test_numbers_get_ward_and_the_best_silhouette(cluster):
+    outcome = cluster(BLOBS, *TREE)
+    assert outcome.rows[:2] == [["row", "cluster"], ["0", "0"]]
+    assert outcome.labels == GROUPS
+    assert_tree(X, "ward")
+    assert outcome.said("numbers") == "length, width, depth"
+    assert outcome.said("clusters").startswith(f"4, with the best silhouette ({silhouette_score(X, GROUPS):.2f})")
+
+
+def test_a_mixed_table_gets_average_gower(cluster):
+    outcome = cluster(MIXED, *TREE)
+    assert outcome.labels == [0, 0, 0, 1, 1, 1]
+    age, *others = np.array([line.split(",")[1:] for line in MIXED.split()[1:]]).T
+    ages = pdist(age.astype(float)[:, None]) / 47
+    assert_tree((ages + sum(squareform(column[:, None] != column) for column in others).astype(float)) / 4, "average")
+
+
+def test_gaps_use_the_columns_that_both_rows_have(cluster, monkeypatch):
+    gappy = X.copy()
+    gappy[::7, 1] = np.nan
+    distances = squareform(nan_euclidean_distances(gappy), checks=False)
+    outcome = cluster(as_csv("a,b,c", *gappy.T), *TREE)
+    assert outcome.said("gaps") == "9 cells, in b"
+    assert_tree(distances, "ward")
+    monkeypatch.setattr(choices, "_WARD_WITH_GAPS", 50)
+    assert cluster(as_csv("a,b,c", *gappy.T), *TREE).labels == GROUPS
+    assert_tree(distances, "average")
+
+
+@pytest.mark.parametrize(
+    ("header", "arguments", "scaled"),
+    [
+        ("grams,metres,seconds", [], True),
+        ("grams,metres,seconds", ["--no-scale"], False),
+        ("grams,metres,seconds", ["--metric", "euclidean"], False),
+        ("grams,metres,seconds", ["--height", "5"], False),
+        ("PC1,PC2,PC3", [], False),
+        ("PC1,PC2,PC3", ["--scale"], True),
+    ],
+)
+def test_columns_in_different_units_are_standardized(cluster, header, arguments, scaled):
+    table = X * [1000, 1, 1]
+    outcome = cluster(as_csv(header, *table.T), *arguments, *TREE)
+    assert outcome.said("scaling").startswith("standardized") == scaled
+    assert_tree((table - table.mean(axis=0)) / table.std(axis=0) if scaled else table, "ward")
+
+
+def test_method_metric_and_parameters(cluster):
+    cluster(BLOBS, "--method", "complete", "--metric", "minkowski", "--param", "p=1", "--clusters", 2, *TREE)
+    assert_tree(X, "complete", "cityblock")
+    cluster(BLOBS, "--metric", "cosine", "--clusters", 2, *TREE)
+    assert_tree(X, "average", "cosine")
+    assert cluster(BLOBS, "--method", "flexible", "--param", "beta=-0.5").labels == GROUPS
+
+
+def test_cuts(cluster):
+    content = "x\n0\n1\n5\n12\n"
+    assert cluster(content, "--clusters", 3).labels == [0, 0, 1, 2]
+    assert cluster(content, "--method", "single", "--height", 4, "--min-size", 2).labels == [0, 0, 0, -1]
+
+
+def test_arrays(command):
+    np.save("x.npy", X.astype(">f8"))
+    assert command("cluster", "x.npy").labels == GROUPS
+    np.save("x.npy", pdist(X))
+    assert command("cluster", "x.npy", "--metric", "precomputed").labels == GROUPS
+    np.save("x.npy", [0, 1, 10, 11])
+    assert command("cluster", "x.npy").labels == [0, 0, 1, 1]
+
+
+def test_a_matrix_of_distances(cluster):
+    content = ",a,b,c\na,0,1,5\nb,1,0,4\nc,5,4,0\n"
+    assert "--metric precomputed" in cluster(content).error
+    assert cluster(content, "--metric", "precomputed", *TREE).ids == ["a", "b", "c"]
+    assert_tree([1.0, 5, 4], "average")
+    assert "order" in cluster(content.replace(",a,b", ",b,a"), "--metric", "precomputed").error
+
+
+def test_a_lone_outlier_does_not_decide_the_count(cluster):
+    labels = cluster(as_csv("x1,x2,x3", *np.vstack([X, [1e5] * 3]).T)).labels
+    assert labels == [*GROUPS, 4]
+
+
+def test_more_than_twenty_clusters(cluster):
+    table, groups = blobs(260, 26, 8)
+    assert cluster(as_csv(",".join(f"x{i}" for i in range(8)), *table.T)).labels == groups
+
+
+@pytest.mark.parametrize(("content", "labels"), [("x\n3\n3\n3\n3\n", [0, 0, 0, 0]), ("x\n3\n4\n", [0, 1])])
+def test_tables_with_no_choice_of_count(cluster, content, labels):
+    assert cluster(content).labels == labels
+
+
+def test_a_large_table_is_scored_on_a_sample_of_its_own_cuts(command, monkeypatch):
+    table = np.random.default_rng(0).normal(size=(400, 2))
+    np.save("x.npy", table)
+    calls, silhouettes = [], gpuclust.silhouettes
+    monkeypatch.setattr(gpuclust, "silhouettes", lambda *a, **k: calls.append(a) or silhouettes(*a, **k))
+    monkeypatch.setattr(count, "_SAMPLE", 100)
+    assert "sample of 100 rows" in command("cluster", "x.npy", *TREE).said("clusters")
+    z, sample, counts, _ = calls[0]
+    rows = np.flatnonzero(np.isin(table[:, 0], sample[:, 0]))
+    assert 100 <= len(rows) <= 120
+    for k in counts:
+        whole, part = gpuclust.cut(np.load("z.npy"), k)[rows], gpuclust.cut(z, k)
+        assert len(set(zip(whole, part, strict=True))) == len(set(whole)) == k
+
+
+NAMES = ["007", "1e5", "NA", "-5", "it's (a,b):c", "$x_$ \\é", "=1+1", "@home", "+A1"]
+NAMED = as_csv("id,x", [f'"{name}"' for name in NAMES], np.arange(9) ** 2)
+
+
+def test_ids_stay_text(cluster):
+    outcome = cluster(NAMED, "--tree", "t.nwk", "--plot", "t.png")
+    assert outcome.ids == [*NAMES[:6], "'=1+1", "'@home", "'+A1"]
+    tree = dendropy.Tree.get(data=Path("t.nwk").read_text("utf-8"), schema="newick")
+    assert sorted(leaf.taxon.label for leaf in tree.leaf_node_iter()) == sorted(NAMES)
+    with Image.open("t.png") as picture:
+        assert (np.ptp(np.asarray(picture)[..., :3], axis=2) > 50).any()  # the clusters' colours
+
+
+@pytest.mark.parametrize(("name", "start"), [("t.svg", b"<?xml"), ("t.PDF", b"%PDF")])
+def test_files_are_written(cluster, name, start):
+    outcome = cluster(NUMBERS, "--out", "labels.csv", "--plot", name)
+    assert (outcome.status, outcome.out) == (0, "")
+    assert Path("labels.csv").read_text() == "id,cluster\n007,0\n008,0\n010,0\n011,1\n012,1\n013,1\n"
+    assert Path(name).read_bytes().startswith(start)
+
+
+def test_a_failed_write_leaves_the_old_file(cluster, monkeypatch):
+    def fill_the_disk(file, array):
+        file.write(b"half")
+        raise OSError(28, "No space left on device")
+
+    Path("z.npy").write_text("old")
+    monkeypatch.setattr(np, "save", fill_the_disk)
+    assert "No space left" in cluster(NUMBERS, *TREE).error
+    assert Path("z.npy").read_text() == "old"
+    assert sorted(os.listdir()) == ["table.csv", "z.npy"]
+
+
+@pytest.mark.parametrize(
+    ("content", "arguments", "message"),
+    [
+        (NUMBERS, "--out table.csv", "would overwrite the input"),
+        (NUMBERS, "--out no/labels.csv", "there is no folder no"),
+        (NUMBERS, "--out labels.parquet", "writes CSV"),
+        (NUMBERS, "--tree t.txt", r"must end in \.npy or \.nwk"),
+        (NUMBERS, "--clusters 7", "more than the file's 6 rows"),
+        (NUMBERS, "--clusters 0", "at least 1 or auto"),
+        (NUMBERS, "--clusters 2 --height 1", "not allowed with"),
+        (NUMBERS, "--metric nearness", "unknown metric 'nearness'"),
+        (NUMBERS, "--param q=1", "unexpected parameter 'q'"),
+        (NUMBERS, "--method ward --metric cosine", "use --method average"),
+        (NUMBERS, "--memory-limit 10", "memory"),
+        (MIXED, "--method ward", "city is nominal.*--exclude city,pet"),
+        (MIXED, "--metric cosine", "--metric gower"),
+        (NUMBERS + "014,,\n", "", r"line 8 \(014\) has no value.*--skip 8"),
+        (NUMBERS + "014,1,\n015,,2\n", "", r"line 8 \(014\) and line 9 \(015\) have no column in common"),
+        (NUMBERS + "014,0,0\n", "--metric cosine", r"line 8 \(014\)"),
+        (NUMBERS + "014,1,\n", "--metric canberra", r"line 8 \(014\), column mass is a gap"),
+        (NUMBERS, "--metric phi", r"line 2 \(007\), column length"),
+    ],
+)
+def test_errors_are_one_line(cluster, content, arguments, message):
+    assert re.search(message, cluster(content, *arguments.split()).error)
+    assert Path("table.csv").read_text() == content
+
+
+def test_a_missing_file(command):
+    assert command("cluster", "absent.csv").error == "gpuclust: absent.csv: No such file or directory"
