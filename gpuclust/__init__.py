@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from gpuclust.distance import point_symmetry as point_symmetry
     from gpuclust.distance import similarity as similarity
     from gpuclust.distance import standardize as standardize
+    from gpuclust.estimators.agglomerative import AgglomerativeClustering as AgglomerativeClustering
     from gpuclust.estimators.cure import Cure as Cure
     from gpuclust.estimators.diana import Diana as Diana
     from gpuclust.hierarchy import linkage as linkage
@@ -27,6 +28,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "linkage": "hierarchy",
     "diana": "methods.diana",
+    "AgglomerativeClustering": "estimators.agglomerative",
     "Diana": "estimators.diana",
     "Cure": "estimators.cure",
     "pdist": "distance",

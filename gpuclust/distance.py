@@ -95,7 +95,7 @@ def cdist(
     top, bottom = (_table_pairs(X, metric, params) for X in (XA, XB))
     if top.d != bottom.d:
         raise ValueError(f"XA and XB must have the same number of columns, not {top.d} and {bottom.d}")
-    pairs, to_gpu = Pairs(_stacked(top.y, bottom.y), metric, params), any(map(inputs.on_gpu, (XA, XB)))
+    pairs, to_gpu = Pairs(stacked(top.y, bottom.y), metric, params), any(map(inputs.on_gpu, (XA, XB)))
     try:
         out = _distances(pairs, top.n, to_gpu, backend, memory_limit, n_jobs, progress)
     except ValueError as error:
@@ -187,7 +187,8 @@ def _table_pairs(X: Any, metric: Any, params: dict[str, Any]) -> Pairs:
     return Pairs(X, metric, params)
 
 
-def _stacked(top: Any, bottom: Any) -> Any:
+def stacked(top: Any, bottom: Any) -> Any:
+    """The rows of two tables from `take_input`."""
     if inputs.on_gpu(top) or inputs.on_gpu(bottom):
         with open_backend("cuda", None, top if inputs.on_gpu(top) else bottom, 0) as device:
             if not any(isinstance(X, frames.Frame) or inputs.is_sparse(X) for X in (top, bottom)):

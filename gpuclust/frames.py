@@ -22,6 +22,7 @@ class Column(NamedTuple):
     holds: Literal["numbers", "truths", "text", "categories", "grades"]  # the last two are declared; grades are ordered
     values: np.ndarray
     labels: Sequence[Any] | None = None
+    fitted: int | None = None  # ranges and ranks come from this many of the first rows; by default from all
 
     def cell(self, row: int) -> str:
         """For a message."""

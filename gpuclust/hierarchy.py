@@ -79,7 +79,7 @@ def linkage(
     array([[0. , 1. , 1. , 2. ],
            [2. , 3. , 4.5, 3. ]])
     """
-    rule = _find_rule(method, params)
+    rule = find_rule(method, params)
     pairs = Pairs(gathered(y, backend), metric, params)
     n = pairs.n
     if rule.squared and pairs.d:
@@ -98,7 +98,7 @@ def linkage(
     return ordering.ordered(read_tree(z), pairs, options) if optimal_ordering else z
 
 
-def _find_rule(method: Any, params: dict[str, Any]) -> Rule:
+def find_rule(method: Any, params: dict[str, Any]) -> Rule:
     """The rule of this name. Takes its own parameter out of `params`."""
     if not isinstance(method, str) or method not in RULES:
         raise ValueError(f"unknown method {method!r}; choose from {', '.join(RULES)}")

@@ -220,9 +220,17 @@ def usable_as_is(y: Array, other: type = np.float64) -> bool:
     return _interface(y).get("strides") is None and dtype_of(y) in (np.float64, other)
 
 
+def noise_level(dtype: np.dtype, largest: float) -> float:
+    """How far rounding may have moved a stored distance."""
+    rounding = float(np.finfo(dtype if dtype.kind == "f" else np.float64).eps)
+    # Noise is relative to 1 as well as to the distances, which are often 1 minus a similarity, unless they are too
+    # small to have come about that way.
+    return rounding**0.75 * (largest if 0 < largest < rounding / 8 else max(largest, 1.0))
+
+
 def read_distances(device: Device, y: Array, n: int) -> Distances:
     xp, values = device.xp, read_raw(device, y)
-    rounding = float(np.finfo(values.dtype if values.dtype.kind == "f" else np.float64).eps)
+    dtype = values.dtype
     values = values.T if values.flags.f_contiguous else values
     values = xp.ascontiguousarray(values, dtype=np.float32 if values.dtype == np.float32 else np.float64)
     least, largest = extremes(device, values)
@@ -230,9 +238,7 @@ def read_distances(device: Device, y: Array, n: int) -> Distances:
         cells = first_cells(device, values, lambda piece: ~xp.isfinite(piece))
         pairs = "; ".join(_pair(cell, n) for cell in cells)
         raise ValueError(f"distances must be finite, but are NaN, infinite or masked, first between {pairs}")
-    # Noise is relative to 1 as well as to the distances, which are often 1 minus a similarity, unless they are too
-    # small to have come about that way.
-    noise = rounding**0.75 * (largest if 0 < largest < rounding / 8 else max(largest, 1.0))
+    noise = noise_level(dtype, largest)
     if least < -noise:
         cell = first_cells(device, values, lambda piece: piece < -noise)[0]
         raise ValueError(f"distances cannot be negative, but that between {_pair(cell, n)} is {float(values[cell]):g}")

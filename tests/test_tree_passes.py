@@ -158,7 +158,7 @@ def test_leaf_order_where_scipy_misses_the_optimum():
     assert linkage([[1, 2]], optimal_ordering=True).shape == (0, 4)
 
 
-@pytest.mark.parametrize(("n", "limit", "message"), [(30_001, None, "limited to 30,000"), (5000, "100MB", "needed")])
+@pytest.mark.parametrize(("n", "limit", "message"), [(30_001, None, "limited to 30,000"), (5000, "100MB", "needs")])
 def test_leaf_order_is_refused_before_any_clustering(n, limit, message):
     with pytest.raises(MemoryError, match=message):
         linkage(np.full((n, 2), np.nan), optimal_ordering=True, memory_limit=limit)

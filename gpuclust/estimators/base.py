@@ -4,9 +4,12 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpuclust.inputs import on_gpu
+from gpuclust.measures import MEASURES, lookup
+from gpuclust.tree.sweep import Options
 
 
 class Clusterer(ClusterMixin, BaseEstimator):
@@ -16,17 +19,41 @@ class Clusterer(ClusterMixin, BaseEstimator):
         """Check the shape of X, and record (when `fitting`) or compare the number and names of its columns.
 
         Frames, masked arrays, tensors and device arrays come back as they are, and anything else as a NumPy array: of
-        numbers, unless `text` is allowed. Gaps are let through, so the values are still to be checked.
+        numbers, unless `text` is allowed. Sparse matrices need the tag. Gaps are let through, so the values
+        are still to be checked.
         """
         if not fitting:
             check_is_fitted(self)
         if not (on_gpu(X) or hasattr(X, "columns") or hasattr(X, "detach") or isinstance(X, np.ma.MaskedArray)):
             X = np.array(X, dtype=object) if text and isinstance(X, list | tuple) else X
-            dtype = None if text else "numeric"
+            accepted = {"dtype": None if text else "numeric", "accept_sparse": get_tags(self).input_tags.sparse}
             return validate_data(
-                self, X, reset=fitting, dtype=dtype, ensure_all_finite=False, ensure_min_samples=min_rows
+                self, X, reset=fitting, **accepted, ensure_all_finite=False, ensure_min_samples=min_rows
             )
         shape = tuple(X.shape)
         if len(shape) != 2 or shape[0] < min_rows or not shape[1]:
             raise ValueError(f"X must be a table of at least {min_rows} row(s) and 1 column, but has shape {shape}")
         return validate_data(self, X, reset=fitting, skip_check_array=True)
+
+
+class MetricClusterer(Clusterer):
+    """One that takes any metric and the common arguments. The metric decides what input it accepts."""
+
+    metric: Any
+    metric_params: dict[str, Any] | None
+
+    def _table(self, X: Any, *, fitting: bool, min_rows: int = 1) -> Any:
+        return self._validated(X, fitting=fitting, min_rows=min_rows, text=get_tags(self).input_tags.string)
+
+    def _options(self) -> Options:
+        return Options(*(getattr(self, name) for name in Options._fields))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags, measure = super().__sklearn_tags__(), lookup(self.metric)
+        missing = "pairwise" if measure is MEASURES["gower"] else "raise"
+        params = self.metric_params if isinstance(self.metric_params, dict) else {}
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        tags.input_tags.string = callable(self.metric) or (measure is not None and measure.reads == "frame")
+        tags.input_tags.sparse = callable(self.metric) or (measure is not None and measure.sparse is not None)
+        tags.input_tags.allow_nan = params.get("missing", missing) == "pairwise"
+        return tags

@@ -3,16 +3,15 @@
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
-from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval
 
-from gpuclust.estimators.base import Clusterer
+from gpuclust.estimators.base import MetricClusterer
 from gpuclust.methods.diana import diana
 from gpuclust.progress import Progress
 from gpuclust.tree.cuts import cut, read_counts
 
 
-class Diana(Clusterer):
+class Diana(MetricClusterer):
     """Divisive clustering: the state after the ``n_clusters - 1`` highest splits of `diana`.
 
     Parameters
@@ -66,14 +65,8 @@ class Diana(Clusterer):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Build the tree of X and cut it. `y` is ignored."""
         self._validate_params()
-        X = self._validated(X, fitting=True, text=self.metric in ("gower", "nominal", "ordinal"))
+        X = self._table(X, fitting=True)
         read_counts(self.n_clusters, X.shape[0])
-        common = {name: getattr(self, name) for name in ("backend", "memory_limit", "n_jobs", "progress")}
-        self.linkage_matrix_ = diana(X, self.metric, **common, **(self.metric_params or {}))
+        self.linkage_matrix_ = diana(X, self.metric, **self._options()._asdict(), **(self.metric_params or {}))
         self.labels_ = cut(self.linkage_matrix_, self.n_clusters)
         return self
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
-        return tags

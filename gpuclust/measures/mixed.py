@@ -46,14 +46,21 @@ def _weights(device: Device, frame: Frame, w: Any) -> np.ndarray:
     return column_weights(device, _by_column(frame, w, "w", 1.0) if isinstance(w, Mapping) else w, frame.shape[1])
 
 
+def _ranks(column: Column, values: np.ndarray) -> tuple[np.ndarray, int]:
+    """Each value's position among the distinct fitted ones, or between two of them, and their number."""
+    known = np.unique(values[: column.fitted])
+    if not len(known := known[known == known]):
+        return values * 0.0, 0
+    return np.where(values == values, np.interp(values, known, np.arange(len(known))), np.nan), len(known)
+
+
 def _positions(column: Column, levels: Sequence[Any] | None) -> tuple[np.ndarray, int]:
     """Each cell's position among the column's ordered levels, from 0, and their number."""
-    unordered = column.holds in ("text", "categories")
+    if levels is None and column.holds != "grades":
+        advice = f", and they have no order: pass levels={{{column.name!r}: [lowest, ..., highest]}}"
+        return _ranks(column, column.reals(advice))
     column = column.labelled()
     labels = column.labels or ()
-    if levels is None and unordered:
-        advice = f", and they have no order: pass levels={{{column.name!r}: [lowest, ..., highest]}}"
-        return _positions(Column(column.name, "numbers", column.reals(advice)), None)
     if levels is None:
         return column.values, len(labels)
     if isinstance(levels, str) or len(order := {level: at for at, level in enumerate(levels)}) != len(levels):
@@ -72,8 +79,8 @@ def _require(column: Column, wrong: np.ndarray, need: str) -> None:
 def _scaled(column: Column, values: np.ndarray) -> np.ndarray:
     """Onto [0, 1]."""
     _require(column, np.isinf(values), "numbers must be finite")
-    low, high = np.fmin.reduce(values) / 2, np.fmax.reduce(values) / 2
-    return (values / 2 - low) / (high - low if high > low else 1.0)
+    low, high = (end.reduce(values[: column.fitted]) / 2 for end in (np.fmin, np.fmax))
+    return ((values / 2).clip(low, high) - low) / (high - low if high > low else 1.0)
 
 
 def _coded(column: Column, kind: str, levels: Any) -> np.ndarray:
@@ -88,7 +95,7 @@ def _coded(column: Column, kind: str, levels: Any) -> np.ndarray:
             return _scaled(column, np.log(column.reals()))
         case "ordinal" | "rank":
             codes = _positions(column, levels)[0]
-            return _scaled(column, codes if kind == "ordinal" else Column(0, "numbers", codes).labelled().values)
+            return _scaled(column, codes if kind == "ordinal" else _ranks(column, codes)[0])
         case "asymmetric":
             if levels is not None:
                 codes = _positions(column, levels)[0]
@@ -180,7 +187,7 @@ def nominal(device: Device, frame: Frame, w: Any = None, **options: Any) -> Prep
         _refuse_gaps(frame, gaps.ADVICE)
     table = _stack((column.labelled().values for column in frame.columns), *frame.shape)
     if isinstance(w, str) and w == "levels":
-        w = [np.isfinite(np.unique(codes)).sum() for codes in table.T]
+        w = [np.isfinite(np.unique(codes)).sum() for codes in table[: frame.columns[0].fitted].T]
     weights = _weights(device, frame, w)
     if overlap:
         return _with_gaps(device, table.compress(weights > 0, axis=1), weights[weights > 0], overlap)

@@ -81,7 +81,7 @@ def cophenetic_correlation(
             sums = values.sum(), xp.einsum("ij,ij->", values, values), xp.einsum("ij,ij->", values, tile)
             return np.array([float(value) for value in sums])
 
-        total, squares, products = sum(result for _, result in sweep.map(moments, sweep.triangle(0, n)))
+        total, squares, products = sum((part for _, part in sweep.map(moments, sweep.triangle(0, n))), np.zeros(3))
     variances = (squares - total * total / count) * (joined * heights * heights).sum()
     return float(np.clip(products / math.sqrt(variances), -1, 1)) if variances > 0 else math.nan
 

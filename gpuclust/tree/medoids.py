@@ -64,7 +64,7 @@ def medoids(
         raise ValueError(f"labels must be all numbers or all names, with no gaps: {error}") from error
     rows, sizes = rows[runs.order], np.diff(runs.bounds)
     options = Options(backend, memory_limit, n_jobs, progress)
-    with sweeping("medoids", pairs, rows, options, int((sizes * (sizes - 1) // 2).sum())) as sweep:
+    with sweeping("finding the medoids", pairs, rows, options, int((sizes * (sizes - 1) // 2).sum())) as sweep:
         if not len(rows):
             return rows
         sums = _own_sums(sweep, runs).clip(0)

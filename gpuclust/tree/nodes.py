@@ -69,7 +69,7 @@ def read_tree(Z: Any) -> Tree:
     n = len(z) + 1
     sizes, starts = np.zeros((2, 2 * n - 1), np.int32)
     tree = Tree(np.empty((n - 1, 2), np.int32), np.empty(n - 1), sizes, starts, np.empty(n, np.int32))
-    row, fault = _link(np.require(z, np.float64, "CWA"), tree)
+    row, fault = _link(np.require(z, np.float64, ["C", "W", "A"]), tree)
     if row >= 0:
         raise ValueError(f"Z is not a linkage matrix: row {row}, {z[row].tolist()}, {_FAULTS[fault]}")
     return tree

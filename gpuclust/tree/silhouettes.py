@@ -76,7 +76,7 @@ def silhouettes(
     sizes, scores = np.diff(runs.bounds).astype(np.float64), np.zeros(len(stops))
     step = max(_CALL_STEPS // (finest * len(stops)), 1)
     options = Options(backend, memory_limit, n_jobs, progress)
-    with sweeping("silhouettes", pairs, runs.order, options, n * (n - 1) // 2) as sweep:
+    with sweeping("finding the silhouettes", pairs, runs.order, options, n * (n - 1) // 2) as sweep:
         for band, sums in cluster_totals(sweep, runs, slice(0, n)):
             for part in (slice(at, at + step) for at in range(0, len(sums), step)):
                 _score(sums[part], runs.owners[band][part], merges, stops, sizes, np.empty(finest), scores)

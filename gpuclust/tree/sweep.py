@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from gpuclust import plan
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Array, Centres, Stored
 from gpuclust.inputs import Distances
-from gpuclust.memory import format_size
+from gpuclust.memory import require
 from gpuclust.pairs import Pairs, point_view
 from gpuclust.progress import Progress, reporting
 
@@ -22,6 +22,7 @@ Tile = tuple[slice, slice]  # positions down, and positions across
 _LEAST_SIDE = 32
 _ROW_BYTES = 200  # the tree, the labels and the bookkeeping of any one pass
 _IN_FLIGHT = 1 << 29  # bytes of tiles at once: enough for many cores, and one tile on a GPU
+_TILE_CHUNKS = 1 << 15  # the most work in a tile, in chunks of pairs times columns; keeps Ctrl-C prompt
 _SAFE_EXPONENT = 400  # stored distances beyond 2 to this power, either way, are rescaled before they are summed
 
 
@@ -53,10 +54,22 @@ class Sweep:
     @property
     def side(self) -> int:
         """Of the largest tile. It ignores the number of threads, since it decides the order of sums."""
-        side = math.isqrt(2 * self.backend.chunk)
-        while side // 2 >= _LEAST_SIDE and 8 * _tile_bytes(side, self._columns) > self.spare:
+        chunk, cost = self.backend.chunk, 1 if isinstance(self.view, Stored) else self.view.metric.formula.cost
+        side = math.isqrt(2 * chunk)
+        while side // 2 >= _LEAST_SIDE and (
+            8 * _tile_bytes(side, self._columns) > self.spare
+            or side * side * cost * (self._columns + 16) > _TILE_CHUNKS * chunk
+        ):
             side //= 2
         return side
+
+    def squared(self) -> "Sweep":
+        """The same pass over the squares of Euclidean distances."""
+        assert isinstance(self.view, Centres)
+        square = self.view.metric.formula.root_of
+        assert square is not None
+        view = self.view._replace(metric=self.view.metric._replace(formula=square))
+        return replace(self, view=view, exponent=2 * self.exponent)
 
     def blocks(self, start: int, stop: int) -> list[slice]:
         side = self.side
@@ -106,19 +119,20 @@ def spare_bytes(backend: Backend, task: str, pairs: Pairs, memory_limit: float |
     """What is left for a sweep beside the input and `own` bytes of the caller's. Refuses a job that cannot fit."""
     widened = not pairs.d and getattr(pairs.y, "dtype", None) == np.float32
     held = own + pairs.held(backend) + _ROW_BYTES * pairs.n + widened * 4 * pairs.n**2
-    needed = held + 2 * _tile_bytes(_LEAST_SIDE, pairs.d)
+    needed = held + 2 * _tile_bytes(_LEAST_SIDE, pairs.width)
     allowed = plan.allowance(backend, memory_limit, needed + 8 * pairs.n**2)
-    if needed > allowed:
-        raise MemoryError(
-            f"{task} of {pairs.n:,} rows: at least {needed:,} bytes ({format_size(needed)}) of working memory are "
-            f"needed, but only {allowed:,} bytes ({format_size(allowed)}) are free or allowed by memory_limit"
-        )
+    require(needed, allowed, f"{task} of {pairs.n:,} rows")
     return allowed - held
 
 
 @contextmanager
-def sweeping(task: str, pairs: Pairs, order: np.ndarray, options: Options, work: int, own: int = 0) -> Iterator[Sweep]:
-    """Read the input for a task of `work` pairs, which itself takes `own` bytes of the host's memory."""
+def sweeping(
+    task: str, pairs: Pairs, order: np.ndarray, options: Options, work: int, own: int = 0, split: int | None = None
+) -> Iterator[Sweep]:
+    """Read the input for a task of `work` pairs, which itself takes `own` bytes of the host's memory.
+
+    With `split`, only pairs across that row need have a distance.
+    """
     done = 0
 
     def count(amount: int) -> None:
@@ -126,9 +140,12 @@ def sweeping(task: str, pairs: Pairs, order: np.ndarray, options: Options, work:
         done += amount
         advance(min(done, work))
 
-    with pairs.open(options.backend, options.n_jobs) as backend, reporting(options.progress, work, "pair") as advance:
+    with (
+        pairs.open(options.backend, options.n_jobs, work) as backend,
+        reporting(options.progress, work, "pair") as advance,
+    ):
         spare = spare_bytes(backend, task, pairs, options.memory_limit, own * (backend.name == "cpu"))
-        data = pairs.read(backend)
+        data = pairs.read(backend) if split is None else pairs.prepare(backend, split=split)
         view, exponent = point_view(backend, data)
         magnitude = math.frexp(data.largest)[1] if isinstance(data, Distances) else 0
         shift = max(magnitude, -1000) if abs(magnitude) > _SAFE_EXPONENT else 0

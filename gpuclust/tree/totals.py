@@ -13,7 +13,7 @@ from gpuclust.tree.sweep import Sweep
 
 Reduction = Literal["sum", "min", "max"]
 
-_COMBINE = {"sum": (np.add, 0.0), "min": (np.minimum, np.inf), "max": (np.maximum, -np.inf)}
+COMBINE = {"sum": (np.add, 0.0), "min": (np.minimum, np.inf), "max": (np.maximum, -np.inf)}
 _BAND_BYTES = 1 << 28
 
 
@@ -107,7 +107,7 @@ def _by_members(
     sweep: Sweep, runs: Runs, queries: slice, how: Reduction, weights: np.ndarray | None
 ) -> Iterator[tuple[slice, np.ndarray]]:
     backend, n, k = sweep.backend, len(runs.order), len(runs.labels)
-    combine, identity = _COMBINE[how]
+    combine, identity = COMBINE[how]
     factors = None if weights is None else backend.asarray(weights)
     width = max(min(sweep.spare // 2, _BAND_BYTES) // (8 * k), 1)
     buffer = np.empty((min(width, queries.stop - queries.start), k))

@@ -1,0 +1,214 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from scipy import sparse
+from scipy.cluster import hierarchy
+from scipy.spatial.distance import cdist, pdist, squareform
+from sklearn import cluster
+from sklearn.metrics import silhouette_score
+from sklearn.utils.estimator_checks import check_estimator
+
+import gpuclust
+from gpuclust import AgglomerativeClustering
+from gpuclust.backends import open_backend
+from gpuclust.rules import RULES
+
+rng = np.random.default_rng(0)
+X, NEW = rng.normal(size=(60, 3)), 1.5 * rng.normal(size=(200, 3))
+
+
+def joining_distances(model, across, beta=-0.25):
+    """From each new row to each cluster, by the textbook updates, given its distances to the fitted rows."""
+    method, n = model.linkage, model.n_leaves_
+    power = 2 if method in ("ward", "centroid", "median") else 1
+    nodes = {row: (across[:, row] ** power, 1, row) for row in range(n)}
+    for t, (left, right, height, _) in enumerate(model.linkage_matrix_[: n - model.n_clusters_]):
+        (a, na, row), (b, nb, _), ab = nodes.pop(left), nodes.pop(right), height**power
+        updates = {
+            "single": np.minimum(a, b),
+            "complete": np.maximum(a, b),
+            "average": (na * a + nb * b) / (na + nb),
+            "weighted": (a + b) / 2,
+            "centroid": (na * a + nb * b) / (na + nb) - na * nb * ab / (na + nb) ** 2,
+            "median": (a + b) / 2 - ab / 4,
+            "ward": ((na + 1) * a + (nb + 1) * b - ab) / (na + nb + 1),
+            "flexible": (1 - beta) * (a + b) / 2 + beta * ab,
+        }
+        nodes[n + t] = updates[method], na + nb, row
+    return np.transpose([node[0] for node in sorted(nodes.values(), key=lambda node: model.labels_[node[2]])])
+
+
+def assert_nearest(labels, distances):
+    np.testing.assert_allclose(distances[np.arange(len(labels)), labels], distances.min(axis=1), atol=1e-12)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+def test_scikit_learns_checks():
+    check_estimator(AgglomerativeClustering())
+
+
+@pytest.mark.parametrize(("linkage", "metric"), [("ward", "euclidean"), ("complete", "l1"), ("average", "cosine")])
+@pytest.mark.parametrize("stop", [{"n_clusters": k} for k in (1, 9, 60)] + [{"distance_threshold": 0.8}])
+def test_results_are_scikit_learns(linkage, metric, stop):
+    parameters = {"n_clusters": None, "linkage": linkage, "metric": metric, "compute_distances": True} | stop
+    ours, theirs = (module.AgglomerativeClustering(**parameters).fit(X) for module in (gpuclust, cluster))
+    for name in ("labels_", "children_", "distances_", "n_clusters_", "n_leaves_", "n_connected_components_"):
+        np.testing.assert_allclose(getattr(ours, name), getattr(theirs, name))
+
+
+def test_merging_stops_at_the_threshold():
+    def labels(x, linkage, threshold):
+        return AgglomerativeClustering(None, linkage=linkage, distance_threshold=threshold).fit_predict(x)
+
+    assert len(set(labels([[0], [1], [5]], "single", 4))) == 2
+    assert len(set(labels([[0], [1], [5]], "single", 4.1))) == 1
+    assert len(set(labels([[0, 0], [10, 0], [5, 9], [40, 0]], "centroid", 9.5))) == 4  # the second merge is at 9
+
+
+@pytest.mark.parametrize("linkage", RULES)
+@pytest.mark.parametrize(("k", "limit"), [(5, None), (20, "200kB")])
+def test_predict_follows_the_rule(backend, linkage, k, limit):
+    model = AgglomerativeClustering(k, linkage=linkage, beta=-0.6).fit(X)
+    expected = joining_distances(model, cdist(NEW, X), -0.6).argmin(axis=1)
+    assert model.set_params(backend=backend, memory_limit=limit).predict(NEW).tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("linkage", RULES)
+@pytest.mark.parametrize("scale", [1, 1e170, 1e-170])
+def test_predict_from_distances_and_at_any_scale(linkage, scale):
+    expected = AgglomerativeClustering(5, linkage=linkage).fit(X).predict(NEW).tolist()
+    assert AgglomerativeClustering(5, linkage=linkage).fit(X * scale).predict(NEW * scale).tolist() == expected
+    model = AgglomerativeClustering(5, linkage=linkage, metric="precomputed").fit(cdist(X, X) * scale)
+    assert model.predict(cdist(NEW, X) * scale).tolist() == expected
+
+
+def with_gaps(x):
+    return np.where(np.arange(x.size).reshape(x.shape) % 7 == 0, np.nan, x)
+
+
+def survey(x):
+    grades = pd.Categorical.from_codes((x[:, 2] > 0).astype(int) + (x[:, 2] > 1), ["low", "mid", "high"], ordered=True)
+    return pd.DataFrame(
+        {"age": with_gaps(x)[:, 0].clip(-1, 1), "town": np.where(x[:, 1] > 0, "A", "B"), "grade": grades}
+    )
+
+
+KINDS = {
+    "cosine": ("cosine", {}, np.asarray),
+    "parameters": ("minkowski", {"p": 3, "w": [1, 2, 3]}, np.asarray),
+    "bits": ("russellrao", {}, lambda x: np.sin(x @ np.arange(60.0).reshape(3, 20)) > 0),
+    "gaps": ("euclidean", {"missing": "pairwise"}, with_gaps),
+    "sparse": ("euclidean", {}, lambda x: sparse.csr_array(x.clip(0))),
+    "function": (lambda u, v: abs(u - v).max(), {}, np.asarray),
+    "pandas": ("gower", {}, survey),
+    "polars": ("gower", {}, lambda x: pl.from_pandas(survey(x))),
+    "text": ("nominal", {}, lambda x: np.char.add("level ", x.round().astype(str)).tolist()),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_kind_of_input_is_its_distances(backend, kind):
+    metric, params, make = KINDS[kind]
+    x, new, options = make(X), make(NEW[:40]), {"metric": metric, "backend": backend, **params}
+    model = AgglomerativeClustering(4, linkage="average", metric=metric, metric_params=params, backend=backend).fit(x)
+    assert_nearest(model.predict(new), joining_distances(model, gpuclust.cdist(new, x, metric, **params)))
+    z, y = model.linkage_matrix_, gpuclust.pdist(x, metric, **params)
+    expected = silhouette_score(squareform(y), model.labels_, metric="precomputed")
+    assert gpuclust.silhouettes(z, x, 4, **options) == pytest.approx(expected)
+    assert gpuclust.cophenetic_correlation(z, x, **options) == pytest.approx(hierarchy.cophenet(z, y)[0])
+    assert gpuclust.medoids(model.labels_, x, **options).tolist() == gpuclust.medoids(model.labels_, y).tolist()
+    orders = [hierarchy.leaves_list(gpuclust.optimal_leaf_ordering(z, x, **options))]
+    orders.append(hierarchy.leaves_list(gpuclust.optimal_leaf_ordering(z, y)))
+    np.testing.assert_allclose(*(squareform(y)[order[:-1], order[1:]].sum() for order in orders))
+
+
+@pytest.mark.parametrize("kind", ["gaps", "sparse"])
+def test_ward_predicts_without_means(kind):
+    metric, params, make = KINDS[kind]
+    model = AgglomerativeClustering(4, metric_params=params).fit(make(X))
+    across = gpuclust.cdist(make(NEW), make(X), metric, **params)
+    assert_nearest(model.predict(make(NEW)), joining_distances(model, across))
+
+
+@pytest.mark.parametrize(
+    ("metric", "make", "params"),
+    [
+        ("seuclidean", np.asarray, {"V": X.var(axis=0, ddof=1)}),
+        ("seuclidean", sparse.csr_array, {"V": X.var(axis=0, ddof=1)}),
+        ("mahalanobis", np.asarray, {"VI": np.linalg.inv(np.cov(X.T))}),
+    ],
+)
+def test_spreads_come_from_the_fitted_rows(metric, make, params):
+    model, new = AgglomerativeClustering(6, linkage="flexible", metric=metric).fit(make(X)), NEW * [9, 1, 1]
+    assert_nearest(model.predict(make(new)), joining_distances(model, cdist(new, X, metric, **params)))
+
+
+def test_gowers_ranges_come_from_the_fitted_rows():
+    model, new = AgglomerativeClustering(6, linkage="average", metric="gower").fit(X), NEW * [9, 1, 1]
+    across = cdist(new.clip(X.min(axis=0), X.max(axis=0)), X, "cityblock", w=1 / np.ptp(X, axis=0) / 3)
+    assert_nearest(model.predict(new), joining_distances(model, across))
+
+
+@pytest.mark.parametrize(
+    ("metric", "params"),
+    [
+        ("gower", {"types": ["rank", "ordinal", "nominal"]}),
+        ("ordinal", {"coefficient": "jaccard"}),
+        ("nominal", {"w": "levels"}),
+    ],
+)
+def test_levels_come_from_the_fitted_rows(metric, params):
+    x, new = X.round(), NEW[:40].round()
+    new[20:, 0] = NEW[20:40, 0]
+    model = AgglomerativeClustering(9, linkage="average", metric=metric, metric_params=params).fit(x)
+    assert model.predict(new).tolist() == [model.predict([row])[0] for row in new]
+
+
+def test_device_arrays_give_the_same_answers(backend):
+    put = open_backend(backend, None, None, 0).asarray
+    model, expected = AgglomerativeClustering(4, backend=backend).fit(put(X)), AgglomerativeClustering(4).fit(X)
+    assert model.predict(put(NEW)).tolist() == expected.predict(NEW).tolist()
+    found = gpuclust.medoids(put(model.labels_), put(X), backend=backend)
+    assert found.tolist() == gpuclust.medoids(expected.labels_, X).tolist()
+
+
+def test_bad_new_rows_are_refused():
+    with pytest.raises(ValueError, match=r"new ones .*from 60"):
+        AgglomerativeClustering().fit(X).predict([[0, np.nan, 0]])
+    with pytest.raises(ValueError, match=r"negative.*row 0"):
+        AgglomerativeClustering(metric="precomputed").fit(squareform(pdist(X))).predict(-cdist(NEW[:1], X))
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        ({"connectivity": np.eye(60)}, "connectivity is not supported"),
+        ({"distance_threshold": 1}, "Exactly one"),
+        ({"n_clusters": None}, "Exactly one"),
+        ({"n_clusters": 61}, "n_clusters"),
+        ({"n_clusters": None, "distance_threshold": 1, "compute_full_tree": False}, "compute_full_tree"),
+        ({"linkage": "nearest"}, "linkage"),
+        ({"metric": "cosine"}, "Euclidean"),
+    ],
+)
+def test_bad_parameters_are_refused(parameters, message):
+    with pytest.raises(ValueError, match=message):
+        AgglomerativeClustering(**parameters).fit(X)
+
+
+def test_memory_keeps_the_tree_for_another_cut(tmp_path):
+    reports = []
+    model = AgglomerativeClustering(2, memory=str(tmp_path), progress=lambda *report: reports.append(report)).fit(X)
+    assert reports
+    reports.clear()
+    assert len(set(model.set_params(n_clusters=5).fit_predict(X))) == 5
+    assert not reports
+
+
+def test_a_deep_chain_pickles_and_predicts():
+    x = np.arange(100_000.0)[:, None] ** 2
+    model = pickle.loads(pickle.dumps(AgglomerativeClustering(3, linkage="single").fit(x)))
+    assert model.predict(x[[0, -2, -1]] + 0.25).tolist() == model.labels_[[0, -2, -1]].tolist()
