@@ -18,7 +18,7 @@ from gpuclust.inputs import listed
 _TRUTHS = {"true": 1, "yes": 1, "y": 1, "t": 1, "1": 1, "false": 0, "no": 0, "n": 0, "f": 0, "0": 0}
 _TICKS = {"x", "yes", "y", "true", "checked", "selected", "\N{CHECK MARK}", "\N{HEAVY CHECK MARK}"}
 _MANY = 20  # distinct values, beyond which a column where most values differ holds names rather than categories
-_COUNTER_ROWS = 10  # fewer consecutive numbers could well be measurements
+_COUNTER_ROWS, _COUNTER_START = 10, 1000  # a few small consecutive numbers could well be measurements
 
 
 class Variable(NamedTuple):
@@ -38,8 +38,10 @@ class Column:
         self.likeness = id_likeness(self.name if index else sheet.names[0])  # only the first may go unnamed
         self.cells = sheet.columns[index]
         self.type = self.cells.type
-        self.is_text = any(test(self.type) for test in (pa.types.is_string, pa.types.is_large_string))
+        self.is_first = index == 0
+        self.is_text = self.type in (pa.string(), pa.large_string(), pa.string_view())
         self.is_vector = hasattr(self.type, "value_field")
+        self.is_opaque = not self.is_vector and (pa.types.is_nested(self.type) or "binary" in str(self.type))
         if self.likeness == 1 and index and self.is_numeric and not self.is_counter:  # such as a count of `no` votes
             self.likeness = int(self._padded_row() is not None)
 
@@ -86,7 +88,7 @@ class Column:
 
     @cached_property
     def is_empty(self) -> bool:
-        return (self.known if self.is_text else self.cells).null_count == len(self.cells)
+        return pc.all((self.known if self.is_text else self.cells).is_null(nan_is_null=True)).as_py()
 
     @cached_property
     def is_whole(self) -> bool:
@@ -97,9 +99,9 @@ class Column:
         """Whether it numbers the rows."""
         if self._plain is None:
             return False
-        if not self.likeness and (len(self.cells) < _COUNTER_ROWS or self._plain[0].as_py() not in (0, 1)):
-            return False
-        return bool((np.diff(self._plain.to_numpy(zero_copy_only=False)) == 1).all())
+        numbers = self._plain.to_numpy(zero_copy_only=False)
+        telling = self.likeness or len(numbers) >= _COUNTER_ROWS or numbers[0] >= _COUNTER_START
+        return bool(telling and numbers[0] >= 0 and (np.diff(numbers) == 1).all() and self.is_whole)
 
     @cached_property
     def is_naming(self) -> bool:
@@ -111,7 +113,7 @@ class Column:
         """Why the column says nothing about which rows are alike."""
         if self.is_vector:
             return None
-        if pa.types.is_nested(self.type) or self.type in (pa.binary(), pa.large_binary()):
+        if self.is_opaque:
             return f"of type {self.type}"
         if self.is_empty:
             return "empty"
@@ -137,13 +139,15 @@ class Column:
         return self._plain is not None and not self.is_whole
 
     def could_be_id(self) -> bool:
-        if self.is_vector or self.is_empty or self._is_measurement():
+        if self.is_vector or self.is_opaque or self.is_empty or self._is_measurement():
             return False
         if self.likeness == 3 or self.is_counter:
             return True
         if self.is_numeric and not (self.likeness or self._padded_row() is not None):
             return False
-        return self.is_naming and len(self.distinct) >= (0.9 if self.likeness != 1 else 0.98) * len(self.cells)
+        if self.is_first and self.likeness:  # such as genes, some with several rows
+            return len(self.distinct) > min(_MANY, len(self.cells) / 2)
+        return self.is_naming and len(self.distinct) >= 0.9 * len(self.cells)
 
     def variable(self, kind: str | None, levels: Sequence[str] | None, mark: str) -> Variable:
         """Read the column as this kind, or as what it seems to be."""

@@ -46,6 +46,6 @@ def id_likeness(name: str) -> int:
     words = re.findall(r"[^\W_]+|#", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).casefold())
     if " ".join(words) in _ID_NAMES:
         return 3
-    if _ID_WORDS & {words[0], words[-1]}:
+    if _ID_WORDS & {words[0], words[-1]} or (words[-1].endswith("id") and words[-1][:-2] in _SUBJECTS):
         return 2
     return int(words[0] in _SUBJECTS and set(words[1:]) <= {"no", "nr", "number", "name", "code", "#"})

@@ -241,6 +241,14 @@ def test_choosing_columns(read):
         read(MIXED, "--columns", "town")
 
 
+@pytest.mark.parametrize(
+    ("name", "ids"), [("gene", "A B A C"), ("plot", "1001 1002 1003 1004"), ("customerid", "52 7 913 48")]
+)
+def test_ids_that_are_not_clustered_by(read, name, ids):
+    table = read(as_csv(f"{name},x", ids.split(), [1.5, 2, 9, 8]))
+    assert (table.ids, list(kinds(table))) == (ids.split(), ["x"])
+
+
 def test_distinct_measurements_are_no_id(read):
     table = read("age,index,no\n23,0.5,7\n31,0.7,90\n64,0.1,12\n")
     assert (table.ids, table.values.shape) == (None, (3, 3))
@@ -255,6 +263,8 @@ def test_parquet_types(read):
         "shop": pa.array(["7", "8", "7", "8"]).dictionary_encode(),
         "sold": [True, False, None, True],
         "day": pa.array([1, 2, 3, 3], pa.date32()),
+        "extra": [{"a": 1}] * 4,
+        "unknown": [np.nan] * 4,
         "vector": pa.array([[1, 2], [3, 4], [5, 6], [7, 8]], pa.list_(pa.float32())),
     }
     table = read(pa.table(columns))
