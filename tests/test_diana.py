@@ -75,9 +75,11 @@ def test_tables_give_the_textbook_tree(backend, kind):
 
 
 @pytest.mark.usefixtures("_rows_at_hand")
-@pytest.mark.parametrize("metric", ["cityblock", "cosine"])
+@pytest.mark.parametrize("metric", ["cosine", "russellrao", lambda u, v: abs(u - v).max()])
 def test_other_metrics(metric):
-    assert_textbook(diana(TABLE, metric), pdist(TABLE, metric))
+    """Under russellrao a row is not at distance 0 from itself."""
+    table = np.random.default_rng(5).random((N, 12)) < 0.7 if metric == "russellrao" else TABLE
+    assert_textbook(diana(table, metric), pdist(table, metric))
 
 
 @pytest.mark.usefixtures("_rows_at_hand")
@@ -158,6 +160,11 @@ def test_the_estimator_cuts_the_tree(backend):
     ):
         assert_textbook(model.fit(X).linkage_matrix_, condensed)
         np.testing.assert_array_equal(model.labels_, cut(model.linkage_matrix_, 4))
+
+
+def test_the_estimator_takes_text():
+    rows = [list(word) for word in ("cat", "dog", "cab", "fog", "bat")]
+    assert Diana(2, metric="nominal").fit_predict(rows).tolist() == [0, 1, 0, 1, 0]
 
 
 @pytest.mark.parametrize("n_clusters", [0, N + 1, 2.5, [2, 3]])

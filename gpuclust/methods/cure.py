@@ -148,7 +148,8 @@ class _Merger:
         asking = backend.asarray(rows)
         self._view.points[asking] = backend.asarray(self._clusters.shrunk[rows])
         targets = asking if len(rows) == len(owners) else backend.asarray(np.flatnonzero(owners >= 0).astype(np.int32))
-        backend.scan(self._view, self._lists, asking, targets, backend.asarray(np.maximum(owners, 0)))
+        view = self._view._replace(points=self._view.points[:])  # a back end may keep a copy of a table it has seen
+        backend.scan(view, self._lists, asking, targets, backend.asarray(np.maximum(owners, 0)))
         near, dist = (backend.to_host(array[asking]) for array in (self._lists.near, self._lists.dist))
         representatives.record(self._clusters, self.queue, rows, near, dist)
 

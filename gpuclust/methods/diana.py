@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuclust import plan
+from gpuclust.backends import gathered
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Array, Merges, View
 from gpuclust.inputs import Distances
@@ -59,10 +60,9 @@ def diana(
     Parameters
     ----------
     y : array_like
-        An ``(n, d)`` table, a condensed vector of distances, or a square matrix of them with
-        ``metric="precomputed"``. It may be on the host or on a GPU, and is never modified.
-    metric : str
-        How far apart two rows are. Ignored for a condensed vector.
+        A table, a condensed vector or a square matrix of distances, as in `linkage`.
+    metric : str or callable
+        How far apart two rows are: any metric of `pdist`, or ``"precomputed"``. Ignored for a condensed vector.
     backend, memory_limit, n_jobs, progress
         As in `linkage`.
     **params
@@ -88,7 +88,7 @@ def diana(
     array([[0., 1., 1., 2.],
            [2., 3., 5., 3.]])
     """
-    pairs = Pairs(y, metric, params)
+    pairs = Pairs(gathered(y, backend), metric, params)
     n = pairs.n
     with pairs.open(backend, n_jobs) as device, reporting(progress, n - 1, "split") as advance:
         cells = _affordable_cells(device, pairs, memory_limit)
@@ -104,7 +104,7 @@ def diana(
 def _affordable_cells(backend: Backend, pairs: Pairs, memory_limit: float | str | None) -> int:
     """How many distances may be held at once."""
     n = pairs.n
-    fixed = pairs.held(backend) + _ROW_BYTES * n + _PACKED_BYTES * min(pairs.d, n)
+    fixed = pairs.held(backend) + _ROW_BYTES * n + _PACKED_BYTES * min(pairs.width, n)
     if not pairs.d and getattr(pairs.y, "dtype", None) == np.float32:
         fixed += 4 * n * n
     allowed = plan.allowance(backend, memory_limit, fixed + 16 * n * n)
