@@ -24,7 +24,7 @@ _LABEL_BYTES = 24  # for each row, on the way to `labels_`
 
 
 class Cure(Clusterer):
-    """CURE: agglomerative clustering that finds shapes other than balls, yet resists bridges of noise.
+    """CURE: agglomerative clustering for clusters of unequal size, and of shapes other than balls.
 
     A cluster is represented by up to `n_representatives` well-scattered members, each moved toward the cluster's
     mean. The two clusters with the closest representatives, by Euclidean distance, are joined until `n_clusters` are
