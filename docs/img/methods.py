@@ -1,4 +1,4 @@
-"""Draw methods.png, every method on the same shapes: ``python docs/draw_methods.py``."""
+"""Draw methods.png, every method on the same shapes: ``python docs/img/methods.py``."""
 
 from pathlib import Path
 
@@ -80,7 +80,7 @@ def main():
             axes.set_title(f"{name}, k = {k}", fontsize=9)
     for axes in np.ravel(lines[len(METHODS) :]):
         axes.set_visible(False)
-    figure.savefig(Path(__file__).with_name("methods.png"), dpi=100)
+    figure.savefig(Path(__file__).with_suffix(".png"), dpi=100)
 
 
 if __name__ == "__main__":
