@@ -4,14 +4,17 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
+from gpuclust import plan
 from gpuclust.backends import open_backend
 from gpuclust.methods import nearest
 
 
-@pytest.fixture(params=["all pairs", "screen", "tree"])
+@pytest.fixture(params=["all pairs", "screen", "arranged screen", "tree"])
 def search(request, monkeypatch):
     monkeypatch.setattr(nearest, "SCREEN_FROM", np.inf if request.param == "all pairs" else 0)
-    monkeypatch.setattr(nearest, "TREE_FROM", 0 if request.param == "tree" else np.inf)
+    monkeypatch.setattr(nearest, "ARRANGE_FROM", np.inf if request.param == "screen" else 0)
+    for name, tuning in plan.TUNING.items():
+        monkeypatch.setitem(plan.TUNING, name, tuning._replace(tree_columns=99 * (request.param == "tree")))
 
 
 def label(table, references, backend="cpu", budget=1 << 28):
@@ -20,15 +23,15 @@ def label(table, references, backend="cpu", budget=1 << 28):
 
 
 @pytest.mark.parametrize("m", [1, 3, 70])
-def test_labels_are_those_of_the_full_matrix(search, m):
+def test_labels_are_those_of_the_full_matrix(backend, search, m):
     table, references = np.split(np.random.default_rng(m).normal(size=(200 + m, 3)), [200])
-    found = label(table, references, "cpu", nearest.least_memory(m, 3))
+    found = label(table, references, backend, nearest.least_memory(m, 3))
     assert np.array_equal(found, cdist(table, references).argmin(axis=1))
 
 
-def test_ties_go_to_the_first_reference(search):
+def test_ties_go_to_the_first_reference(backend, search):
     table, references = np.split(np.random.default_rng(0).integers(0, 6, (190, 2), dtype=np.uint8), [150])
-    assert np.array_equal(label(table, references), cdist(table, references).argmin(axis=1))
+    assert np.array_equal(label(table, references, backend), cdist(table, references).argmin(axis=1))
 
 
 @pytest.mark.parametrize(("offset", "scale"), [(1.7e9, 1.0), (0.0, 2.0**600), (0.0, 2.0**-600)])

@@ -15,9 +15,10 @@ from gpuclust.backends.views import Array, Centres, Lists
 from gpuclust.measures.quantitative import sqeuclidean
 from gpuclust.memory import require, waves
 
-# References from which a search beats measuring every pair, as timed on two AVX-512 cores.
-SCREEN_FROM = 512
-TREE_FROM = 4096
+# Numbers of references, timed on two AVX-512 cores: from which the screen beats measuring every pair, and from which
+# it pays to sort the stack in space, so that a search can pass over most of it.
+SCREEN_FROM = 128
+ARRANGE_FROM = 8192
 
 _WIDTH = 4  # of a candidate list
 _LEAST_RUN = 64
@@ -50,7 +51,7 @@ def nearest_rows(
     require(least_memory(m, d), budget, f"finding the nearest of {m:,} rows")
     table = backend.asarray(table) if inputs.on_gpu(table) else table
     references = inputs.read_table(backend, references)
-    by_tree = m >= TREE_FROM and d <= plan.TUNING[backend.name].tree_columns
+    by_tree = m >= ARRANGE_FROM and d <= plan.TUNING[backend.name].tree_columns // 2
     # The tree's boxes hold rows and references alike, so they fit the references only if the rows are not many more.
     wanted = 2 * m if by_tree else max(_RUN_CHUNKS * backend.chunk // d, m)
     run = min(wanted, budget // 2 // _row_bytes(d) - m)
@@ -63,7 +64,7 @@ def nearest_rows(
         if m < SCREEN_FROM:
             found = _measure_all(backend, view, rows, m, budget // 4)
         else:
-            found = _descend(backend, view, m) if by_tree else _screen(backend, view, m)
+            found = _search(backend, view, m, by_tree)
             unsure = xp.flatnonzero(found < 0)
             if len(unsure):
                 found[unsure] = _measure_all(backend, view, rows[unsure], m, budget // 4)
@@ -86,33 +87,21 @@ def _measure_all(backend: Backend, view: Centres, rows: Array, m: int, spare: in
     return found
 
 
-def _new_lists(backend: Backend, count: int) -> Lists:
-    xp = backend.xp
-    return Lists(
-        xp.empty((count, _WIDTH), np.int32), xp.empty((count, _WIDTH)), xp.empty(count, np.int32), xp.empty(count)
-    )
-
-
-def _alone(backend: Backend, lists: Lists) -> Array:
-    """Each slot's proven neighbour, or -1 where there is none or another may be as near."""
-    return backend.xp.where(lists.low[:, 1] > lists.dist, lists.near, -1)
-
-
-def _screen(backend: Backend, view: Centres, m: int) -> Array:
-    """The only nearest of the first m slots to each later slot, or -1."""
-    slots, lists = backend.xp.arange(len(view.points), dtype=np.int32), _new_lists(backend, len(view.points))
-    backend.screen(view).scan(lists, slots[m:], slots[:m])
-    backend.settle(view, lists, slots[m:])
-    return _alone(backend, Lists(*(array[m:] for array in lists)))
-
-
-def _descend(backend: Backend, view: Centres, m: int) -> Array:
-    """As `_screen`. The rows form one group, so that the search passes over them."""
+def _search(backend: Backend, view: Centres, m: int, by_tree: bool) -> Array:
+    """The nearest of the first m slots to each later one, or -1 where another may be as near."""
     xp, count = backend.xp, len(view.points)
-    order, slots, lists = backend.arrange(view.points), xp.arange(count, dtype=np.int32), _new_lists(backend, count)
-    groups = (order >= m).astype(np.int32)
-    rows = slots[groups > 0]
-    backend.descend(view._replace(points=view.points[order]), lists, rows, slots, groups)
-    near, found = _alone(backend, Lists(*(array[rows] for array in lists))), xp.empty(count - m, np.int32)
-    found[order[rows] - m] = xp.where(near < 0, -1, order[near])
+    order = slots = xp.arange(count, dtype=np.int32)
+    if m >= ARRANGE_FROM:
+        order = backend.arrange(view.points)
+        view = view._replace(points=view.points[order])
+    rows, wide = slots[order >= m], (count, _WIDTH)
+    lists = Lists(xp.empty(wide, np.int32), xp.empty(wide), xp.empty(count, np.int32), xp.empty(count))
+    if by_tree:  # the rows form one group, which the search leaves out
+        backend.descend(view, lists, rows, slots, (order >= m).astype(np.int32))
+    else:
+        backend.screen(view).scan(lists, rows, slots[order < m])
+        backend.settle(view, lists, rows)
+    near, found = lists.near.take(rows), xp.empty(count - m, np.int32)
+    alone = (near >= 0) & (lists.low[:, 1].take(rows) > lists.dist.take(rows))
+    found[order.take(rows) - m] = xp.where(alone, order.take(near), -1)
     return found
