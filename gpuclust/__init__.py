@@ -10,8 +10,11 @@ if TYPE_CHECKING:
     from gpuclust.distance import similarity as similarity
     from gpuclust.distance import standardize as standardize
     from gpuclust.estimators.agglomerative import AgglomerativeClustering as AgglomerativeClustering
+    from gpuclust.estimators.birch import Birch as Birch
     from gpuclust.estimators.cure import Cure as Cure
     from gpuclust.estimators.diana import Diana as Diana
+    from gpuclust.estimators.mona import Mona as Mona
+    from gpuclust.estimators.rock import Rock as Rock
     from gpuclust.hierarchy import linkage as linkage
     from gpuclust.methods.diana import diana as diana
     from gpuclust.tree.cophenetic import cophenetic_correlation as cophenetic_correlation
@@ -31,6 +34,9 @@ _HOMES = {
     "AgglomerativeClustering": "estimators.agglomerative",
     "Diana": "estimators.diana",
     "Cure": "estimators.cure",
+    "Rock": "estimators.rock",
+    "Mona": "estimators.mona",
+    "Birch": "estimators.birch",
     "pdist": "distance",
     "cdist": "distance",
     "similarity": "distance",

@@ -1,0 +1,65 @@
+"""MONA's input: two-valued columns as rows of packed bits, with their gaps filled by the textbook rule."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuclust.frames import Frame
+from gpuclust.measures.bits import words
+from gpuclust.methods.categories import Levels, truths
+
+
+class Proxies(NamedTuple):
+    """A gap in column f takes the value of column source[f], or its opposite. A source of -1 is none."""
+
+    source: np.ndarray
+    opposite: np.ndarray
+
+
+def _plane(cells: np.ndarray) -> np.ndarray:
+    """A column of truth values, 64 rows to a word."""
+    packed = np.zeros(8 * words(len(cells)), np.uint8)
+    packed[: (len(cells) + 7) // 8] = np.packbits(cells)
+    return packed.view(np.uint64)
+
+
+def _total(planes: np.ndarray) -> np.ndarray:
+    return np.bitwise_count(planes).sum(axis=-1, dtype=np.int64)
+
+
+def _find_proxies(ones: np.ndarray, gaps: np.ndarray, n: int) -> Proxies:
+    """For each column with gaps, the leftmost gap-free one most associated with it over the rows where it is known."""
+    gapped = gaps.any(axis=1)
+    proxies, whole = Proxies(np.full(len(ones), -1), np.zeros(len(ones), bool)), np.flatnonzero(~gapped)
+    if not len(whole):
+        raise ValueError("every column has gaps, but MONA fills them from a column that has none: fill or add one")
+    sources = ones[whole]
+    for column in np.flatnonzero(gapped):
+        known, own = n - _total(gaps[column]), _total(ones[column])
+        association = known * _total(sources & ones[column]) - own * _total(sources & ~gaps[column])
+        best = np.abs(association).argmax()
+        proxies.source[column], proxies.opposite[column] = whole[best], association[best] < 0
+    return proxies
+
+
+def pack_filled(frame: Frame, levels: Levels, proxies: Proxies | None = None) -> tuple[np.ndarray, Proxies]:
+    """The rows as `gpuclust.methods.mona` takes them, and the proxies, which are found unless given."""
+    n, p = frame.shape
+    ones, gaps = np.empty((2, p, words(n)), np.uint64)
+    for at, column in enumerate(frame.columns):
+        ones[at], gaps[at] = map(_plane, truths(column, levels[at]))
+    proxies = proxies or _find_proxies(ones, gaps, n)
+    for at in np.flatnonzero(gaps.any(axis=1)).tolist():
+        source = proxies.source[at]
+        if (unfilled := gaps[at] if source < 0 else gaps[at] & gaps[source]).any():
+            row, name = np.unpackbits(unfilled.view(np.uint8)).argmax(), frame.columns[at].name
+            cause = "had none in fitting" if source < 0 else f"is filled from {frame.columns[source].name!r}, a gap too"
+            raise ValueError(f"row {row} has a gap in column {name!r}, which {cause}")
+        ones[at] |= gaps[at] & (~ones[source] if proxies.opposite[at] else ones[source])
+    octets = np.zeros((n, 8 * words(p)), np.uint8)
+    for first in range(0, p, 8):
+        octet = np.zeros(n, np.uint8)
+        for shift, plane in enumerate(ones[first : first + 8]):
+            octet |= np.unpackbits(plane.view(np.uint8), count=n) * np.uint8(1 << shift)
+        octets[:, first // 8] = octet
+    return octets.view("<u8"), proxies
