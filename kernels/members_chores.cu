@@ -23,7 +23,7 @@ count_chores(Members view, Lists lists, const int* rows, int row_count, const in
 }
 
 // Block b does chore first + b, which belongs to entries[b], a position in `chore_ends`, and writes its results.
-extern "C" __global__ void __launch_bounds__(TILE_THREADS, TILE_BLOCKS)
+extern "C" __global__ void __launch_bounds__(TILE_THREADS, 1)
 do_chores(Settling settling, Lists lists, const int* rows, const int* parents, i64 first, const i64* entries) {
   const Members& view = settling.members;
   i64 entry = entries[blockIdx.x], chore = first + blockIdx.x;

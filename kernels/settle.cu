@@ -13,7 +13,7 @@ __device__ inline int sorted_position(Entry entry, int k) {
 }
 
 // One warp for each of `rows`, which rewrites that row's list, `near` and `dist`. `parents` and `groups` may be null.
-extern "C" __global__ void __launch_bounds__(128, 6)
+extern "C" __global__ void __launch_bounds__(128, 4)
 settle(View view, Lists lists, const int* rows, int row_count, const int* parents, const int* groups) {
   if (warp_in_grid() >= row_count) return;
   int row = rows[warp_in_grid()], k = lists.ids_width;
