@@ -1,8 +1,12 @@
 """The functions that take a tree or labels and pass over the pairs."""
 
+import doctest
 import itertools
+import re
 import tracemalloc
 from functools import partial
+from importlib import import_module
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -136,7 +140,9 @@ def test_linkage_orders_the_leaves(backend, form):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-def test_leaf_order_in_bands(monkeypatch, shape):
+@pytest.mark.parametrize("light", [0, 3000])
+def test_leaf_order_by_products_in_bands(monkeypatch, shape, light):
+    monkeypatch.setattr("gpuclust.tree.ordering._LIGHT", light)
     monkeypatch.setattr("gpuclust.tree.ordering._BAND", 5)
     x = table(200)
     z, square = shaped(shape, 200), squareform(pdist(x))
@@ -230,3 +236,26 @@ def test_bad_labels_are_refused(labels):
 def test_one_cluster_has_no_silhouette():
     with pytest.raises(ValueError, match="at least 2"):
         silhouettes(shaped("chain", 5), table(5), [1, 2])
+
+
+@pytest.mark.parametrize(
+    "module",
+    [
+        "tree.cuts",
+        "tree.newick",
+        "tree.silhouettes",
+        "tree.cophenetic",
+        "tree.medoids",
+        "tree.ordering",
+        "estimators.agglomerative",
+    ],
+)
+def test_docstring_examples(module):
+    failed, attempted = doctest.testmod(import_module(f"gpuclust.{module}"))
+    assert attempted > failed == 0
+
+
+def test_the_manuals_examples():
+    page, names = (Path(__file__).parents[1] / "docs" / "trees.md").read_text(), {}
+    exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
+    assert names["k"] == len(names["examples"]) == len(set(names["new_labels"])) == 5

@@ -93,7 +93,7 @@ def scipy_ordering(tree):
 def no_longer(ours, theirs):
     if math.isclose(ours, theirs):
         return Verdict(True, "same length")
-    return Verdict(ours < theirs, f"{abs(ours / theirs - 1):.2%} {'shorter' if ours < theirs else 'longer'}")
+    return Verdict(bool(ours < theirs), f"{abs(ours / theirs - 1):.2%} {'shorter' if ours < theirs else 'longer'}")
 
 
 TASKS = {

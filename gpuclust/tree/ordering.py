@@ -9,6 +9,7 @@ where m is any leaf in the other half of u's side, and k likewise. That is two (
 square matrix, with the leaves in the tree's order, holds the distances above its diagonal and the paths below it.
 """
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ import numpy as np
 from gpuclust.backends import open_backend
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Array
-from gpuclust.jit import helper, kernel
+from gpuclust.jit import helper, kernel, u64
 from gpuclust.memory import format_size
 from gpuclust.pairs import Pairs
 from gpuclust.progress import Progress
@@ -27,6 +28,8 @@ from gpuclust.tree.sweep import Options, Sweep, require_same_rows, spare_bytes, 
 MOST_ROWS = 30_000
 _TASK = "optimal leaf ordering"
 _BAND = 960  # first leaves whose paths are extended at once
+_LIGHT = 1 << 16  # additions in a merge that plain loops finish before tiled products have got going
+_RUN = 1024  # light merges in one call
 
 
 def optimal_leaf_ordering(
@@ -104,9 +107,17 @@ def ordered(tree: Tree, pairs: Pairs, options: Options) -> np.ndarray:
         open_backend("cpu", options.n_jobs, None, 0) as host,
     ):
         matrix = _distances(sweep, n)
-        for left, right in tree.children.tolist():
-            _join(host, matrix, _halves(tree, left), _halves(tree, right), tasks)
-            sweep.count(int(tree.sizes[left]) * int(tree.sizes[right]))
+        joined = tree.sizes[tree.children].prod(axis=1, dtype=np.int64)
+        inner = np.append(np.ones(n), 2 * joined)[tree.children]  # pairs of ends that a path through a child can have
+        heavy = np.flatnonzero((inner * tree.sizes[tree.children[:, ::-1]]).sum(axis=1) > _LIGHT)
+        edges = np.unique(np.concatenate([heavy, heavy + 1, np.arange(0, n - 1, _RUN), [n - 1]]))
+        for (start, stop), tiled in zip(pairwise(edges.tolist()), np.isin(edges, heavy), strict=False):
+            if tiled:
+                left, right = tree.children[start]
+                _join(host, matrix, _halves(tree, left), _halves(tree, right), tasks)
+            else:
+                _join_light(matrix, tree, start, stop, np.empty(n))
+            sweep.count(int(joined[start:stop].sum()))
     children = tree.children.copy()
     if n > 1:
         _trace(matrix, tree, np.empty((2 * n - 1, 2), np.int64), children)
@@ -131,7 +142,7 @@ def _halves(tree: Tree, node: int) -> list[slice]:
 
 
 def _join(host: Backend, matrix: np.ndarray, lefts: list[slice], rights: list[slice], tasks: int) -> None:
-    """Fill in the paths between the two sides of a merge."""
+    """Fill in the paths between the two sides of a merge, by tiled products."""
 
     def paths(first: slice, last: slice) -> np.ndarray:
         return matrix[first, last] if first.start > last.start else matrix[last, first].T
@@ -162,6 +173,34 @@ def _far_ends(tree: Tree, node: int, position: int) -> tuple[int, int]:
     return tree.starts[node], tree.starts[node] + tree.sizes[node]
 
 
+@helper
+def _path(matrix: np.ndarray, first: int, last: int) -> float:
+    return matrix[u64(max(first, last)), u64(min(first, last))]
+
+
+@kernel
+def _join_light(matrix: np.ndarray, tree: Tree, start: int, stop: int, arrived: np.ndarray) -> None:
+    """As `_join`, for a run of merges. Most are tiny or, along a chain, add a single leaf."""
+    for t in range(start, stop):
+        left, right = tree.children[t, 0], tree.children[t, 1]
+        middle, end = tree.starts[right], tree.starts[right] + tree.sizes[right]
+        for u in range(tree.starts[left], middle):
+            arrived[middle:end] = np.inf
+            m_start, m_stop = _far_ends(tree, left, u)
+            for m in range(m_start, m_stop):
+                length = _path(matrix, u, m)
+                for k in range(middle, end):
+                    arrived[u64(k)] = min(arrived[u64(k)], length + matrix[u64(m), u64(k)])
+            k_start, k_stop = _far_ends(tree, right, middle)
+            for w in range(middle, end):
+                if w == k_start:
+                    k_start, k_stop = _far_ends(tree, right, w)
+                least = np.inf
+                for k in range(k_start, k_stop):
+                    least = min(least, arrived[u64(k)] + _path(matrix, k, w))
+                matrix[u64(w), u64(u)] = least
+
+
 @kernel
 def _trace(matrix: np.ndarray, tree: Tree, ends: np.ndarray, children: np.ndarray) -> None:
     """From the root down, find the first and last position of each node's path, and swap `children` to suit."""
@@ -179,7 +218,7 @@ def _trace(matrix: np.ndarray, tree: Tree, ends: np.ndarray, children: np.ndarra
         leaving, entering = m_start, k_start
         for m in range(m_stop - 1, m_start - 1, -1):
             for k in range(k_start, k_stop):
-                length = matrix[max(u, m), min(u, m)] + matrix[m, k] + matrix[max(k, w), min(k, w)]
+                length = _path(matrix, u, m) + matrix[m, k] + _path(matrix, k, w)
                 if length < least:
                     least, leaving, entering = length, m, k
         flip = int(first > last)
