@@ -1,0 +1,136 @@
+"""Sparse rows, packed bits, device arrays, and what fits in memory."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+from gpuclust import cdist, distance, linkage, pdist, standardize
+from gpuclust.backends import open_backend
+from gpuclust.measures import MEASURES
+from gpuclust.pairs import Pairs
+from tests.measures import tables
+from tests.measures.tables import expected, parameters, table_for, with_gaps
+
+
+def thinned(metric):
+    table = table_for(metric, d=25)
+    kept = np.random.default_rng(5).random(table.shape) < 0.3
+    kept[:, -1] = kept[:, 0] = kept[3] = True
+    table = table * kept
+    table[7] = table[2]
+    return table
+
+
+@pytest.mark.parametrize("metric", [name for name, measure in MEASURES.items() if measure.sparse])
+def test_sparse_rows(metric):
+    table, params = thinned(metric), parameters(metric)
+    wanted = expected(table, metric, **params)
+    assert_allclose(pdist(sparse.csr_array(table), metric, **params), wanted, rtol=1e-11, atol=1e-14)
+    if metric in tables.SCIPY and metric not in (*tables.UNWEIGHTED, "correlation"):
+        params["w"] = np.random.default_rng(6).uniform(0.5, 2, table.shape[1])
+        wanted = expected(table, metric, **params)
+        assert_allclose(pdist(sparse.csc_matrix(table), metric, **params), wanted, rtol=1e-11, atol=1e-14)
+
+
+def test_sparse_rows_keep_their_digits():
+    table = thinned("euclidean") * 1e6
+    table[1:20] = table[0] + 1e-6 * table[21:] / 1e6
+    for scale in (1, 2.0**700):
+        assert_allclose(pdist(sparse.csr_array(table * scale)) / scale, expected(table, "euclidean"), rtol=1e-11)
+
+
+def test_untidy_sparse_input_is_read_and_left_alone(backend):
+    parts = np.array([1.0, 2, 0, 4]), np.array([2, 2, 0, 1]), np.array([0, 3, 3, 4])
+    matrix = sparse.csr_array(tuple(part.copy() for part in parts), shape=(3, 3))
+    assert_allclose(pdist(matrix, backend=backend), [3, 5, 4])
+    assert_allclose(pdist(matrix, "jaccard", backend=backend), [1, 1, 1])
+    assert_allclose(cdist(matrix.tolil(), [[0, 0, 1]], "cityblock", backend=backend), [[2], [1], [5]])
+    for part, kept in zip(parts, (matrix.data, matrix.indices, matrix.indptr), strict=True):
+        assert_array_equal(part, kept)
+    assert_array_equal(pdist(sparse.csr_array((3, 5))), np.zeros(3))
+
+
+def peak(function):
+    function()  # compiling allocates too
+    tracemalloc.start()
+    try:
+        function()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("metric", ["cosine", "jaccard"])
+def test_a_wide_sparse_matrix_is_never_dense(metric):
+    rng = np.random.default_rng(0)
+    matrix = sparse.csr_array((np.ones(4000), (np.arange(4000) // 10, rng.integers(200_000, size=4000))))
+    assert peak(lambda: linkage(matrix, "average", metric)) < 12e6
+
+
+def test_fingerprints_stay_packed():
+    table = (np.random.default_rng(0).random((1500, 2048)) < 0.05).astype(np.uint8)
+    limit = 3_000_000  # less than the table at a byte a cell, or the matrix
+    assert peak(lambda: linkage(table, "average", "jaccard", memory_limit=limit)) < limit
+
+
+def held_cases():
+    for metric, measure in MEASURES.items():
+        yield metric, "plain"
+        yield from ((metric, kind) for kind in ("w", "missing") if kind in measure.parameters)
+        if measure.sparse:
+            yield metric, "sparse"
+
+
+@pytest.mark.parametrize(("metric", "kind"), held_cases())
+def test_held_bounds_what_reading_allocates(metric, kind):
+    table = table_for(metric, n=1000 if metric != "haversine" else 10_000, d=24)
+    params = {"w": {"w": np.ones(table.shape[1])}, "missing": {"missing": "pairwise"}}.get(kind, {})
+    if kind == "missing":
+        table[::7, 5] = np.nan
+    table = sparse.csr_array(table) if kind == "sparse" else table
+    pairs = Pairs(table, metric, params)
+    with pairs.open("cpu", 1) as backend:
+        backend.chunk = 1 << 10
+        assert peak(lambda: pairs.read(backend)) <= pairs.held(backend) + 50_000
+
+
+def test_a_result_too_large_is_refused_before_reading(backend):
+    table = np.broadcast_to(np.nan, (3_000_000, 2))
+    for call in (lambda: pdist(table, backend=backend), lambda: cdist(table, table, backend=backend)):
+        with pytest.raises(MemoryError, match="distances need"):
+            call()
+    with pytest.raises(MemoryError, match="memory_limit"):
+        pdist(table[:1000], memory_limit="1MB", backend=backend)
+
+
+def test_long_jobs_go_band_by_band(backend, monkeypatch):
+    table, reports = table_for("cosine"), []
+    monkeypatch.setattr(distance, "_STEP_WORK", {"cpu": 2500, "cuda": 2500})
+    monkeypatch.setattr(distance, "_WHOLE", 1000)
+    found = pdist(table, "cosine", backend=backend, progress=lambda *report: reports.append(report))
+    assert_allclose(found, expected(table, "cosine"), rtol=1e-11)
+    assert len(reports) > 5
+    assert reports == sorted(reports)
+    assert reports[-1] == (780, 780)
+    wanted = np.linalg.norm(table[:15, None] - table[15:], axis=2)
+    assert_allclose(cdist(table[:15], table[15:], backend=backend), wanted)
+    assert pdist(table[:1], backend=backend).shape == (0,)
+
+
+def test_results_are_on_the_device_of_the_table(backend):
+    if backend == "cpu":
+        assert type(pdist([[1], [2]])) is np.ndarray
+        return
+    with open_backend("cuda", None, None, 0) as device:
+        cases = [(metric, table_for(metric), {}) for metric in ("jaccard", "hamming", "gower", "mahalanobis")]
+        cases += [("spearman", with_gaps(table_for("cosine")), {"missing": "pairwise"})]
+        cases += [(lambda x, y: abs(x - y).sum(), table_for("cosine"), {})]
+        for metric, table, params in cases:
+            for where in ("cuda", "cpu"):
+                found = pdist(device.asarray(table), metric, backend=where, **params)
+                assert_allclose(found.get(), pdist(table, metric, **params), rtol=1e-11)
+        assert_allclose(cdist(table, device.asarray(table), backend="cuda").get(), cdist(table, table))
+        assert_allclose(standardize(device.asarray(table)).get(), standardize(table))
