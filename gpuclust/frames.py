@@ -63,8 +63,11 @@ class Column(NamedTuple):
         numerals = np.array([_is_number(label) or bool(_NUMERAL.fullmatch(str(label))) for label in self.labels], bool)
         if not np.nansum(self.recoded(numerals)) * 2 >= np.count_nonzero(self.values == self.values) > 0:
             return None
-        odd = np.flatnonzero(~numerals).tolist()
-        odd = odd or [at for at, label in enumerate(self.labels) if not _CODE.fullmatch(str(label))]
+        odd, mixed = np.flatnonzero(~numerals).tolist(), any(map(_is_number, self.labels))
+        odd = odd or [
+            at for at, label in enumerate(self.labels) if isinstance(label, str) and not _CODE.fullmatch(label)
+        ]
+        odd = odd or [at for at, label in enumerate(self.labels) if isinstance(label, str) and mixed]
         return self.first_cell(odd) if odd else None
 
 

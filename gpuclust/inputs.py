@@ -166,7 +166,7 @@ def warn_if_distances(device: Device, table: Array) -> None:
         return
     least, greatest = extremes(device, table)
     noise = 1e-5 * greatest
-    hollow = least >= -noise and float(abs(table.diagonal()).max()) <= noise
+    hollow = least >= -noise > -math.inf and float(abs(table.diagonal()).max()) <= noise
     if hollow and _asymmetry(device, table, noise) is None:
         from scipy.cluster.hierarchy import ClusterWarning
 

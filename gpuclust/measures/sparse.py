@@ -31,6 +31,7 @@ class Rows(NamedTuple):
     columns: np.ndarray  # int64
     values: np.ndarray
     weights: np.ndarray  # by column
+    alone: np.ndarray = np.empty((0, 2, 0))  # (n, 2, totals): a formula's totals for (row, zeros) and (zeros, row)
 
     @property
     def counts(self) -> np.ndarray:
@@ -57,7 +58,7 @@ class Rows(NamedTuple):
 
 def held(matrix: Any) -> int:
     """The most bytes that reading and preparing a matrix can take."""
-    return (80 + 16 * _WORDS_PER_CELL * _packs(matrix.shape, matrix.nnz)) * matrix.nnz + 160 * sum(matrix.shape)
+    return (128 + 16 * _WORDS_PER_CELL * _packs(matrix.shape, matrix.nnz)) * matrix.nnz + 256 * sum(matrix.shape)
 
 
 def read(device: Device, matrix: Any) -> Rows:
@@ -77,7 +78,11 @@ def _prepared(device: Device, formula: Formula, rows: Rows, *constants: float, e
 
     points = row_keys(range(len(rows.counts)), contents)
     metric = make_metric(device, over_sparse(formula), points, *constants)
-    return Prepared(points, metric._replace(columns=rows), exponent)
+    alone, nothing = np.empty((len(points), 2, formula.totals)), np.zeros(1)
+    for side, cells in enumerate([(rows.values, nothing), (nothing, rows.values)]):
+        for k, terms in enumerate(formula.terms(*cells, rows.weights[rows.columns], metric.constants)):
+            alone[:, side, k] = rows.reduced(np.add, np.broadcast_to(terms, rows.values.shape))
+    return Prepared(points, metric._replace(columns=rows._replace(alone=alone)), exponent)
 
 
 def _in_range(device: Device, rows: Rows, p: float = 2.0) -> tuple[Rows, int]:

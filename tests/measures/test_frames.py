@@ -14,8 +14,9 @@ from tests.measures.tables import by_loop
 
 SIZES = ["small", "medium", "large", "huge"]
 CELLS = {
-    "age": [20, 35, None, 60, 40],
+    "age": [20, 35, 25, 60, 40],
     "height": [1.6, 1.8, 1.7, None, 2.0],
+    "visits": [None, 0, 3, 1, 4],
     "pet": ["None", "cat", None, "None", "dog"],
     "size": ["huge", "small", "medium", None, "small"],
     "smokes": [True, False, False, None, True],
@@ -29,7 +30,7 @@ def gower_of_cells(x, y):
         if a is None or b is None or (name == "smokes" and not (a or b)):
             continue
         a, b = (SIZES.index(a), SIZES.index(b)) if name == "size" else (a, b)
-        span = {"age": 40, "height": 0.4, "size": 3, "joined": datetime.timedelta(8)}.get(name)
+        span = {"age": 40, "height": 0.4, "visits": 4, "size": 3, "joined": datetime.timedelta(8)}.get(name)
         parts.append(abs(a - b) / span if span else a != b)
     return np.mean(parts)
 
@@ -53,7 +54,7 @@ def test_types_are_inferred_and_logged(name, caplog):
     frame = FRAMES[name]
     with caplog.at_level(logging.INFO, "gpuclust"):
         assert_allclose(pdist(frame, "gower"), WANTED)
-    assert "'height' is interval, 'pet' is nominal, 'size' is ordinal, 'smokes' is asymmetric" in caplog.text
+    assert "'visits' is interval, 'pet' is nominal, 'size' is ordinal, 'smokes' is asymmetric" in caplog.text
     assert_allclose(cdist(frame[:1], frame[1:], "gower"), [WANTED[:4]])
 
 

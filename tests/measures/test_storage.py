@@ -47,7 +47,7 @@ def test_untidy_sparse_input_is_read_and_left_alone(backend):
     matrix = sparse.csr_array(tuple(part.copy() for part in parts), shape=(3, 3))
     assert_allclose(pdist(matrix, backend=backend), [3, 5, 4])
     assert_allclose(pdist(matrix, "jaccard", backend=backend), [1, 1, 1])
-    assert_allclose(cdist(matrix.tolil(), [[0, 0, 1]], "cityblock", backend=backend), [[2], [1], [5]])
+    assert_allclose(cdist(matrix.copy().tolil(), [[0, 0, 1]], "cityblock", backend=backend), [[2], [1], [5]])
     for part, kept in zip(parts, (matrix.data, matrix.indices, matrix.indptr), strict=True):
         assert_array_equal(part, kept)
     assert_array_equal(pdist(sparse.csr_array((3, 5))), np.zeros(3))
@@ -84,7 +84,7 @@ def held_cases():
             yield metric, "sparse"
 
 
-@pytest.mark.parametrize(("metric", "kind"), held_cases())
+@pytest.mark.parametrize(("metric", "kind"), list(held_cases()))
 def test_held_bounds_what_reading_allocates(metric, kind):
     table = table_for(metric, n=1000 if metric != "haversine" else 10_000, d=24)
     params = {"w": {"w": np.ones(table.shape[1])}, "missing": {"missing": "pairwise"}}.get(kind, {})

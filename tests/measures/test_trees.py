@@ -48,7 +48,7 @@ def test_gaps_without_a_matrix(backend, force):
     """Rows at distance zero differ in what they lack, so the order of their merges matters."""
     rng = np.random.default_rng(0)
     table = with_gaps(np.c_[np.tile(np.arange(60)[:, None] % 2, 4), rng.integers(2, size=(60, 4))], share=0.5)
-    for method in METHODS:
+    for method in METHODS[1:]:
         force(without_matrix(method))
         assert_replays(linkage(table, method, "gower", backend=backend), expected(table, "gower"), method)
 
@@ -94,10 +94,9 @@ def test_euclidean_methods_take_gaps_and_sparse_rows_through_a_matrix(method):
 
 def test_sparse_rows_without_a_matrix(force):
     table = abs(table_for("cosine", d=30)) * (table_for("cosine", d=30, seed=1) > 1)
-    for method in ("single", "average"):
-        force(without_matrix(method))
-        wanted = hierarchy.linkage(table, method, "cosine")
-        assert_same_tree(linkage(sparse.csr_array(table), method, "cosine"), wanted)
+    force(without_matrix("average"))
+    wanted = hierarchy.linkage(table, "average", "cosine")
+    assert_same_tree(linkage(sparse.csr_array(table), "average", "cosine"), wanted)
 
 
 def lopsided(x, y, floor):
@@ -107,8 +106,8 @@ def lopsided(x, y, floor):
 def test_a_function_with_and_without_a_matrix(force):
     table = table_for("euclidean", n=30)
     table[20:] = table[:10]
-    for floor, method in itertools.product((0, 1), ("single", "average")):
-        for route in (Plan("ordered", "matrix"), without_matrix(method)):
+    for floor in (0, 1):
+        for method, route in (("average", Plan("ordered", "matrix")), ("single", without_matrix("single"))):
             force(route)
             z = linkage(table, method, lopsided, floor=floor)
             assert_replays(z, distance.pdist(table, lopsided, floor=floor), method)

@@ -10,11 +10,10 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from gpuclust.backends.cpu import indirect
-from gpuclust.backends.cpu.lanes import F64, I64, PANEL_BYTES, Lanes, data, extent
+from gpuclust.backends.cpu.lanes import F64, I64, PANEL_BYTES, ROWS, Lanes, data, extent
 from gpuclust.backends.cpu.lower import constants_of, tagged
 from gpuclust.trace import trace
 
-ROWS = 8  # of a tile
 LEAF = 32  # points in a leaf of the tree
 _HEAVY = 20  # the cost of a formula that keeps the processor busy with one row
 
@@ -38,7 +37,7 @@ class _Table:
         self.dense = self.formula.layout == "dense"
         if self.dense:
             self.columns = data(context, builder, metric_kind[1], builder.extract_value(metric, 1))
-        self.elsewhere = partial(indirect.measure, context, builder, metric_kind, metric)
+        self.elsewhere = context, builder, metric_kind, metric  # how `indirect` is called
 
     def cell(self, row: ir.Value, column: ir.Value) -> ir.Value:
         return self.builder.add(self.builder.mul(row, self.d), column)
@@ -124,10 +123,14 @@ def tile(_: Any, view: Any, rows: Any, panels: Any, panel: Any, out: Any) -> Any
                 lanes, lambda array: line(array, column), lambda array: lanes.repeat(array, table.cell(slot, column))
             )
 
-        def measure(group: list[ir.Value]) -> list[ir.Value]:
+        if not table.dense:
+            found, width = cgutils.alloca_once(builder, F64, ROWS * lanes.width), I64(lanes.width)
+            keys = builder.gep(packed, [builder.mul(top, width)])
+            indirect.emit_tile(*table.elsewhere, table.points, slots, keys, width, found)
+
+        def measure(first: ir.Value, group: list[ir.Value]) -> list[ir.Value]:
             if not table.dense:
-                own = builder.load(builder.gep(table.points, group))
-                return [lanes.by_lane(line(table.points, I64(0)), partial(table.elsewhere, own))]
+                return [lanes.load(found, builder.mul(first, width))]
             sums = table.sweep(lanes, I64(0), table.d, lambda _, c: [pair(slot, c) for slot in group], count, False)
             return [table.finish(lanes, totals) for totals in sums]
 
@@ -136,7 +139,7 @@ def tile(_: Any, view: Any, rows: Any, panels: Any, panel: Any, out: Any) -> Any
         with cgutils.for_range_slice(builder, I64(0), I64(ROWS), I64(count)) as (first, _):
             places = [builder.add(first, I64(r)) for r in range(count)]
             group = [builder.sext(builder.load(builder.gep(slots, [r])), I64) for r in places]
-            for r, slot, value in zip(places, group, measure(group), strict=True):
+            for r, slot, value in zip(places, group, measure(first, group), strict=True):
                 value = table.weigh(lanes, value, lambda a: line(a, I64(0)), partial(lanes.repeat, index=slot))
                 at = builder.add(builder.mul(r, stride), builder.mul(arguments[3], I64(lanes.width)))
                 lanes.store(value, results, at)
@@ -157,7 +160,11 @@ def pair(_: Any, view: Any, i: Any, j: Any) -> Any:
             return [table.operands(lanes, first, second)]
 
         first, second = (lambda array, at=at: single.load(array, at) for at in arguments[1:])
-        value = table.along(F64, pairs) if table.dense else table.elsewhere(first(table.points), second(table.points))
+        value = (
+            table.along(F64, pairs)
+            if table.dense
+            else indirect.emit_pair(*table.elsewhere, first(table.points), second(table.points))
+        )
         return table.weigh(single, value, first, second)
 
     return types.float64(view, types.int64, types.int64), generate

@@ -24,6 +24,7 @@ def _panel_bytes() -> int:
 
 
 PANEL_BYTES = _panel_bytes()
+ROWS = 8  # of a tile
 
 _ARITHMETIC = {"add": "fadd", "subtract": "fsub", "multiply": "fmul", "divide": "fdiv"}
 _COMPARISONS = {"less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">=", "equal": "=="}
