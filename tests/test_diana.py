@@ -33,7 +33,7 @@ DATA = {
     "grid": lambda rng: rng.permutation(np.indices((7, 8)).reshape(2, -1).T),
     "equidistant": lambda rng: np.eye(N)[1:],
     "far from the origin": lambda rng: rng.normal(size=(N, 2)) + 1.7e9,
-    "an outlier that swamps the sums": lambda rng: np.concatenate([rng.normal(size=(N, 2)), [[1e25, 0]]]),
+    "an outlier that swamps the sums": lambda rng: np.concatenate([rng.normal(size=(N, 2)), [[1e16, 0], [0, 1e40]]]),
     "every scale": lambda rng: rng.permutation(rng.uniform(1, 2, N) * 5.0 ** np.arange(N))[:, None],
 }
 
