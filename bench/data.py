@@ -78,6 +78,16 @@ def pixels(n: int, d: int = 3) -> np.ndarray:
     return np.ascontiguousarray(patches(n, 3)[:, :d])
 
 
+def fingerprints(n: int, d: int = 2048) -> np.ndarray:
+    """Bits like those of molecules in series of a hundred: most of a shared scaffold, and a few of their own."""
+    rng = _rng()
+    scaffolds, X = rng.random((n // 100 + 1, d)) < 0.02, np.empty((n, d), bool)
+    for rows in np.array_split(X, n // 1000 + 1):
+        draws = rng.random(rows.shape, np.float32)
+        rows[:] = np.where(scaffolds[rng.integers(len(scaffolds), size=len(rows))], draws < 0.8, draws < 0.008)
+    return X
+
+
 def identical(n: int, d: int) -> np.ndarray:
     """One row, n times."""
     return np.ones((n, d))
@@ -97,7 +107,8 @@ def line(n: int, d: int = 1) -> np.ndarray:
 
 
 DATA_SETS: dict[str, Callable[..., np.ndarray]] = {
-    make.__name__: make for make in (blobs, normal, words, synthetic_embeddings, patches, pixels, identical, grid, line)
+    make.__name__: make
+    for make in (blobs, normal, words, synthetic_embeddings, patches, pixels, fingerprints, identical, grid, line)
 }
 
 

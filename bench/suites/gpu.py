@@ -5,6 +5,7 @@ from typing import Any
 
 from bench.job import Goal, Job, faster, within
 from bench.linkage import linkage_job
+from bench.suites import measures
 
 HOST_PEER_MAX_N = 20_000  # keeps the GPU from waiting minutes for a host peer
 TWICE_CUHC = faster(2, "cuhc")
@@ -24,6 +25,7 @@ JOBS = [
     job("single", "normal", 1_000_000, 32, within(5)),
     job("average", "normal", 50_000, 32, within(0.4), TWICE_CUHC, cpu=True),
     job("ward", "blobs", 1_000_000, 2, within(0.3), cpu=True),
+    *measures.GPU_JOBS,
     job("average", "synthetic_embeddings", 1_000_000, 384, within(15), metric="cosine"),
     job("complete", "normal", 1_000_000, 32, within(60)),
 ]

@@ -1,5 +1,9 @@
 """Each metric has the values of SciPy, of R, or of its definition."""
 
+import doctest
+from importlib import import_module
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -141,6 +145,15 @@ def test_point_symmetry(backend):
     assert_close(point_symmetry(table, centres, backend=backend), wanted)
     assert_close(point_symmetry(table * 2.0**700, centres * 2.0**700, backend=backend), wanted)
     assert_allclose([wanted[5, 0], wanted[0, 1]], [1, 0], atol=1e-15)
+
+
+def test_the_documented_examples():
+    assert doctest.testmod(import_module("gpuclust.distance")) == (0, 10)
+    page = Path(__file__).parents[2] / "docs" / "measures.md"
+    failed, attempted = doctest.testfile(str(page), module_relative=False)
+    assert attempted
+    assert not failed
+    assert all(f"`{metric}`" in page.read_text() for metric in MEASURES)
 
 
 def read(case):
