@@ -1,24 +1,15 @@
 """DIANA beside R's cluster package, and CURE beside pyclustering's compiled core. The goals are for two cores."""
 
-import subprocess
-import tempfile
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
 from bench import data
-from bench.job import Job, Peer, Timed, Verdict, faster, peak_under
+from bench.job import Job, Peer, Verdict, faster, peak_under
+from bench.r import in_r
 from bench.suites.trees import same_groups
 
 CLUSTERS = 10
-R_DIANA = """
-arguments <- commandArgs(TRUE)
-x <- matrix(readBin(arguments[1], "double", file.size(arguments[1]) / 8), ncol = as.integer(arguments[2]), byrow = TRUE)
-library(cluster)
-seconds <- system.time(tree <- diana(x, keep.diss = FALSE, keep.data = FALSE))[["elapsed"]]
-writeBin(c(seconds, sort(tree$height)), arguments[1])
-"""
 
 
 def diana(X, backend):
@@ -28,13 +19,7 @@ def diana(X, backend):
 
 
 def r_diana(X):
-    with tempfile.TemporaryDirectory() as folder:
-        script, file = Path(folder, "diana.R"), Path(folder, "values")
-        script.write_text(R_DIANA)
-        X.astype(np.float64).tofile(file)
-        subprocess.run(["Rscript", script, file, str(X.shape[1])], check=True)
-        values = np.fromfile(file)
-    return Timed(values[1:], float(values[0]))
+    return in_r("library(cluster)", "diana(x, keep.diss = FALSE, keep.data = FALSE)", "sort(fit$height)", X)
 
 
 def same_heights(ours, theirs):

@@ -5,9 +5,7 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval
-from sklearn.utils.random import sample_without_replacement
 
 from gpuclust import inputs, plan
 from gpuclust.backends import open_backend
@@ -15,10 +13,10 @@ from gpuclust.backends.cpu import CpuBackend
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Array
 from gpuclust.estimators.base import Clusterer
+from gpuclust.estimators.sampling import appearance_order, count_sample, draw_sample
 from gpuclust.memory import require
 from gpuclust.methods import cure, nearest
 from gpuclust.progress import Progress, reporting
-from gpuclust.tree.cuts import read_counts
 
 _LABEL_BYTES = 24  # for each row, on the way to `labels_`
 
@@ -95,10 +93,10 @@ class Cure(Clusterer):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Cluster the rows of X. `y` is ignored."""
+        self._validate_params()
         X = inputs.as_array(self._validated(X, fitting=True))
         n, d = X.shape
-        self._check_parameters(n)
-        sampling, size = self.sample_size is not None, min(self.sample_size or n, n)
+        sampling, size = self.sample_size is not None, count_sample(n, self.n_clusters, self.sample_size)
         picks = min(self.n_clusters * self.n_representatives, size)
         merges, cells = size - self.n_clusters, (size * size + sampling * n * picks) * d
         with (
@@ -108,7 +106,7 @@ class Cure(Clusterer):
             needed = max(cure.working_memory(size, d), sampling * nearest.least_memory(picks, d))
             budget = self._budget(device, f"CURE of {size:,} rows", needed, n)
             X = _finite(device, X)
-            rows: Any = self._draw(n, size) if sampling else slice(None)
+            rows: Any = draw_sample(n, size, self.random_state) if sampling else slice(None)
             sample = np.ascontiguousarray(device.to_host(X[rows]), dtype=np.float64)
             device.scratch = min(device.scratch, max(budget - needed, 1 << 14))
             labels, shrunk = cure.cure(
@@ -119,9 +117,7 @@ class Cure(Clusterer):
                 found = _label(device, X, shrunk, budget, lambda done: advance(merges + done))
                 found[rows[labels >= 0]] = labels[labels >= 0]
                 labels = found
-        firsts = np.full(len(shrunk), n)
-        np.minimum.at(firsts, labels, np.arange(n))
-        order = np.argsort(firsts)
+        order = appearance_order(labels, len(shrunk))
         self.labels_ = np.argsort(order)[labels]
         self.representatives_ = [shrunk[label] for label in order]
         return self
@@ -137,20 +133,11 @@ class Cure(Clusterer):
             budget = self._budget(device, f"labelling {n:,} rows", nearest.least_memory(picks, d), n)
             return _label(device, _finite(device, X), self.representatives_, budget, advance)
 
-    def _check_parameters(self, n: int) -> None:
-        self._validate_params()
-        read_counts(self.n_clusters, n)
-        if self.sample_size is not None and self.sample_size < self.n_clusters:
-            raise ValueError(f"sample_size must be at least n_clusters, {self.n_clusters}, not {self.sample_size}")
-
     def _budget(self, backend: Backend, job: str, needed: int, n: int) -> int:
         """The bytes that are left beside the labels of n rows."""
         allowed = plan.allowance(backend, self.memory_limit, needed + _LABEL_BYTES * n)
         require(needed + _LABEL_BYTES * n, allowed, job)
         return allowed - _LABEL_BYTES * n
-
-    def _draw(self, n: int, size: int) -> np.ndarray:
-        return np.sort(sample_without_replacement(n, size, random_state=check_random_state(self.random_state)))
 
 
 def _finite(backend: Backend, X: Array) -> Array:
