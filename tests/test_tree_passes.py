@@ -81,7 +81,7 @@ def test_silhouettes_of_every_cut(shape):
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 def test_copies_split_between_clusters_score_zero(metric):
     x = np.repeat([[0.1, 0.7], [0.3, 0.2]], 30, axis=0)
-    assert silhouettes(linkage(x), x, [2, 3], metric).tolist() == [1, 0.5]
+    assert silhouettes(hierarchy.linkage(x), x, [2, 3], metric).tolist() == [1, 0.5]
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -98,7 +98,7 @@ def test_cophenetic_correlation_keeps_its_digits_and_knows_when_it_is_undefined(
     z = hierarchy.linkage(y, "average")
     assert cophenetic_correlation(z, y + 1e7) == pytest.approx(cophenetic_correlation(z, y), rel=1e-7)
     assert np.isnan(cophenetic_correlation(z, np.full_like(y, 0.1)))
-    assert np.isnan(cophenetic_correlation(linkage([[0], [1], [2]]), [[0], [1], [2]]))
+    assert np.isnan(cophenetic_correlation(hierarchy.linkage([[0], [1], [2]]), [[0], [1], [2]]))
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -186,7 +186,7 @@ each_function = pytest.mark.parametrize("name", ["silhouettes", "cophenetic", "m
 @pytest.mark.parametrize("scale", [2.0**-1000, 2.0**1018])
 def test_the_scale_of_the_distances_does_not_matter(name, scale):
     x = table(60)
-    call = calls(linkage(x, "ward"))[name]
+    call = calls(hierarchy.linkage(x, "ward"))[name]
     np.testing.assert_allclose(call(x * scale), call(x))
     np.testing.assert_allclose(call(pdist(x) * scale), call(x))
 
@@ -194,7 +194,7 @@ def test_the_scale_of_the_distances_does_not_matter(name, scale):
 @each_function
 def test_results_do_not_depend_on_threads_and_progress_ends_full(name):
     x, reports = table(1200), []
-    call = calls(linkage(x, "ward"))[name]
+    call = calls(hierarchy.linkage(x, "ward"))[name]
     assert np.array_equal(call(x, n_jobs=1), call(x, n_jobs=3, progress=lambda *report: reports.append(report)))
     assert reports == sorted(reports)
     assert reports[-1][0] == reports[-1][1] > 0
@@ -204,7 +204,7 @@ def test_results_do_not_depend_on_threads_and_progress_ends_full(name):
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 def test_memory_limit_holds(name, metric):
     x = table(1000)
-    call, limit = calls(linkage(x, "ward"))[name], 13_000_000 if name == "ordering" else 700_000
+    call, limit = calls(hierarchy.linkage(x, "ward"))[name], 13_000_000 if name == "ordering" else 700_000
     expected = call(x, metric=metric)
     tracemalloc.start()
     found = call(x, metric=metric, memory_limit=limit)

@@ -131,7 +131,7 @@ def sweeping(
 ) -> Iterator[Sweep]:
     """Read the input for a task of `work` pairs, which itself takes `own` bytes of the host's memory.
 
-    With `split`, only pairs across that row need have a distance.
+    With `split`, the table was stacked for this task, and only pairs across that row need have a distance.
     """
     done = 0
 
@@ -144,7 +144,8 @@ def sweeping(
         pairs.open(options.backend, options.n_jobs, work) as backend,
         reporting(options.progress, work, "pair") as advance,
     ):
-        spare = spare_bytes(backend, task, pairs, options.memory_limit, own * (backend.name == "cpu"))
+        stack = 0 if split is None else getattr(pairs.y, "nbytes", 0)
+        spare = spare_bytes(backend, task, pairs, options.memory_limit, stack + own * (backend.name == "cpu"))
         data = pairs.read(backend) if split is None else pairs.prepare(backend, split=split)
         view, exponent = point_view(backend, data)
         magnitude = math.frexp(data.largest)[1] if isinstance(data, Distances) else 0
