@@ -3,46 +3,50 @@
 import argparse
 import sys
 import traceback
+from unittest.mock import patch
 
 from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import pdist
 
+import gpuclust
 from bench import data
 from bench.trees import compare_trees
+from gpuclust import plan
+from gpuclust.drivers import Pace
+from gpuclust.plan import Plan
 
 N = 331  # a prime, so that every tile has a ragged edge
-NO_MATRIX = 3 * N**2  # bytes: less than even a condensed matrix
+PACE = Pace(16, eager=0.5, thin=0.03, window=70, handover=70, then=Pace(8, handover=8))
+MATRIX = Plan("rounds", "matrix", pace=Pace(8, handover=30))
 
-# method, metric, d (None: a condensed vector), memory limit. The most varied come first, in case time runs out.
+# method, metric, d (None: a condensed vector), route. The most varied come first, in case time runs out.
 CASES = [
-    ("average", "euclidean", 33, None),
-    ("ward", "euclidean", 13, NO_MATRIX),
-    ("centroid", "euclidean", None, None),
-    ("single", "euclidean", 13, NO_MATRIX),
-    ("complete", "cityblock", 5, NO_MATRIX),
-    ("ward", "euclidean", 2, NO_MATRIX),
-    ("median", "euclidean", 5, NO_MATRIX),
-    ("average", "cosine", 131, None),
-    ("average", "cosine", 13, NO_MATRIX),
-    ("single", "euclidean", 2, NO_MATRIX),
-    ("single", "euclidean", None, None),
-    ("weighted", "chebyshev", 5, None),
-    ("average", "euclidean", 5, NO_MATRIX),
+    ("average", "euclidean", 33, MATRIX),
+    ("ward", "euclidean", 13, Plan("rounds", "summaries", "screen", PACE)),
+    ("centroid", "euclidean", None, Plan("ordered", "matrix")),
+    ("complete", "cityblock", 5, Plan("rounds", "members", "scan", PACE, profiles=2)),
+    ("single", "euclidean", 2, Plan("spanning tree", "points", "tree", Pace(4), arranged=True)),
+    ("average", "cosine", 131, Plan("rounds", "summaries", "screen", PACE)),
+    ("median", "euclidean", 5, Plan("ordered", "summaries", "scan")),
+    ("ward", "euclidean", 2, Plan("rounds", "summaries", "tree", PACE, arranged=True)),
+    ("single", "euclidean", 13, Plan("spanning tree", "points", "screen")),
+    ("single", "euclidean", None, Plan("spanning tree", "input")),
+    ("weighted", "chebyshev", 5, MATRIX),
+    ("average", "euclidean", 5, Plan("rounds", "members", "screen", PACE, profiles=2)),
 ]
 
 
-def check(method: str, metric: str, d: int | None, memory_limit: int | None, backend: str) -> bool:
-    import gpuclust
-
+def check(method: str, metric: str, d: int | None, route: Plan, backend: str) -> bool:
     y = data.normal(N, d) if d else pdist(data.normal(N, 5), metric)
     try:
-        Z = gpuclust.linkage(y, method, metric, backend=backend, memory_limit=memory_limit, progress=False)
+        with patch.object(plan, "choose", lambda job, budget: route._replace(scratch=1 << 20)):
+            Z = gpuclust.linkage(y, method, metric, backend=backend, progress=False)
     except Exception:  # The remaining cases still have kernels to show.
         traceback.print_exc()
         ok, text = False, "raised"
     else:
         ok, text = compare_trees(Z, linkage(y, method, metric))
-    print(f"{method} {metric} d={d} memory_limit={memory_limit}: {text}", flush=True)
+    print(f"{method} {metric} d={d} {', '.join(route[:3])}: {text}", flush=True)
     return ok
 
 

@@ -1,6 +1,7 @@
 """Turn what users pass into checked arrays. Everything past this point trusts them."""
 
 import math
+import os
 import sys
 import traceback
 import warnings
@@ -13,6 +14,7 @@ import numpy as np
 from gpuclust import frames
 
 Array = Any  # a NumPy or CuPy array
+_PACKAGE = os.path.dirname(__file__) + os.sep
 _NAMED = 5  # rows or cells that an error message lists
 _WEIGHT_RANGE = 1e60
 NOT_FINITE = "the table must be finite, but has NaN, infinite or masked cells"
@@ -42,6 +44,13 @@ class Distances(NamedTuple):
     largest: float
 
 
+def warn(message: str, category: type[Warning]) -> None:
+    """Warn about the line that called into this package."""
+    frames_out = enumerate(traceback.walk_stack(sys._getframe()), 1)
+    level = next((level for level, (frame, _) in frames_out if not frame.f_code.co_filename.startswith(_PACKAGE)), 1)
+    warnings.warn(message, category, stacklevel=level)
+
+
 def on_gpu(y: Any) -> bool:
     return hasattr(y, "__cuda_array_interface__")
 
@@ -64,7 +73,7 @@ def as_array(y: Any) -> Array:
     mask = y.mask if type(y) is not np.ndarray and isinstance(y, np.ma.MaskedArray) else None
     try:
         array = np.asarray(y)
-        array = array.astype(np.float64) if array.dtype == object else array
+        array = array.astype(np.float64) if array.dtype == object or array.dtype.char == "g" else array
     except (TypeError, ValueError) as error:
         raise ValueError(f"the input must be a rectangular array of numbers: {error}") from error
     _check_real(array)

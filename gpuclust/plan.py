@@ -51,7 +51,7 @@ class Tuning(NamedTuple):
 
 TUNING = {
     "cpu": Tuning(1800, 4000, 64, 16, 0.4, 256, 12_000, Pace(16, 0.3, 0.01, handover=2000), 1024, 0.3, 1 << 22),
-    "cuda": Tuning(20_000, 60_000, 16, 0, 0.25, 0, SMALL, Pace(8, 1.0, 0.002, handover=64), 8192, 0.5, 1 << 30),
+    "cuda": Tuning(20_000, 60_000, 16, 0, 0.3, 0, SMALL, Pace(8, 1.0, 0.002, handover=64), 8192, 0.5, 1 << 30),
 }
 _FEW_COLUMNS = 4
 _PROBED_ROWS, _PROBED_COLUMNS = 256, 128
@@ -110,13 +110,13 @@ def memory(job: Job, plan: Plan) -> int:
     if plan.driver != "ordered" or plan.space != "matrix":
         per_row += 12 * plan.pace.width + 40
     if plan.search == "screen":
-        per_row += 4 * d + 8
+        per_row += max(4 * d, 64 * (job.backend == "cuda")) + 8
     if plan.search == "tree" or (plan.driver, plan.space) == ("ordered", "summaries"):
         per_row += 16 * d + 48
     if plan.space == "summaries" or (plan.space == "members" and plan.search != "scan"):
         per_row += 8 * d + 24
     if plan.space == "members":
-        per_row += 80 + 2 * d + 8 * plan.profiles
+        per_row += 80 + 2 * d + (64 + 16 * plan.pace.width) * (job.backend == "cuda") + 8 * plan.profiles
     if plan.driver == "rounds" and plan.space != "matrix":
         side = min(max(plan.pace.handover, plan.pace.window), n)
     return n * per_row + _matrix_bytes(side, d * (plan.space == "summaries")) + plan.scratch

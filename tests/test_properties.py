@@ -43,6 +43,7 @@ def check(rng, backend, force):
             "precomputed",
             list(distance_routes(method)),
         )
+    routes = [route for route in routes if route.space != "input" or y.dtype == float]
     route = routes[rng.integers(len(routes))]
     width, window, handover = rng.choice([4, 8, 16, 32]), *rng.integers(2, 20, 2)
     pace = route.pace._replace(

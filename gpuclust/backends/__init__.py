@@ -2,7 +2,6 @@
 
 import os
 import sys
-import warnings
 from functools import cache
 from importlib.util import find_spec
 from numbers import Integral
@@ -11,7 +10,7 @@ from typing import Any
 from gpuclust.backends.cpu import CpuBackend
 from gpuclust.backends.cpu.pool import usable_cores
 from gpuclust.backends.protocol import Backend
-from gpuclust.inputs import on_gpu
+from gpuclust.inputs import on_gpu, warn
 from gpuclust.memory import format_size, free_host_memory
 
 # Cells (pairs times columns) that a few CPU cores finish in about the tenth of a second that a GPU job needs to get
@@ -81,4 +80,4 @@ def _gpu_found() -> bool:
 
 @cache
 def _warn_once(reason: str) -> None:
-    warnings.warn(f"CuPy is installed, but gpuclust is using the CPU: {reason}", RuntimeWarning, stacklevel=5)
+    warn(f"CuPy is installed, but gpuclust is using the CPU: {reason}", RuntimeWarning)

@@ -20,7 +20,7 @@ Result = TypeVar("Result")
 
 
 class Screen(Protocol):
-    """A low-precision copy of a `Centres` view whose formula is SQEUCLIDEAN. It takes at most 4 bytes a cell."""
+    """A low-precision copy of a `Centres` view whose formula is SQEUCLIDEAN."""
 
     def refresh(self, slots: Array) -> None:
         """Read these slots from the view again, after merges. Centres stay within the points' convex hull."""
@@ -36,6 +36,7 @@ class Backend(Protocol):
     cluster: str  # the Dask workers that take its large scans, in words; empty if there is no cluster
     xp: Any  # NumPy or CuPy
     chunk: int  # how many cells an array operation should take at once
+    symmetric_cost: float  # what scanning every target for itself costs, as a share of doing so row by row
     scratch: int  # bytes that a primitive may use for tiles; the planner lowers it to meet a memory limit
 
     def __enter__(self) -> Self: ...

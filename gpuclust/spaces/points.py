@@ -32,6 +32,6 @@ class Points(Space):
             self.screen.scan(lists, *query[:3])
 
     def _screened(self, lists: Lists, query: Query) -> None:
-        query = query.widened()
+        query = query.widened(self.backend)
         self.bound(lists, query)
         self.backend.settle(self.view, lists, query.rows, groups=query.groups)

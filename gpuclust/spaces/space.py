@@ -16,9 +16,10 @@ class Query(NamedTuple):
     groups: Array | None = None
     ceilings: Array | None = None
 
-    def widened(self) -> "Query":
-        """Symmetry makes a scan of all the targets as cheap as one of half of them."""
-        return self._replace(rows=self.targets, ceilings=None) if 2 * len(self.rows) > len(self.targets) else self
+    def widened(self, backend: Backend) -> "Query":
+        """With every target as a row, if symmetry makes that no dearer."""
+        wide = len(self.rows) >= backend.symmetric_cost * len(self.targets)
+        return self._replace(rows=self.targets, ceilings=None) if wide else self
 
 
 Search = Callable[[Lists, Query], None]
@@ -46,4 +47,4 @@ class Space:
         return self.backend.tabulate(self.view, slots)
 
     def _scan(self, lists: Lists, query: Query) -> None:
-        self.backend.scan(self.view, lists, *query.widened()[:3])
+        self.backend.scan(self.view, lists, *query.widened(self.backend)[:3])

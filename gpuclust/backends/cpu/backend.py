@@ -23,6 +23,7 @@ class CpuBackend:
     cluster = ""
     xp: Any = np
     chunk = 1 << 17
+    symmetric_cost = 0.5
     scratch = 1 << 22
 
     def __init__(self, threads: int | None = None) -> None:

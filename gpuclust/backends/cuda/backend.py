@@ -19,6 +19,7 @@ class CudaBackend:
     """Runs on the GPU that holds the array `like`, or else on the current one, and on its current stream."""
 
     name = "cuda"
+    symmetric_cost = 1.0
     cluster = ""
 
     def __init__(self, like: Any = None) -> None:
