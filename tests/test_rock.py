@@ -133,6 +133,14 @@ def test_a_job_too_large_is_refused_early():
             Rock(progress=lambda *_: pytest.fail("work began")).fit(np.broadcast_to(1, shape))
 
 
+def test_too_many_links_are_refused_before_they_are_counted(monkeypatch):
+    walked, walk = [], links._walk
+    monkeypatch.setattr(links, "_walk", lambda graph, rows, *rest: walked.extend(rows) or walk(graph, rows, *rest))
+    with pytest.raises(MemoryError, match=r"counting the links .* sample_size"):
+        Rock(theta=0.4, memory_limit="10MB").fit(np.random.default_rng(6).integers(4, size=(3000, 10)))
+    assert 0 < len(walked) < 100
+
+
 def test_ctrl_c():
     X = np.random.default_rng(5).integers(9, size=(100_000, 6))
     Rock().fit(X[:100])

@@ -107,14 +107,22 @@ def _starts(lengths: np.ndarray) -> np.ndarray:
     return starts
 
 
+def _pilot(n: int) -> np.ndarray:
+    """A few rows, to refuse a hopeless job by."""
+    return np.arange(0, n, n // _PILOT_ROWS + 1, dtype=np.int32)
+
+
+def _modest_total(counts: np.ndarray, n: int) -> float:
+    """Half of what the pilot rows suggest for all n, leaving out the largest few, which may be luck."""
+    return float(np.sort(counts)[:-3].sum()) / len(counts) * n / 2
+
+
 def find_neighbours(search: Search, n: int, budget: int, advance: Callable[[int], object]) -> Graph:
     """The graph of the n slots that `search` looks among."""
     rows, task = np.arange(n, dtype=np.int32), f"listing the neighbours of {n:,} rows"
     if LINK_BYTES * n * n > budget:
-        # A row has about as many links as neighbours, or more. Half of that leaves room for the luck of the draw.
-        pilot = rows[:: n // _PILOT_ROWS + 1]
-        found = sum(len(band.ids) for wave in search.bands(pilot) for band in wave)
-        require((4 + LINK_BYTES) * found / len(pilot) * n / 2, budget, task, ADVICE)
+        degrees = np.concatenate([np.diff(band.starts) for wave in search.bands(_pilot(n)) for band in wave])
+        require((4 + LINK_BYTES) * _modest_total(degrees, n), budget, task, ADVICE)  # links are about as many, or more
     bands: list[Graph] = []
     done = found = 0
     for wave in search.bands(rows):
@@ -238,9 +246,11 @@ def count_links(backend: Backend, graph: Graph, budget: int, spare: int) -> Link
     lengths = np.minimum(sizes[components] - 1, paths).astype(np.int32)
     budget, task = budget - graph.ids.nbytes, f"counting the links of {n:,} rows"
     if LINK_BYTES * int(lengths.sum()) > budget:
-        require(LINK_BYTES * int((paths // np.maximum(np.diff(graph.starts), 1) - 1).sum()), budget, task, ADVICE)
+        pilot, measured = _pilot(n), Links(graph.starts, lengths, np.empty(0, np.int32), np.empty(0, np.int64))
+        _count_sparse(backend, graph, pilot, paths, measured, spare)
+        require(LINK_BYTES * _modest_total(lengths[pilot], n), budget, task, ADVICE)
         for counter in counters:
-            counter(Links(graph.starts, lengths, np.empty(0, np.int32), np.empty(0, np.int64)), spare)
+            counter(measured, spare)
         require(LINK_BYTES * int(lengths.sum()), budget, task, ADVICE)
     starts = _starts(lengths)
     links = Links(starts, lengths, np.empty(starts[-1], np.int32), np.empty(starts[-1], np.int64))
