@@ -12,7 +12,8 @@ def filled(X):
     X, whole = X.copy(), [g for g in X.T if not np.isnan(g).any()]
     for f in X.T:
         g = max(whole, key=lambda g, f=f: abs(association(f, g)))
-        f[np.isnan(f)] = (g if association(f, g) >= 0 else 1 - g)[np.isnan(f)]
+        g = g if association(f, g) >= 0 else 1 - g
+        f[np.isnan(f)] = g[np.isnan(f)] if np.nanmin(f) < np.nanmax(f) else np.nanmin(f)
     return X
 
 

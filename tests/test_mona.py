@@ -77,6 +77,11 @@ def test_gaps_are_filled_by_the_textbook_rule(seed):
     assert answer(Mona().fit(np.ma.array(np.nan_to_num(X, nan=7), mask=np.isnan(X)))) == answer(model)
 
 
+def test_gaps_do_not_make_a_constant_column_vary():
+    X = [["ticked", 1, 0], [None, None, 1], [None, None, 0], ["ticked", 1, 1]]
+    assert Mona().fit(X).rules() == "0: x2 = 0 (2 rows)\n1: x2 = 1 (2 rows)"
+
+
 @pytest.mark.parametrize("library", ["pandas", "polars"])
 def test_a_frames_names_and_values_make_the_rules(library):
     frame = pytest.importorskip(library).DataFrame

@@ -10,7 +10,10 @@ from gpuclust.methods.categories import Levels, truths
 
 
 class Proxies(NamedTuple):
-    """A gap in column f takes the value of column source[f], or its opposite. A source of -1 is none."""
+    """A gap in column f takes the value of column source[f], or its opposite. A source of -1 is none.
+
+    One more column, of zeros, follows the table's. It fills the columns whose known values are all the same.
+    """
 
     source: np.ndarray
     opposite: np.ndarray
@@ -29,13 +32,16 @@ def _total(planes: np.ndarray) -> np.ndarray:
 
 def _find_proxies(ones: np.ndarray, gaps: np.ndarray, n: int) -> Proxies:
     """For each column with gaps, the leftmost gap-free one most associated with it over the rows where it is known."""
-    gapped = gaps.any(axis=1)
+    gapped = gaps[:-1].any(axis=1)
     proxies, whole = Proxies(np.full(len(ones), -1), np.zeros(len(ones), bool)), np.flatnonzero(~gapped)
     if not len(whole):
         raise ValueError("every column has gaps, but MONA fills them from a column that has none: fill or add one")
     sources = ones[whole]
     for column in np.flatnonzero(gapped):
         known, own = n - _total(gaps[column]), _total(ones[column])
+        if own in (0, known):
+            proxies.source[column], proxies.opposite[column] = len(ones) - 1, own > 0
+            continue
         association = known * _total(sources & ones[column]) - own * _total(sources & ~gaps[column])
         best = np.abs(association).argmax()
         proxies.source[column], proxies.opposite[column] = whole[best], association[best] < 0
@@ -45,7 +51,7 @@ def _find_proxies(ones: np.ndarray, gaps: np.ndarray, n: int) -> Proxies:
 def pack_filled(frame: Frame, levels: Levels, proxies: Proxies | None = None) -> tuple[np.ndarray, Proxies]:
     """The rows as `gpuclust.methods.mona` takes them, and the proxies, which are found unless given."""
     n, p = frame.shape
-    ones, gaps = np.empty((2, p, words(n)), np.uint64)
+    ones, gaps = np.zeros((2, p + 1, words(n)), np.uint64)
     for at, column in enumerate(frame.columns):
         ones[at], gaps[at] = map(_plane, truths(column, levels[at]))
     proxies = proxies or _find_proxies(ones, gaps, n)
