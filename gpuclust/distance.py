@@ -96,6 +96,7 @@ def cdist(
     if top.d != bottom.d:
         raise ValueError(f"XA and XB must have the same number of columns, not {top.d} and {bottom.d}")
     pairs, to_gpu = Pairs(stacked(top.y, bottom.y), metric, params), any(map(inputs.on_gpu, (XA, XB)))
+    pairs.copied = True
     try:
         out = _distances(pairs, top.n, to_gpu, backend, memory_limit, n_jobs, progress)
     except ValueError as error:

@@ -5,6 +5,7 @@ Neither library is imported here; a frame brings its own methods.
 
 import re
 from collections.abc import Sequence
+from datetime import UTC, date, datetime, timedelta
 from numbers import Real
 from typing import Any, Literal, NamedTuple
 
@@ -102,6 +103,13 @@ def _parse(label: Any) -> float | None:
         return None
 
 
+def _seconds(moment: date | timedelta) -> float:
+    if isinstance(moment, timedelta):
+        return moment.total_seconds()
+    moment = moment if isinstance(moment, datetime) else datetime(moment.year, moment.month, moment.day)
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+
 def _from_objects(name: Any, cells: Sequence[Any]) -> Column:
     positions: dict[Any, int] = {}
     try:
@@ -116,6 +124,8 @@ def _from_labels(name: Any, values: np.ndarray, labels: list[Any]) -> Column:
     if not known.all():
         labels = [label for label, kept in zip(labels, known, strict=True) if kept]
         column = Column(name, "text", column.recoded(np.where(known, np.cumsum(known) - 1, np.nan)), labels)
+    if labels and all(isinstance(label, date | timedelta) for label in labels):
+        return Column(name, "numbers", column.recoded([_seconds(label) for label in labels]))
     if not all(map(_is_number, labels)):
         return column
     truths = labels and all(isinstance(label, bool | np.bool_) for label in labels)

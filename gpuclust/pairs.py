@@ -9,6 +9,7 @@ import numpy as np
 from gpuclust import frames, inputs
 from gpuclust.backends import open_backend
 from gpuclust.backends.cpu.function import FunctionBackend
+from gpuclust.backends.cpu.pool import usable_cores
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Centres, Stored, condensed_starts
 from gpuclust.inputs import Distances
@@ -19,6 +20,7 @@ logger = logging.getLogger("gpuclust")
 
 _PAIR_CELLS = 16  # what a pair costs beyond its columns
 _ROW_BYTES = 160  # for coding one column of categories, or finding copies among rows that lie elsewhere
+_PIECE_COPIES = 8  # temporary arrays while a piece of a table is ranked, standardised or searched for gaps
 _CHECKED_CELLS = 1 << 20  # pairs in a tile of the search for undefined ones
 
 
@@ -57,7 +59,7 @@ class Pairs:
         self.function: Any = metric if self.d and callable(metric) else None
         self.measure: Measure | None = find_measure(metric, params) if self.d and self.function is None else None
         self._sparse = inputs.is_sparse(self.y)
-        self._from_frame = frames.is_frame(y)
+        self.copied = frames.is_frame(y)  # `y` is not the user's own array
         if params and not self.d:
             raise TypeError(f"unexpected parameter {next(iter(params))!r}: the distances are already computed")
         if self._sparse and not self.d:
@@ -75,39 +77,40 @@ class Pairs:
     @property
     def width(self) -> int:
         """About how many cells a prepared point has."""
-        return 1 if self._sparse or self.function else bits.words(self.d) if self.packed else self.d
+        return 1 if self._sparse or self.function is not None else bits.words(self.d) if self.packed else self.d
 
     def open(self, backend: Any, n_jobs: int | None, pairs: float | None = None) -> Backend:
         """The back end for about one pass over the pairs, or over this many of them."""
         ranked = self.measure is MEASURES["spearman"] and self.params.get("missing") == "pairwise"
-        if not (self._sparse or ranked or self.function):
+        if not (self._sparse or ranked or self.function is not None):
             return open_backend(backend, n_jobs, self.y, (pairs or self.n**2 / 2) * (self.width + _PAIR_CELLS))
         if (opened := open_backend(backend, n_jobs, None, 0)).name != "cpu":
             logger.info("using the CPU, which alone runs functions, sparse matrices and pairwise Spearman")
             opened = open_backend("cpu", n_jobs, None, 0)
-        return FunctionBackend() if self.function else opened
+        return opened if self.function is None else FunctionBackend()
 
     def held(self, backend: Backend) -> int:
         """The bytes that reading may allocate."""
         if self._sparse:
-            return sparse.held(self.y)
+            return sparse.held(self.y) + self._tile_bytes(backend)
         cells = math.prod(self.y.shape)
-        if self.measure is None and self.function:
-            return _ROW_BYTES * self.n + 8 * cells * (self._from_frame or inputs.on_gpu(self.y))
-        if self.measure and self.measure.reads == "frame":
-            return 8 * cells * 4 + _ROW_BYTES * self.n + self._tile_bytes(backend)
+        if self.function is not None:
+            return _ROW_BYTES * self.n + 8 * cells * (self.copied or inputs.on_gpu(self.y))
         moved = inputs.on_gpu(self.y) != (backend.name == "cuda")
-        own = cells * inputs.dtype_of(self.y).itemsize
-        if self.packed:  # a host table is packed piece by piece, wherever to
-            copied = self._from_frame or (moved and inputs.on_gpu(self.y))
-            return own * copied + 16 * self.n * (self.width + 2) + 4 * min(64 * self.n * self.width, backend.chunk)
-        converted = moved or not inputs.usable_as_is(self.y, np.float64 if self.d else np.float32)
         if self.measure is None:
-            return 8 * cells * converted
+            return 8 * cells * (moved or not inputs.usable_as_is(self.y, np.float32))
+        at_once = backend.chunk * (usable_cores() if backend.name == "cpu" else 1)  # cells in the pieces at work
+        if self.measure.reads == "frame":
+            return 8 * cells * self.measure.copies + _ROW_BYTES * self.n + self._tile_bytes(backend)
+        own = cells * inputs.dtype_of(self.y).itemsize * (self.copied or (moved and inputs.on_gpu(self.y)))
+        if self.packed:  # a host table is packed piece by piece, wherever to
+            return own + 16 * self.n * (self.width + 2) + 4 * min(64 * self.n * self.width, at_once)
         # A table may be copied once more: to normalise it, or to reorder it and leave out repeated rows.
-        copies = max(converted + 1, self.measure.copies) + 2 * (self.params.get("w") is not None)
-        gapped = self.params.get("missing") == "pairwise"
-        return 8 * cells * copies + own * self._from_frame + gapped * (cells // 4 + self._tile_bytes(backend))
+        copies = max(1 + (moved or not inputs.usable_as_is(self.y)), self.measure.copies)
+        total = own + 8 * cells * (copies + 2 * (self.params.get("w") is not None))
+        if self.measure.copies > 2 or self.params.get("missing") == "pairwise":
+            total += 8 * _PIECE_COPIES * min(cells, at_once) + cells // 4 + self._tile_bytes(backend)
+        return total
 
     def read(self, backend: Backend) -> Prepared | Distances:
         """Check the values, and put them on the device. Every pair then has a distance."""

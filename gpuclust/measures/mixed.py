@@ -29,6 +29,8 @@ _USUAL_KINDS = {
 def _by_column(frame: Frame, given: Any, parameter: str, default: Any = None) -> list[Any]:
     """One value for each column, from a sequence or from a mapping of names or positions."""
     names = [column.name for column in frame.columns]
+    if hasattr(given, "to_dict") and set(given.keys()) <= set(names):  # a pandas Series by column name
+        given = given.to_dict()
     if not isinstance(given, Mapping | None):
         if isinstance(given, str) or not hasattr(given, "__len__") or len(given) != len(names):
             raise ValueError(f"{parameter} must be a dict by column, or have an entry for each of {len(names)} columns")
@@ -43,7 +45,9 @@ def _by_column(frame: Frame, given: Any, parameter: str, default: Any = None) ->
 
 
 def _weights(device: Device, frame: Frame, w: Any) -> np.ndarray:
-    return column_weights(device, _by_column(frame, w, "w", 1.0) if isinstance(w, Mapping) else w, frame.shape[1])
+    if isinstance(w, str):
+        raise ValueError(f"w must hold a weight for each column, or be 'levels' for metric='nominal', not {w!r}")
+    return column_weights(device, _by_column(frame, w, "w", 1.0) if hasattr(w, "keys") else w, frame.shape[1])
 
 
 def _ranks(column: Column, values: np.ndarray) -> tuple[np.ndarray, int]:

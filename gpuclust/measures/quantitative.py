@@ -21,7 +21,9 @@ def _least_magnitude(device: Device, table: Array) -> float:
     """Leaving out zeros. Magnitudes order as their bits do, and subtracting one sends zero to the top."""
 
     def least(piece: Array) -> int:
-        return int((device.xp.abs(piece).view(np.uint64) - np.uint64(1)).min())
+        words = device.xp.abs(piece).view(np.uint64)
+        words -= np.uint64(1)
+        return int(words.min())
 
     bits = min(device.each(least, pieces(device, table)))
     return float(np.uint64((bits + 1) % 2**64).view(np.float64))

@@ -11,7 +11,7 @@ from gpuclust.measures import gaps
 from gpuclust.measures.measure import Prepared, by_pieces, host_reals, refuse, row_scales
 from gpuclust.measures.quantitative import minkowski
 
-CONSTANT_COLUMNS = "columns that are constant or empty cannot be scaled by their spread"
+CONSTANT_COLUMNS = "constant or empty columns have no spread to scale by"
 _ROUNDING = float(np.finfo(np.float64).eps)
 
 
@@ -78,6 +78,7 @@ def mahalanobis(device: Device, table: Array, VI: Any = None, ddof: Any = None) 
             raise ValueError(f"the covariance of {d} columns is singular with only {n} rows: pass VI, or fewer columns")
         if not isinstance(ddof, Real) or not 0 <= float(ddof) < n:
             raise ValueError(f"ddof must be at least 0 and below the number of rows, not {ddof!r}")
+        refuse(device, table.min(axis=0) == table.max(axis=0), "the covariance is singular, since columns are constant")
         points = standardized(device, table)
         for _ in range(2):  # the second pass restores the digits that an ill-conditioned covariance loses
             _transform(device, points, _whitener(device.to_host(points.T @ points) / (n - float(ddof))))

@@ -21,7 +21,8 @@ from gpuclust.measures.formulas import (
 from gpuclust.measures.keys import row_keys
 from gpuclust.measures.measure import Doubt, Prepared, column_weights, make_metric, refuse, row_scales
 
-_WORDS_PER_CELL = 8  # packed rows are faster than stored cells until they are far longer than this, and no larger
+_WORDS_PER_CELL = 8  # binary rows are packed unless that takes more words than this for each stored cell
+_PIECE = 1 << 14  # cells whose terms are worked out at once
 
 
 class Rows(NamedTuple):
@@ -58,7 +59,9 @@ class Rows(NamedTuple):
 
 def held(matrix: Any) -> int:
     """The most bytes that reading and preparing a matrix can take."""
-    return (128 + 16 * _WORDS_PER_CELL * _packs(matrix.shape, matrix.nnz)) * matrix.nnz + 256 * sum(matrix.shape)
+    n, d = matrix.shape
+    packed = 16 * n * words(d) * _packs(matrix.shape, matrix.nnz)
+    return 64 * matrix.nnz + packed + 128 * min(matrix.nnz, _PIECE) + 256 * n + 64 * d
 
 
 def read(device: Device, matrix: Any) -> Rows:
@@ -78,10 +81,13 @@ def _prepared(device: Device, formula: Formula, rows: Rows, *constants: float, e
 
     points = row_keys(range(len(rows.counts)), contents)
     metric = make_metric(device, over_sparse(formula), points, *constants)
-    alone, nothing = np.empty((len(points), 2, formula.totals)), np.zeros(1)
-    for side, cells in enumerate([(rows.values, nothing), (nothing, rows.values)]):
-        for k, terms in enumerate(formula.terms(*cells, rows.weights[rows.columns], metric.constants)):
-            alone[:, side, k] = rows.reduced(np.add, np.broadcast_to(terms, rows.values.shape))
+    alone = np.zeros((len(points), 2, formula.totals))
+    for at in range(0, len(rows.values), _PIECE):
+        values, weights = rows.values[at : at + _PIECE], rows.weights[rows.columns[at : at + _PIECE]]
+        owners = np.searchsorted(rows.starts, np.arange(at, at + len(values)), "right") - 1
+        for side, cells in enumerate([(values, 0 * values), (0 * values, values)]):
+            for k, terms in enumerate(formula.terms(*cells, weights, metric.constants)):
+                alone[owners[0] : owners[-1] + 1, side, k] += np.bincount(owners - owners[0], terms)
     return Prepared(points, metric._replace(columns=rows._replace(alone=alone)), exponent)
 
 

@@ -30,6 +30,7 @@ UNDEFINED = [
     ("ordinal", [[1, 2], [NAN, 1]], {}, "row 1, column 0"),
     ("mahalanobis", [[1, 2], [3, 5]], {}, "singular with only 2 rows"),
     ("mahalanobis", [[1, 7, 0.1], [2, 1, 0.2], [4, 2, 0.4], [3, 9, 0.3], [7, 0, 0.7]], {}, "each other: 0, 2$"),
+    ("mahalanobis", [[1, 7], [2, 7], [4, 7]], {}, "singular.*constant: 1"),
     ("haversine", [[0.1, 0.2], [48.2, 16.4]], {}, "radians.*: 1"),
     ("jaccard", [[1, 0], [NAN, 1]], {}, "row 1, column 0"),
 ]
@@ -123,6 +124,7 @@ TABLE = table_for("euclidean", n=12, d=3)
         ("mahalanobis", {"ddof": 12}, "ddof must be"),
         ("mahalanobis", {"ddof": 0, "VI": np.eye(3)}, "together with VI"),
         ("haversine", {}, "two columns"),
+        ("nominal", {"w": "level"}, "or be 'levels'"),
         ("ordinal", {"coefficient": "phi"}, "coefficient must be"),
         ("gower", {"types": {0: "ratio"}}, "unknown type 'ratio'"),
         ("gower", {"types": {"age": "log"}}, "names column 'age'"),

@@ -43,6 +43,7 @@ FRAMES = {
     "nullable": PANDAS.convert_dtypes(),
     "arrow": PANDAS.convert_dtypes(dtype_backend="pyarrow"),
     "objects": PANDAS.astype({"age": object, "pet": object}).assign(joined=PANDAS.joined.dt.tz_localize("UTC")),
+    "dates": PANDAS.assign(joined=PANDAS.joined.dt.date),
     "categories": PANDAS.astype({"pet": "category"}),
     "polars": POLARS,
     "polars categories": POLARS.cast({"pet": pl.Categorical, "joined": pl.Date}),
@@ -74,6 +75,11 @@ def test_unused_levels_count_only_between_used_ones():
     assert_allclose(pdist(table, "gower", types={"grade": "rank"}, levels={}), [0.5, 1, 0.5])
     assert_allclose(similarity(table, "ordinal", levels={"grade": range(1, 9)}), [7 / 8, 4 / 8, 5 / 8])
     assert_allclose(similarity(PANDAS[["size"]][:3], "ordinal", coefficient="jaccard"), [1 / 4, 2 / 4, 1 / 2])
+
+
+def test_weights_in_a_series_go_by_name():
+    found = pdist(pd.DataFrame({"a": [0, 1, 4], "b": [5, 0, 1]}), "gower", w=pd.Series({"b": 0, "a": 1}))
+    assert_allclose(found, [0.25, 1, 0.75])
 
 
 def test_named_traits():

@@ -93,8 +93,8 @@ def test_held_bounds_what_reading_allocates(metric, kind):
     table = sparse.csr_array(table) if kind == "sparse" else table
     pairs = Pairs(table, metric, params)
     with pairs.open("cpu", 1) as backend:
-        backend.chunk = 1 << 10
-        assert peak(lambda: pairs.read(backend)) <= pairs.held(backend) + 50_000
+        for backend.chunk in (1 << 10, 1 << 20):
+            assert peak(lambda: pairs.read(backend)) <= pairs.held(backend) + 80_000  # NumPy's own buffers
 
 
 def test_a_result_too_large_is_refused_before_reading(backend):

@@ -44,12 +44,12 @@ def test_packed_bits_without_a_matrix(backend, force):
         assert_replays(linkage(table, method, metric, backend=backend), expected(table, metric), method)
 
 
-def test_gaps_without_a_matrix(backend, force):
+def test_zeros_between_different_rows_are_not_rebalanced(backend, force):
     """Rows at distance zero differ in what they lack, so the order of their merges matters."""
     rng = np.random.default_rng(0)
     table = with_gaps(np.c_[np.tile(np.arange(60)[:, None] % 2, 4), rng.integers(2, size=(60, 4))], share=0.5)
-    for method in METHODS[1:]:
-        force(without_matrix(method))
+    force(Plan("ordered", "matrix"))
+    for method in METHODS:
         assert_replays(linkage(table, method, "gower", backend=backend), expected(table, "gower"), method)
 
 
