@@ -6,7 +6,6 @@ import sys
 import traceback
 import warnings
 from collections.abc import Callable, Sequence
-from itertools import takewhile
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -183,13 +182,7 @@ def warn_if_distances(device: Device, table: Array) -> None:
             "the table is symmetric and non-negative with a zero diagonal, like a distance matrix, but its rows are "
             "being clustered as observations; if it holds distances, pass metric='precomputed'"
         )
-        warnings.warn(message, ClusterWarning, stacklevel=_depth_in_package())
-
-
-def _depth_in_package() -> int:
-    """The `stacklevel` that makes a warning from the calling function point at the user's line."""
-    names = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe(1)))
-    return 1 + len(list(takewhile(lambda name: name.startswith("gpuclust."), names)))
+        warn(message, ClusterWarning)
 
 
 def _asymmetry(device: Device, matrix: Array, noise: float) -> tuple[int, int] | None:

@@ -9,7 +9,36 @@ import gpuclust
 
 PACKAGE = Path(gpuclust.__file__).parent
 # A module may import from its own entry and those before it. It belongs to the longest entry that its name starts with.
-LAYERS = ["extras", "jit", "memory", "progress", "trace", "rules", "kernels", "frames", "inputs", "measures", "backends", "tree.forest", "tree.build", "spaces", "drivers", "undefined", "pairs", "plan", "agglomerate", "distance", "fitted", "tree", "hierarchy", "methods", "estimators", "plot", "cli", "__main__"]
+LAYERS = [
+    "extras",
+    "jit",
+    "memory",
+    "progress",
+    "trace",
+    "rules",
+    "kernels",
+    "frames",
+    "inputs",
+    "measures",
+    "backends",
+    "tree.forest",
+    "tree.build",
+    "spaces",
+    "drivers",
+    "undefined",
+    "pairs",
+    "plan",
+    "agglomerate",
+    "distance",
+    "fitted",
+    "tree",
+    "hierarchy",
+    "methods",
+    "estimators",
+    "plot",
+    "cli",
+    "__main__",
+]
 
 
 def layer(module):

@@ -16,7 +16,7 @@ def linkage(*arguments, **options):
 
 xp_capabilities_table[linkage] = xp_capabilities_table[hierarchy.linkage]
 hierarchy.linkage = linkage
-status = pytest.main(["--pyargs", "scipy.cluster.tests.test_hierarchy", "-q", "-c", "/dev/null", "-p", "no:cacheprovider"])
+status = pytest.main("--pyargs scipy.cluster.tests.test_hierarchy -q -c /dev/null -p no:cacheprovider".split())
 sys.exit(status or len(calls) < 100)
 """
 

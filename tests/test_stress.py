@@ -107,7 +107,8 @@ def test_an_install_with_nowhere_to_write(tmp_path):
 def test_narrower_vectors():
     """The tiles take their width from the processor, so try a plain one too."""
     script = (
-        "import numpy as np, gpuclust, scipy.cluster.hierarchy as h; x = np.random.default_rng(0).normal(size=(2500, 9));"
+        "import numpy as np, gpuclust, scipy.cluster.hierarchy as h;"
+        "x = np.random.default_rng(0).normal(size=(2500, 9));"
         "assert np.allclose(gpuclust.linkage(x, 'ward'), h.linkage(x, 'ward'), rtol=1e-12)"
     )
     environment = {**os.environ, "NUMBA_CPU_NAME": "generic"}
