@@ -109,7 +109,7 @@ JOBS = [
     mona_job("words", 5000, 384, faster(10)),
     mona_job("normal", 1_000_000, 30),
     rock_job("mushrooms", 8124, mushrooms, 20, 0.8, faster(20)),
-    # Ties in goodness are settled differently in cba, and here they matter.
+    # cba settles some ties in goodness differently, so on other data a difference is no failure.
     rock_job("patches", 5000, partial(graded, "patches", d=27), 10, 0.6, faster(20), exact=False),
     rock_job("blobs", 5000, partial(graded, "blobs", d=12), 10, 0.6, faster(20), exact=False),
     rock_job("mushrooms", 1_000_000, mushrooms, 20, 0.8, sample_size=4000),
