@@ -19,6 +19,7 @@ from gpuclust.rules import RULES
 
 _UNLIKE_SPREADS = 10  # a column this many times narrower than another has under 1% of its say in Ward linkage
 _WARD_WITH_GAPS = 20_000  # rows; with gaps Ward needs the matrix, which is 1.6 GB by then
+_LONG_JOB = 100_000  # rows, at which a pass over every pair takes two cores tens of seconds
 _NUMBERS, _TRUTHS = ("interval",), ("symmetric", "asymmetric")
 
 
@@ -72,6 +73,8 @@ def choose_job(table: Table, options: Namespace) -> Job:
 def _announce(job: Job) -> Job:
     gaps = ", each pair over the columns that both rows have" if job.params.get("missing") == "pairwise" else ""
     say("method", f"{job.method} linkage, {job.metric} distance{gaps}")
+    if len(job.y) > _LONG_JOB and (gaps or job.metric == "gower"):
+        say("note", "with gaps or categories every pair of rows is measured, so twice the rows take four times as long")
     return job
 
 

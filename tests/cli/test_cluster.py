@@ -46,7 +46,10 @@ def test_gaps_use_the_columns_that_both_rows_have(cluster, monkeypatch):
     assert outcome.said("gaps") == "9 cells, in b"
     assert_tree(distances, "ward")
     monkeypatch.setattr(choices, "_WARD_WITH_GAPS", 50)
-    assert cluster(as_csv("a,b,c", *gappy.T), *TREE).labels == GROUPS
+    monkeypatch.setattr(choices, "_LONG_JOB", 50)
+    outcome = cluster(as_csv("a,b,c", *gappy.T), *TREE)
+    assert outcome.labels == GROUPS
+    assert "every pair" in outcome.said("note")
     assert_tree(distances, "average")
 
 
