@@ -76,7 +76,7 @@ class Job(NamedTuple):
         formula = data.metric.formula
         squares = formula is SQEUCLIDEAN
         job = cls(backend.name, rule, n, data.points.shape[1], squares, formula.boxed, squares or data.floor > 0)
-        worth_asking = job.norm and n > TUNING[backend.name].members_rows and _FEW_COLUMNS < job.d <= _PROBED_COLUMNS
+        worth_asking = job.norm and n > TUNING[backend.name].matrix_rows and _FEW_COLUMNS < job.d <= _PROBED_COLUMNS
         return job._replace(clustered=worth_asking and _clustered(backend, data), cluster=backend.cluster)
 
     @classmethod
@@ -156,7 +156,8 @@ def _matrix_wins(job: Job, tuning: Tuning, single: bool, summarised: bool) -> bo
     few = job.boxed and job.d <= _FEW_COLUMNS
     ordered_columns = tuning.ordered_columns * (8 if job.clustered else 1)
     if single or (summarised and (job.rule.reducible or job.d <= ordered_columns)):
-        rows = tuning.matrix_rows * (1 if job.rule.reducible or few else 2)
+        dear = not single and (job.d > tuning.members_columns or not (job.rule.reducible or few or job.clustered))
+        rows = tuning.matrix_rows * (2 if dear else 1)
         return job.n <= (rows // 3 if few else rows)
     if not (job.rule.reducible and job.norm) or (job.d > tuning.members_columns and not job.squares):
         return True

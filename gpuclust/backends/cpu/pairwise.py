@@ -53,7 +53,8 @@ def _write(
 
 def _fill(pool: Pool, view: View, rows: Any, columns: Any, out: np.ndarray, starts: np.ndarray, upper: bool) -> None:
     cells, lowered = pair_cells(view, columns), lower(view)
-    height = min(task_side(len(rows), cells), len(rows))
+    small = len(rows) * len(columns) * cells <= LEAST_TASK * (1 + upper)
+    height = len(rows) if small else min(task_side(len(rows), cells), len(rows))
     width = max(height, int(min(LARGEST_TASK / 8, max(LEAST_TASK, cells * height * len(columns) / 4)) / cells / height))
 
     def task(tile: tuple[slice, slice]) -> None:
