@@ -1,6 +1,7 @@
 """How much memory there is, and how much the user allows."""
 
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from numbers import Real
@@ -43,9 +44,12 @@ def waves(tasks: list[slice], task_bytes: int, allowed: int) -> Iterator[list[sl
 
 def free_host_memory() -> int:
     """Bytes available to this process, within the limits of any container or job that it runs in."""
-    import psutil
+    if sys.platform != "linux":
+        import psutil
 
-    return min([psutil.virtual_memory().available, *_cgroup_headroom()])
+        return psutil.virtual_memory().available
+    kilobytes = dict(line.split()[:2] for line in Path("/proc/meminfo").read_text().splitlines())
+    return min([1024 * int(kilobytes["MemAvailable:"]), *_cgroup_headroom()])
 
 
 def _cgroup_headroom(membership: Path = Path("/proc/self/cgroup"), root: Path = _CGROUPS) -> Iterator[int]:

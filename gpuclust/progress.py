@@ -42,7 +42,9 @@ def _draw(latest: list[int], finished: Event, total: int, unit: str, automatic: 
         return
     from tqdm.auto import tqdm
 
-    with tqdm(total=total, unit=unit, desc="gpuclust", leave=not automatic, miniters=0) as bar:
+    # No time remaining is shown: the first merges take far longer than the rest.
+    layout = "{l_bar}{bar}| {n_fmt}/{total_fmt} {unit}s [{elapsed}]"
+    with tqdm(total=total, unit=unit, desc="gpuclust", leave=not automatic, miniters=0, bar_format=layout) as bar:
         while not finished.wait(_TICK):
             bar.update(latest[0] - bar.n)
         bar.update(latest[0] - bar.n)

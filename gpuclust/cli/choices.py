@@ -135,8 +135,9 @@ def _scaled(table: Table, options: Namespace) -> np.ndarray:
             return y
         widest, narrowest = (table.title(varying[at]) for at in (spreads.argmax(), spreads.argmin()))
         reason = f"{widest} spreads over {_UNLIKE_SPREADS} times as widely as {narrowest}"
-        if options.height is not None:
-            say("scaling", f"none, so that --height is in the file's units, although {reason} (see --scale)")
+        if options.height is not None or options.method is not None:
+            why = "as in SciPy" if options.height is None else "so that --height is in the file's units"
+            say("scaling", f"none, {why}, although {reason} (see --scale)")
             return y
     from gpuclust import standardize
 

@@ -58,6 +58,7 @@ def test_gaps_use_the_columns_that_both_rows_have(cluster, monkeypatch):
     [
         ("grams,metres,seconds", [], True),
         ("grams,metres,seconds", ["--no-scale"], False),
+        ("grams,metres,seconds", ["--method", "ward"], False),
         ("grams,metres,seconds", ["--metric", "euclidean"], False),
         ("grams,metres,seconds", ["--height", "5"], False),
         ("PC1,PC2,PC3", [], False),
