@@ -1,11 +1,11 @@
 """A Dask cluster of processes on this machine, and a record of what is exchanged with it."""
 
 import logging
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-import dask
 from distributed import Client, LocalCluster
 
 _KEPT_OPEN = ExitStack()  # on a worker, for as long as it lives
@@ -23,8 +23,8 @@ def local_client(workers: int, backend: str = "cpu", emulate: bool = False) -> I
         "env": {"GPUCLUST_BACKEND": backend},
     }
     logging.getLogger("distributed").setLevel(logging.ERROR)
+    os.environ.setdefault("DASK_LOGGING__DISTRIBUTED", "error")  # for the workers
     with (
-        dask.config.set({"logging": {"distributed": "error"}}),
         LocalCluster(n_workers=workers, threads_per_worker=1, **options) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):

@@ -68,7 +68,9 @@ class Link:
         self.address, self.kit, self.born = address, kit, time.monotonic()
         self.sent = 0  # bytes in the last call
         self._client, self._ledger, self._seen = client, ledger, Seen()
-        self._opening: list[Call] = [methodcaller("load", ledger.points.shape, None if parts else ledger.points)]
+        # The first array in a message arrives misaligned, and would have to be copied. So the shape goes as one.
+        shape = np.array(ledger.points.shape)
+        self._opening: list[Call] = [methodcaller("load", shape, None if parts else ledger.points)]
         key = f"gpuclust-{uuid.uuid4().hex}"
         self._actor = client.submit(_factory(), list(kit), *parts, key=key, workers=[address], actor=True)
         self.pending = self._start(self._started())

@@ -124,12 +124,12 @@ class Replica:
     def _own(self, array: np.ndarray) -> Array:
         return self._backend.asarray(np.array(array))
 
-    def load(self, shape: tuple[int, int], table: np.ndarray | None) -> None:
+    def load(self, shape: np.ndarray, table: np.ndarray | None) -> None:
         """Put the table on the device, from the parts unless it is given."""
         if table is not None:
             points = self._backend.asarray(np.require(table, requirements=["C", "A"]))
         else:
-            points, top = self._backend.xp.empty(shape), 0
+            points, top = self._backend.xp.empty(tuple(shape.tolist())), 0
             for part in self._parts:
                 points[top : top + len(part)] = self._backend.asarray(part)
                 top += len(part)
