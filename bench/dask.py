@@ -100,7 +100,7 @@ def main() -> int:
             best = {name: min((turn[name] for turn in turns), key=lambda run: run.seconds) for name in places}
             more, good = rows(f"{method}, {METRICS[method]}", best)
             lines, ok = lines + more, ok and good
-    print(f"{args.data}, {args.n:,} x {args.d}. {report.EMULATED * args.emulate}\n")
+    print(f"{args.data}, {args.n:,} x {args.d}. {report.EMULATED * args.emulate}".strip(), end="\n\n")
     print(f"{report.table(HEADER, lines)}\n\n{LEGEND}\n")
     print("The workers took part, and the trees agree" if ok else "A tree differs, or the workers took no part")
     return 0 if ok else 1
