@@ -6,7 +6,7 @@ GPU workers are estimates.
 
 import logging
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from operator import methodcaller
@@ -23,8 +23,8 @@ from gpuclust.backends.dask.crew import Crew, DesertedError
 from gpuclust.backends.dask.ledger import Call, Ledger
 from gpuclust.backends.dask.replica import Reply
 from gpuclust.backends.dask.roster import Roster
+from gpuclust.backends.dask.screen import LazyScreen
 from gpuclust.backends.dask.shares import Share, Stage, absorb
-from gpuclust.backends.protocol import Screen
 from gpuclust.backends.views import Centres, Lists, Members, Merges, Stored, View
 from gpuclust.memory import format_size
 from gpuclust.rules import Rule
@@ -74,7 +74,7 @@ class DaskBackend(CpuBackend):
         super().__exit__(*exception)
 
     def screen(self, view: Centres) -> Any:
-        return _SpreadScreen(super().screen(view), partial(self._spread_scan, view, True))
+        return LazyScreen(partial(super().screen, view), self.asarray, partial(self._spread_scan, view, True))
 
     def scan(self, view: View, lists: Lists, rows: Any, targets: Any, groups: Any = None, pick: Any = None) -> None:
         if not self._spread_scan(view, False, lists, rows, targets, groups):
@@ -153,7 +153,9 @@ class DaskBackend(CpuBackend):
             self._deserted = True
             raise
 
-    def _spread_scan(self, view: View, screened: bool, lists: Lists, rows: Any, targets: Any, groups: Any) -> bool:
+    def _spread_scan(
+        self, view: View, screened: bool, lists: Lists, rows: Any, targets: Any, groups: Any = None
+    ) -> bool:
         """Returns whether the workers have filled the lists."""
         if not len(rows):
             return False
@@ -193,20 +195,6 @@ class DaskBackend(CpuBackend):
         self.each(
             lambda at: absorb(lists.ids, lists.low, rows[at], ids[at], low[at]), spans(len(rows), self.chunk // 16)
         )
-
-
-class _SpreadScreen:
-    """The client's own screen, which takes the small scans."""
-
-    def __init__(self, local: Screen, spread: Callable[..., bool]) -> None:
-        self._local, self._spread = local, spread
-
-    def refresh(self, slots: np.ndarray) -> None:
-        self._local.refresh(slots)
-
-    def scan(self, lists: Lists, rows: Any, targets: Any, groups: Any = None) -> None:
-        if not self._spread(lists, rows, targets, groups):
-            self._local.scan(lists, rows, targets, groups)
 
 
 def _pieces(job: _Job, cost: float) -> int:

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass
+from functools import partial
 from threading import Event, Lock
 from typing import Any, NamedTuple
 
@@ -19,8 +20,8 @@ from distributed import Worker
 from gpuclust.backends import open_backend
 from gpuclust.backends.cpu import CpuBackend
 from gpuclust.backends.cpu.pool import Pool
+from gpuclust.backends.dask.screen import LazyScreen
 from gpuclust.backends.dask.shares import Share, portion
-from gpuclust.backends.protocol import Screen
 from gpuclust.backends.views import Array, Centres, Lists, Members, Merges
 from gpuclust.rules import Rule
 
@@ -94,8 +95,7 @@ class Replica:
         self._parts = parts
         self._arrays: dict[Hashable, Array] = {}
         self._views: dict[int, Any] = {}
-        self._screens: dict[int, Screen] = {}
-        self._stale: dict[int, list[np.ndarray]] = {}  # by screen, the slots that it has yet to read again
+        self._screens: dict[int, LazyScreen] = {}
 
     def run(self, order: Order) -> Reply:
         with self._busy:
@@ -158,6 +158,7 @@ class Replica:
             spread, inertia = self._own(view.spread), self._own(view.inertia)
             view = view._replace(offsets=xp.zeros(points.shape), spread=spread, inertia=inertia)
         self._views[key] = view
+        self._screens[key] = LazyScreen(partial(self._backend.screen, view), self._backend.asarray)
 
     def merge(self, key: int, rule: Rule, merges: Merges, before: np.ndarray, chained: bool) -> None:
         """Repeat the client's merges. `before` holds the sizes that the kept and the gone slots had."""
@@ -166,20 +167,11 @@ class Replica:
         sizes, moves = self._arrays["sizes"], Merges(*map(self._own, merges))
         sizes[moves.kept], sizes[moves.gone] = map(self._own, before)
         self._backend.merge(self._views[key], rule, moves, sizes, chained)
-        if key in self._screens:
-            self._stale[key].append(merges.kept)
+        self._screens[key].refresh(merges.kept)
 
     def _view(self, key: int) -> Centres | Members:
         view = self._views[key]
         return view._replace(**{name: self._arrays[name] for name in MEMBERSHIP}) if isinstance(view, Members) else view
-
-    def _screen(self, key: int) -> Screen:
-        if key not in self._screens:
-            self._screens[key] = self._backend.screen(self._views[key])
-        elif self._stale[key]:
-            self._screens[key].refresh(self._own(np.unique(np.concatenate(self._stale[key]))))
-        self._stale[key] = []
-        return self._screens[key]
 
     def _slots(self, name: str) -> Array:
         if (name, "slots") not in self._arrays:
@@ -199,7 +191,7 @@ class Replica:
         backend, lists, targets = self._backend, self._lists(width), self._slots("targets")
         rows = self._slots("rows") if share.stage == "band" else targets
         groups = self._arrays["groups"] if grouped else None
-        scan: Any = self._screen(key).scan if screened else lambda *rest: backend.scan(self._view(key), *rest)
+        scan: Any = self._screens[key].scan if screened else partial(backend.scan, self._view(key))
         if backend.name == "cuda":
             span = portion(len(rows), share.index, share.count)
             scan(lists, rows[span], targets, groups)
