@@ -17,6 +17,7 @@ from bench.cluster import local_client
 from gpuclust import linkage
 from gpuclust.backends.cpu import scan
 from gpuclust.backends.dask.replica import Replica
+from gpuclust.backends.dask.roster import Roster
 from gpuclust.drivers import Pace
 from gpuclust.plan import Plan
 from gpuclust.spaces import members
@@ -126,6 +127,31 @@ def test_an_error_on_a_worker_reaches_the_caller(client, exchanges, force, tampe
     address = tamper(lambda patches: patches.setattr(Replica, "scan", lambda *arguments: 1 / 0))
     with pytest.raises(ZeroDivisionError, match=f"raised on the Dask worker at {address}"):
         linkage(TABLE, "ward", backend=client)
+
+
+def test_a_failure_leaves_no_replica_behind_the_ledger(client, exchanges, force, tamper):
+    """Running out of memory makes `linkage` start again, on the same table."""
+
+    def fail_to_load_once(patches):
+        def load(*arguments):
+            patches.undo()
+            raise MemoryError
+
+        patches.setattr(Replica, "load", load)
+
+    force(SUMMARIES)
+    table = np.random.default_rng(2).normal(size=(900, 12))
+    tamper(fail_to_load_once)
+    np.testing.assert_array_equal(linkage(table, "ward", backend=client), linkage(table, "ward"))
+
+
+def test_an_unfit_worker_that_joins_later_is_passed_over(client, tamper, monkeypatch, caplog):
+    everyone, address = client.nthreads(), tamper(lambda patches: patches.setattr(gpuclust, "__version__", "0.0.0a0"))
+    with monkeypatch.context() as before:
+        before.setattr(client, "nthreads", lambda: everyone.keys() - {address})
+        roster = Roster(client)
+    assert roster.workers(fresh=True).keys() == everyone.keys() - {address}
+    assert "has gpuclust 0.0.0a0" in caplog.text
 
 
 def test_a_worker_with_another_version(client, tamper):

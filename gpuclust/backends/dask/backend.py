@@ -152,6 +152,9 @@ class DaskBackend(CpuBackend):
                 logger.warning("no Dask worker is available, so the client is doing the work until one is")
             self._deserted = True
             raise
+        except Exception:  # a replica may be half up to date, and the job may be tried again
+            self._forget()
+            raise
 
     def _spread_scan(
         self, view: View, screened: bool, lists: Lists, rows: Any, targets: Any, groups: Any = None

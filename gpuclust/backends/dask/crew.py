@@ -67,8 +67,9 @@ class Crew:
             replies = []
             for link in {*given, *self._links.values()}:
                 if link.pending.done() and not self._lost(link):
+                    reply = link.pending.result()  # raises even if nobody wants it, since the replica is then unsound
                     if link in given:
-                        replies.append((given.pop(link), link.pending.result()))
+                        replies.append((given.pop(link), reply))
                     if waiting:
                         given[link] = waiting.popleft()
                         link.give(pieces[given[link]])
@@ -87,16 +88,16 @@ class Crew:
             elif now > max([active + patience, *(link.born + _START_SECONDS for link in self._links.values())]):
                 raise DesertedError
             if waiting or given:
-                self._await(given, bool(waiting))
+                self._await(given, bool(waiting), min(patience, REFRESH_SECONDS))
         traffic = Traffic(len(pieces), sent, received, time.monotonic() - start, working)
         logger.debug("Dask: %s", traffic, extra={"traffic": traffic})
 
-    def _await(self, given: dict[Link, int], wanted: bool) -> None:
+    def _await(self, given: dict[Link, int], wanted: bool, nap: float) -> None:
         """Until there may be something to do. An idle replica only counts if a piece is `wanted` of it."""
         if watched := [link.pending for link in self._links.values() if wanted or link in given]:
             wait(watched, REFRESH_SECONDS, FIRST_COMPLETED)
         else:
-            time.sleep(REFRESH_SECONDS)
+            time.sleep(nap)
 
     def _muster(self, workers: dict[str, Kit]) -> None:
         for link in [link for address, link in self._links.items() if address not in workers]:
