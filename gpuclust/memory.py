@@ -12,6 +12,10 @@ _LONGEST_WAVE = 64  # progress is reported between waves
 _SIZE = re.compile(r"\s*(\d+\.?\d*(?:e\d+)?|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
 
 
+class Refusal(MemoryError):
+    """A job that cannot fit, as opposed to an allocation that failed."""
+
+
 def parse_size(size: float | str) -> int:
     """Bytes in a number, or in a string such as "2GB" (powers of 1000) or "512 MiB" (of 1024)."""
     if isinstance(size, str) and (match := _SIZE.fullmatch(size)):

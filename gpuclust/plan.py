@@ -16,7 +16,7 @@ from gpuclust.backends.views import Centres
 from gpuclust.drivers import Pace
 from gpuclust.measures import Prepared
 from gpuclust.measures.formulas import SQEUCLIDEAN
-from gpuclust.memory import format_size, parse_size
+from gpuclust.memory import Refusal, format_size, parse_size
 from gpuclust.pairs import Pairs
 from gpuclust.rules import Rule
 from gpuclust.spaces.points import Index
@@ -27,10 +27,6 @@ SMALL = 256  # rows that go straight to a matrix, repeats and all
 _SURELY_FREE = 1 << 26  # a job this small does not ask the system what is free
 _FREE_SHARE = 0.8
 _LEAST_MATRIX = 32  # clusters in the smallest window
-
-
-class Refusal(MemoryError):
-    """A job that cannot fit, as opposed to an allocation that failed."""
 
 
 class Tuning(NamedTuple):

@@ -168,7 +168,7 @@ def test_a_worker_without_gpuclust(client, tamper):
         linkage(np.eye(3), backend=client)
 
 
-def test_workers_too_small_for_the_table(client, exchanges, force):
+def test_workers_too_small_for_the_table(client, exchanges, force, caplog):
     def limit(size, dask_worker):
         dask_worker.memory_manager.memory_limit = size
 
@@ -179,4 +179,5 @@ def test_workers_too_small_for_the_table(client, exchanges, force):
             linkage(TABLE, "ward", backend=client)
     finally:
         client.run(limit, None)
+    assert "trying again" not in caplog.text
     assert not exchanges

@@ -26,7 +26,7 @@ from gpuclust.backends.dask.roster import Roster
 from gpuclust.backends.dask.screen import LazyScreen
 from gpuclust.backends.dask.shares import Share, Stage, absorb
 from gpuclust.backends.views import Centres, Lists, Members, Merges, Stored, View
-from gpuclust.memory import format_size
+from gpuclust.memory import Refusal, format_size
 from gpuclust.rules import Rule
 
 logger = logging.getLogger("gpuclust")
@@ -132,7 +132,7 @@ class DaskBackend(CpuBackend):
             return None
         kits, needed = self._roster.workers().values(), _replica_bytes(view, screened, width)
         if kits and not sent and (most := max(kit.free for kit in kits)) < needed:
-            raise MemoryError(
+            raise Refusal(
                 f"each Dask worker holds all {len(view.points):,} rows, which needs {format_size(needed)}, but none "
                 f"has more than {format_size(most)} free: use fewer, larger workers"
             )
