@@ -1,6 +1,7 @@
 """What all the estimators share."""
 
-from typing import Any
+from copy import copy
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
@@ -14,6 +15,14 @@ from gpuclust.tree.sweep import Options
 
 class Clusterer(ClusterMixin, BaseEstimator):
     """An estimator whose input keeps what scikit-learn's validation would lose or refuse."""
+
+    backend: Any
+
+    def __sklearn_clone__(self) -> Self:
+        """A Dask client cannot be copied, so a clone shares it."""
+        bare = copy(self)
+        bare.backend = None
+        return super(Clusterer, bare).__sklearn_clone__().set_params(backend=self.backend)
 
     def _validated(self, X: Any, *, fitting: bool, min_rows: int = 1, text: bool = False) -> Any:
         """Check the shape of X, and record (when `fitting`) or compare the number and names of its columns.

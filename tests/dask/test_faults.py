@@ -66,7 +66,7 @@ def test_a_killed_worker_costs_only_time_and_its_successor_joins(client, exchang
             loaded.extend(filter(None, client.run(holdings, workers=successor)[successor[0]]))
 
     def holdings(dask_worker):
-        return [len(replica._views) for replica in dask_worker.state.actors.values()]
+        return [len(replica._views) for replica in dask_worker.state.actors.values() if replica]
 
     # This route has every kind of state to rebuild: centres, their screen, members and profiles.
     force(Plan("rounds", "members", "screen", PACE._replace(width=4), profiles=3))

@@ -10,6 +10,7 @@ import pytest
 from distributed import Client
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import pdist
+from sklearn.base import clone
 
 import gpuclust
 from bench.cluster import local_client
@@ -92,6 +93,15 @@ def test_routes_that_cannot_gain_run_in_one_place(client, exchanges, caplog):
     np.testing.assert_array_equal(z, gpuclust.diana(table))
     np.testing.assert_array_equal(*(gpuclust.silhouettes(z, table, [3], backend=at) for at in (client, "cpu")))
     assert not exchanges
+
+
+def test_an_estimator_with_a_client_can_be_cloned(client):
+    table, model = (
+        np.random.default_rng(8).normal(size=(50, 3)),
+        clone(gpuclust.AgglomerativeClustering(backend=client)),
+    )
+    assert model.backend is client
+    assert_same_tree(model.fit(table).linkage_matrix_, hierarchy.linkage(table, "ward"))
 
 
 @pytest.mark.parametrize("direct", [True, False])
