@@ -8,6 +8,7 @@ import numpy as np
 
 from gpuclust import frames, inputs
 from gpuclust.backends import open_backend
+from gpuclust.backends.cpu import CpuBackend
 from gpuclust.backends.cpu.function import FunctionBackend
 from gpuclust.backends.cpu.pool import usable_cores
 from gpuclust.backends.protocol import Backend
@@ -84,8 +85,8 @@ class Pairs:
         ranked = self.measure is MEASURES["spearman"] and self.params.get("missing") == "pairwise"
         if not (self._sparse or ranked or self.function is not None):
             return open_backend(backend, n_jobs, self.y, (pairs or self.n**2 / 2) * (self.width + _PAIR_CELLS))
-        if (opened := open_backend(backend, n_jobs, None, 0)).name != "cpu":
-            logger.info("using the CPU, which alone runs functions, sparse matrices and pairwise Spearman")
+        if type(opened := open_backend(backend, n_jobs, None, 0)) is not CpuBackend:
+            logger.info("using this machine's CPU, which alone runs functions, sparse matrices and pairwise Spearman")
             opened = open_backend("cpu", n_jobs, None, 0)
         return opened if self.function is None else FunctionBackend()
 

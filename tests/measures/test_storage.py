@@ -9,6 +9,7 @@ from scipy import sparse
 
 from gpuclust import cdist, distance, linkage, pdist, standardize
 from gpuclust.backends import open_backend
+from gpuclust.backends.cpu import CpuBackend
 from gpuclust.measures import MEASURES
 from gpuclust.pairs import Pairs
 from tests.measures import tables
@@ -51,6 +52,13 @@ def test_untidy_sparse_input_is_read_and_left_alone(backend):
     for part, kept in zip(parts, (matrix.data, matrix.indices, matrix.indptr), strict=True):
         assert_array_equal(part, kept)
     assert_array_equal(pdist(sparse.csr_array((3, 5))), np.zeros(3))
+
+
+def test_sparse_rows_are_not_sent_to_a_cluster():
+    distributed = pytest.importorskip("distributed")
+    with distributed.Client(processes=False, n_workers=1, dashboard_address=None) as client:
+        assert type(Pairs(sparse.csr_array(np.eye(3)), "cosine", {}).open(client, None)) is CpuBackend
+        assert type(Pairs(np.eye(3), "cosine", {}).open(client, None)) is not CpuBackend
 
 
 def peak(function):
