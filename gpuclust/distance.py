@@ -9,7 +9,7 @@ import numpy as np
 from gpuclust import frames, inputs, plan
 from gpuclust.backends import open_backend
 from gpuclust.backends.protocol import Backend
-from gpuclust.backends.views import Array, Centres, Lists
+from gpuclust.backends.views import Array, Centres, new_lists
 from gpuclust.measures import quantitative, scaling
 from gpuclust.measures.formulas import MIRROR
 from gpuclust.measures.measure import host_reals, make_metric
@@ -167,7 +167,7 @@ def point_symmetry(X: Any, centers: Any, *, backend: Any = "auto", n_jobs: int |
         table, _ = quantitative.in_range(device, xp.concatenate([table, device.asarray(origins)]), largest)
         points, rows, out = xp.empty((n, d + 1)), xp.arange(n, dtype=np.int32), xp.empty((n, len(origins)))
         view = Centres(points, make_metric(device, MIRROR, points, weights=np.append(np.ones(d), 0.0)))
-        lists = Lists(xp.empty((n, 4), np.int32), xp.empty((n, 4)), xp.empty(n, np.int32), xp.empty(n))
+        lists = new_lists(xp, n)
         for k in range(len(origins)):
             points[:, :d] = table[:n] - table[n + k]
             points[:, d] = xp.sqrt(xp.einsum("ij,ij->i", points[:, :d], points[:, :d]))

@@ -17,6 +17,8 @@ u32: Any = np.uint32
 u64: Any = np.uint64
 i64: Any = np.int64
 
+MIX = u64(0x9E3779B97F4A7C15)  # the multiplier of Fibonacci hashing
+
 _PACKAGE = Path(__file__).parent
 _SHARED_SOURCES = ("jit.py", "trace.py", "rules.py", "measures/formulas.py", "backends/views.py", "backends/cpu/*.py")
 

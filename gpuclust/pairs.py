@@ -10,16 +10,17 @@ from gpuclust import frames, inputs
 from gpuclust.backends import open_backend
 from gpuclust.backends.cpu import CpuBackend
 from gpuclust.backends.cpu.function import FunctionBackend
+from gpuclust.backends.cpu.pairwise import PAIR_CELLS
 from gpuclust.backends.cpu.pool import usable_cores
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Centres, Stored, condensed_starts
 from gpuclust.inputs import Distances
 from gpuclust.measures import MEASURES, Measure, Prepared, bits, find_measure, function, lookup, sparse
+from gpuclust.measures.quantitative import is_steep
 from gpuclust.undefined import require_defined
 
 logger = logging.getLogger("gpuclust")
 
-_PAIR_CELLS = 16  # what a pair costs beyond its columns
 _ROW_BYTES = 160  # for coding one column of categories, or finding copies among rows that lie elsewhere
 _PIECE_COPIES = 8  # temporary arrays while a piece of a table is ranked, standardised or searched for gaps
 _CHECKED_CELLS = 1 << 20  # pairs in a tile of the search for undefined ones
@@ -83,10 +84,10 @@ class Pairs:
     def open(self, backend: Any, n_jobs: int | None, pairs: float | None = None) -> Backend:
         """The back end for about one pass over the pairs, or over this many of them."""
         ranked = self.measure is MEASURES["spearman"] and self.params.get("missing") == "pairwise"
-        if not (self._sparse or ranked or self.function is not None):
-            return open_backend(backend, n_jobs, self.y, (pairs or self.n**2 / 2) * (self.width + _PAIR_CELLS))
+        if not (self._sparse or ranked or self.function is not None or is_steep(self.params.get("p"))):
+            return open_backend(backend, n_jobs, self.y, (pairs or self.n**2 / 2) * (self.width + PAIR_CELLS))
         if type(opened := open_backend(backend, n_jobs, None, 0)) is not CpuBackend:
-            logger.info("using this machine's CPU, which alone runs functions, sparse matrices and pairwise Spearman")
+            logger.info("using this machine's CPU, which alone runs this metric on this kind of table")
             opened = open_backend("cpu", n_jobs, None, 0)
         return opened if self.function is None else FunctionBackend()
 

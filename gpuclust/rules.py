@@ -6,11 +6,10 @@ sizes, and the rule's constant `beta`. Like the metrics, these functions are tra
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-Real = Any  # a number, an array or a traced symbol
+from gpuclust.trace import Real
 
 
 def _nearest(ac: Real, bc: Real, ab: Real, na: Real, nb: Real, nc: Real, beta: Real) -> Real:

@@ -10,6 +10,8 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+Real = Any  # a number, an array or a traced symbol
+
 # What a formula may use, by NumPy's names. A value is a real, a truth value or a 64-bit word. `bitwise_and`,
 # `bitwise_or`, `bitwise_xor` and `invert` take words or truth values; `bitwise_count` turns a word into a word.
 # Formulas never give a NaN to `maximum` or `minimum`.

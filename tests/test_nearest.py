@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from gpuclust import plan
 from gpuclust.backends import open_backend
 from gpuclust.methods import nearest
 
@@ -13,8 +12,10 @@ from gpuclust.methods import nearest
 def search(request, monkeypatch):
     monkeypatch.setattr(nearest, "SCREEN_FROM", np.inf if request.param == "all pairs" else 0)
     monkeypatch.setattr(nearest, "ARRANGE_FROM", np.inf if request.param == "screen" else 0)
-    for name, tuning in plan.TUNING.items():
-        monkeypatch.setitem(plan.TUNING, name, tuning._replace(tree_columns=99 * (request.param == "tree")))
+    if request.param != "tree":
+        monkeypatch.setattr(nearest, "TREE_COLUMNS", {"cpu": 0, "cuda": 0})
+    else:
+        monkeypatch.setitem(nearest.TREE_COLUMNS, "cuda", 4)
 
 
 def label(table, references, backend="cpu", budget=1 << 28):

@@ -5,7 +5,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from gpuclust.backends import open_backend
-from gpuclust.drivers.neighbours import new_lists
+from gpuclust.backends.views import new_lists
 from gpuclust.measures.formulas import SQEUCLIDEAN, Metric
 from gpuclust.rules import RULES
 from gpuclust.spaces import Summaries
@@ -19,7 +19,7 @@ def screened(backend, table, sizes):
         xp, n = device.xp, len(table)
         metric = Metric(SQEUCLIDEAN, xp.ones(table.shape[1]))
         space = Summaries(device, RULES["ward"], xp.asarray(sizes), xp.asarray(table), metric, "screen")
-        lists, slots = new_lists(space, 16), xp.arange(n, dtype=np.int32)
+        lists, slots = new_lists(xp, n, 16), xp.arange(n, dtype=np.int32)
         space.bound(lists, Query(slots, slots))
         exact = cdist(table, table, "sqeuclidean") / np.add.outer(0.5 / sizes, 0.5 / sizes) + np.diag([np.inf] * n)
         return device.to_host(lists.ids), device.to_host(lists.low), exact

@@ -6,9 +6,10 @@ Slots are int32, reals are float64, and every array is C-contiguous and on the b
 
 from typing import Any, NamedTuple
 
-from gpuclust.measures.formulas import Metric
+import numpy as np
 
-Array = Any  # a NumPy or CuPy array
+from gpuclust.inputs import Array as Array
+from gpuclust.measures.formulas import Metric
 
 
 class Stored(NamedTuple):
@@ -76,6 +77,11 @@ class Merges(NamedTuple):
     kept: Array
     gone: Array
     height: Array
+
+
+def new_lists(xp: Any, n: int, width: int = 4) -> Lists:
+    """Lists that know nothing: no candidates, and a bound of zero."""
+    return Lists(xp.full((n, width), -1, np.int32), xp.zeros((n, width)), xp.full(n, -1, np.int32), xp.zeros(n))
 
 
 def condensed_starts(xp: Any, n: int) -> Array:

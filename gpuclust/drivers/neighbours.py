@@ -7,20 +7,14 @@ the new neighbour; only if not is there a search.
 
 import numpy as np
 
-from gpuclust.backends.views import Array, Lists, Merges
+from gpuclust.backends.views import Array, Lists, Merges, new_lists
 from gpuclust.spaces.space import Query, Space
-
-
-def new_lists(space: Space, width: int) -> Lists:
-    """Lists that know nothing: no candidates, and a bound of zero."""
-    xp, n = space.backend.xp, len(space.sizes)
-    return Lists(xp.full((n, width), -1, np.int32), xp.zeros((n, width)), xp.full(n, -1, np.int32), xp.zeros(n))
 
 
 class Neighbours:
     def __init__(self, space: Space, width: int) -> None:
         self.space = space
-        self.lists = new_lists(space, width)
+        self.lists = new_lists(space.backend.xp, len(space.sizes), width)
         self.live = space.backend.xp.arange(len(space.sizes), dtype=np.int32)
         self._parents = self.live.copy()
         self._lightest = float(space.sizes.min())

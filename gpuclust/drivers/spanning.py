@@ -7,15 +7,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gpuclust.backends.views import Array, Merges
-from gpuclust.drivers.neighbours import new_lists
+from gpuclust.backends.views import Array, Merges, new_lists
 from gpuclust.spaces.space import Query, Space
 from gpuclust.tree.forest import connect
 
 
 def spanning_tree(space: Space, width: int) -> Iterator[Merges]:
     backend, xp, n = space.backend, space.backend.xp, len(space.sizes)
-    lists, points = new_lists(space, width), xp.arange(n, dtype=np.int32)
+    lists, points = new_lists(xp, n, width), xp.arange(n, dtype=np.int32)
     near, dist = lists.near, lists.dist
     groups, proven = points, points[:0]
     counts: Array = np.ones(n)

@@ -11,7 +11,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-Real = Any  # a number, an array or a traced symbol
+from gpuclust.trace import Real
+
 Reals = tuple[Real, ...]
 CONSTANTS = 4
 # What a formula gives for a pair that has no distance. Only its sign tells it from 0, so it does no harm where it
@@ -42,6 +43,10 @@ class Formula:
     root_of: "Formula | None" = None  # this formula is the square root of that one
     cost: int = 1  # roughly, as a multiple of a sum of squares; it sizes tasks
     layout: Literal["dense", "sparse", "ranks", "function"] = "dense"
+    join: Callable[[Real, Real, Reals], Real] | None = None  # of a term and a total, in place of `reduce`; CPU only
+
+    def joined(self, term: Real, total: Real, k: Reals) -> Real:
+        return self.reduce(term, total) if self.join is None else self.join(term, total, k)
 
 
 class Metric(NamedTuple):
@@ -248,6 +253,22 @@ FORMULAS = (
 # For the CPU alone.
 
 _ROW_COST = 1000  # of a pair of rows of unknown length
+
+
+def _norm_of_two(a: Real, b: Real, k: Reals) -> Real:
+    """(a**p + b**p)**(1 / p), by a power of their ratio: that cannot overflow, and vanishes only where it may."""
+    larger = np.maximum(a, b)
+    return larger * (1.0 + (np.minimum(a, b) / np.maximum(larger, _TINY)) ** k[0]) ** (1.0 / k[0])
+
+
+def _scaled_up(totals: Reals, k: Reals) -> Real:
+    """The second total is the norm of a 1 for each shared column."""
+    return totals[0] * (k[1] ** (1.0 / k[0]) / np.maximum(totals[1], 1.0))
+
+
+# Minkowski's metric where p is too large for a sum of powers to stay in range.
+STEEP = replace(CHEBYSHEV, name="steep", join=_norm_of_two, boxed=False, cost=60)
+GAPPED[STEEP] = replace(GAPPED[CHEBYSHEV], name="gapped_steep", finish=_scaled_up, join=_norm_of_two, cost=120)
 # Sparse rows count only the columns that they store, so their correlation takes k[1] for the number of all.
 CORRELATION = Formula(
     "correlation", lambda *cell: _moments(*cell)[:5], lambda totals, k: _correlation((*totals, k[1]), k), totals=5

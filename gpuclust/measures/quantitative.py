@@ -8,12 +8,14 @@ import numpy as np
 
 from gpuclust.inputs import Array, Device, pieces, require_finite
 from gpuclust.measures import gaps
-from gpuclust.measures.formulas import ARC, CHEBYSHEV, CITYBLOCK, EUCLIDEAN, GAPPED, MINKOWSKI, Formula
+from gpuclust.measures.formulas import ARC, CHEBYSHEV, CITYBLOCK, EUCLIDEAN, GAPPED, MINKOWSKI, STEEP, Formula
 from gpuclust.measures.measure import Prepared, column_weights, make_metric, refuse
 
 # Exponents of two that the p-th power of a difference should stay within, leaving room for sums and sizes.
 _HIGHEST, _LOWEST = 700, -1000
 _DIGITS = 53
+_STEEP_ABOVE = 32  # beyond this p, that range is too narrow for differences that span all the digits
+_MAXIMUM_FROM = 1e18  # from this p, the largest difference is the norm to every digit
 _POLE = float(np.float32(math.pi / 2))  # a little beyond it, as single precision has it
 
 
@@ -31,7 +33,7 @@ def _least_magnitude(device: Device, table: Array) -> float:
 
 def in_range(device: Device, table: Array, largest: float, p: float = 2.0) -> tuple[Array, int]:
     """The table times 2**-exponent, such that p-th powers of differences neither overflow nor vanish."""
-    p = 2.0 if p == math.inf else max(p, 2.0)
+    p = 2.0 if p > _STEEP_ABOVE else max(float(p), 2.0)  # those formulas take no powers of differences
     highest = math.frexp(largest)[1] + 1
     lowest = math.frexp(_least_magnitude(device, table))[1] - _DIGITS
     if highest * p <= _HIGHEST and lowest * p >= _LOWEST:
@@ -40,19 +42,26 @@ def in_range(device: Device, table: Array, largest: float, p: float = 2.0) -> tu
     return device.xp.ldexp(table, np.int32(-exponent)), exponent
 
 
+def is_steep(p: Any) -> bool:
+    """Whether Minkowski's metric needs the formula that only the CPU runs."""
+    return isinstance(p, Real) and _STEEP_ABOVE < float(p) < _MAXIMUM_FROM
+
+
 def norm_formula(p: Any, d: int) -> Formula:
     if not isinstance(p, Real) or not float(p) > 0:
         raise ValueError(f"p must be a positive number, not {p!r}")
     if math.log2(d) / float(p) > _HIGHEST / 2:
         raise ValueError(f"p={p!r} is too small: the distances over {d} columns would overflow")
-    formulas: dict[Any, Formula] = {1: CITYBLOCK, 2: EUCLIDEAN, math.inf: CHEBYSHEV}
+    if float(p) > _STEEP_ABOVE:
+        return STEEP if is_steep(p) else CHEBYSHEV
+    formulas: dict[Any, Formula] = {1: CITYBLOCK, 2: EUCLIDEAN}
     return formulas.get(p, MINKOWSKI)
 
 
 def weight_factors(device: Device, w: Any, d: int, p: float) -> np.ndarray:
     """What to multiply the columns by, so that the plain norm is the weighted one."""
     weights = column_weights(device, w, d, some=False)
-    return np.sign(weights) if p == math.inf else weights ** (1 / p)
+    return np.sign(weights) if p == math.inf else weights ** (1 / float(p))
 
 
 def minkowski(device: Device, table: Array, p: float = 2.0, w: Any = None, **options: Any) -> Prepared:
@@ -71,7 +80,7 @@ def minkowski(device: Device, table: Array, p: float = 2.0, w: Any = None, **opt
     if overlap:
         metric = make_metric(device, GAPPED[formula], points, p, d)
         return Prepared(points, metric, exponent, zeros="some", doubts=(gaps.too_few(device, points, overlap),))
-    return Prepared(points, make_metric(device, formula, points, p), exponent, d ** min(1 / p - 0.5, 0))
+    return Prepared(points, make_metric(device, formula, points, p), exponent, d ** min(1 / float(p) - 0.5, 0))
 
 
 def squared(data: Prepared) -> Prepared:

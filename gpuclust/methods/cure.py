@@ -15,7 +15,7 @@ from gpuclust.backends.cpu.lower import lower
 from gpuclust.backends.cpu.pool import Pool
 from gpuclust.backends.cpu.queue import new_queue, seed
 from gpuclust.backends.protocol import Backend
-from gpuclust.backends.views import Centres, Lists
+from gpuclust.backends.views import Centres, new_lists
 from gpuclust.measures.formulas import SQEUCLIDEAN, Metric
 from gpuclust.measures.quantitative import sqeuclidean
 from gpuclust.methods import representatives
@@ -105,7 +105,7 @@ class _Merger:
         else:
             xp = backend.xp
             self._view = Centres(backend.asarray(points), metric._replace(columns=xp.ones(d)))
-            self._lists = Lists(xp.empty((n, 4), np.int32), xp.empty((n, 4)), xp.empty(n, np.int32), xp.empty(n))
+            self._lists = new_lists(xp, n)
             self._scan(slots)
 
     @property

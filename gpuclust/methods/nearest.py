@@ -8,10 +8,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpuclust import inputs, plan
+from gpuclust import inputs
 from gpuclust.backends.cpu.pool import spans
 from gpuclust.backends.protocol import Backend
-from gpuclust.backends.views import Array, Centres, Lists
+from gpuclust.backends.views import Array, Centres, new_lists
 from gpuclust.measures.quantitative import sqeuclidean
 from gpuclust.memory import require, waves
 
@@ -19,6 +19,7 @@ from gpuclust.memory import require, waves
 # it pays to sort the stack in space, so that a search can pass over most of it.
 SCREEN_FROM = 128
 ARRANGE_FROM = 8192
+TREE_COLUMNS = {"cpu": 4, "cuda": 2}  # up to here the sorted stack is searched through a tree; the GPU's is an estimate
 
 _WIDTH = 4  # of a candidate list
 _LEAST_RUN = 64
@@ -51,7 +52,7 @@ def nearest_rows(
     require(least_memory(m, d), budget, f"finding the nearest of {m:,} rows")
     table = backend.asarray(table) if inputs.on_gpu(table) else table
     references = inputs.read_table(backend, references)
-    by_tree = m >= ARRANGE_FROM and d <= plan.TUNING[backend.name].tree_columns // 2
+    by_tree = m >= ARRANGE_FROM and d <= TREE_COLUMNS[backend.name]
     # The tree's boxes hold rows and references alike, so they fit the references only if the rows are not many more.
     wanted = 2 * m if by_tree else max(_RUN_CHUNKS * backend.chunk // d, m)
     run = min(wanted, budget // 2 // _row_bytes(d) - m)
@@ -94,8 +95,7 @@ def _search(backend: Backend, view: Centres, m: int, by_tree: bool) -> Array:
     if m >= ARRANGE_FROM:
         order = backend.arrange(view.points)
         view = view._replace(points=view.points[order])
-    rows, wide = slots[order >= m], (count, _WIDTH)
-    lists = Lists(xp.empty(wide, np.int32), xp.empty(wide), xp.empty(count, np.int32), xp.empty(count))
+    rows, lists = slots[order >= m], new_lists(xp, count, _WIDTH)
     if by_tree:  # the rows form one group, which the search leaves out
         backend.descend(view, lists, rows, slots, (order >= m).astype(np.int32))
     else:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
 from scipy.spatial import distance
 
 from gpuclust import cdist, pdist, point_symmetry, similarity, standardize
@@ -58,7 +59,19 @@ def test_given_variances_and_covariances(backend):
     )
 
 
-@pytest.mark.parametrize("p", [0.05, 0.5, 1, 1.5, 2, 3, 17.3, np.inf])
+@pytest.mark.parametrize("p", [100, 1e4, 1e17, 1e300])
+def test_a_large_power_keeps_small_distances(p):
+    table = np.random.default_rng(0).normal(size=(9, 11)) * np.logspace(-6, 6, 9)[:, None]
+    table[1, :5] = table[0, :5]
+    gaps = abs(np.subtract(*table[np.array(np.triu_indices(9, 1))]))
+    norms = gaps.max(axis=1) * ((gaps / gaps.max(axis=1, keepdims=True)) ** p).sum(axis=1) ** (1 / p)
+    assert_allclose(pdist(table, "minkowski", p=p), norms, rtol=1e-14)
+    assert_allclose(pdist(csr_array(table), "minkowski", p=p), norms, rtol=1e-14)
+    table = np.column_stack([table, np.full((9, 11), np.nan)])
+    assert_allclose(pdist(table, "minkowski", p=p, missing="pairwise"), norms * 2 ** (1 / p), rtol=1e-14)
+
+
+@pytest.mark.parametrize("p", [0.05, 0.5, 1, 1.5, 2, np.int8(3), 17.3, np.inf])
 def test_powers_keep_their_digits_at_any_scale(p):
     table = table_for("minkowski", d=19)
     table[1, :5] = table[0, :5]

@@ -65,14 +65,14 @@ class _Table:
                     formula.terms, lanes, builder.bitcast(x, kind), builder.bitcast(y, kind), weight, constants
                 )
                 for total, term in zip(totals, terms, strict=True):
-                    builder.store(lanes.apply(formula.reduce.__name__, [term, builder.load(total)]), total)
+                    builder.store(trace(formula.joined, lanes, term, builder.load(total), constants), total)
         return [[builder.load(total) for total in totals] for totals in cells]
 
     def along(self, real: ir.Type, pairs: Pairs) -> ir.Value:
         """The formula for one pair: vectors of columns, then the odd columns one by one."""
         builder, reduce = self.builder, self.formula.reduce.__name__
         wide, single = Lanes(builder, real, 8 if real == F64 else 16), Lanes(builder, real, 1)
-        whole = builder.and_(self.d, I64(-wide.width))
+        whole = I64(0) if self.formula.join else builder.and_(self.d, I64(-wide.width))  # lanes fold by `reduce` alone
         (odd,) = self.sweep(single, whole, self.d, pairs, 1, True)
         cells = [cgutils.alloca_once_value(builder, total) for total in odd]
         with builder.if_then(builder.icmp_signed(">", whole, I64(0))):

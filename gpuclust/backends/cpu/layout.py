@@ -6,9 +6,8 @@ from gpuclust.backends.cpu.arithmetic import LEAF
 from gpuclust.backends.cpu.lower import frozen
 from gpuclust.backends.cpu.pool import Pool, spans
 from gpuclust.backends.cpu.selection import prefetch
-from gpuclust.jit import helper, i64, kernel, u32, u64
+from gpuclust.jit import MIX, helper, i64, kernel, u32, u64
 
-_MIX = u64(0x9E3779B97F4A7C15)
 _AHEAD = 16
 _TASK_ROWS = 1 << 14
 _SMALLEST = LEAF // 2
@@ -20,8 +19,8 @@ def _hash_rows(words: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(words)):
         total = u64(0)
         for c in range(words.shape[1]):
-            word = (words[i, c] ^ (words[i, c] >> u64(32))) * _MIX + u64(c)
-            total += (word ^ (word >> u64(29))) * (_MIX + u64(2 * c))
+            word = (words[i, c] ^ (words[i, c] >> u64(32))) * MIX + u64(c)
+            total += (word ^ (word >> u64(29))) * (MIX + u64(2 * c))
         out[i] = total >> u64(32)
 
 
@@ -77,7 +76,7 @@ def _split(points: np.ndarray, keys: np.ndarray, order: np.ndarray, rank: int) -
         keys[t] = points[u32(order[t]), u32(column)]
     draw = u64(len(keys))
     while 0 < rank < len(keys):
-        draw = draw * _MIX + u64(1)
+        draw = draw * MIX + u64(1)
         at, third = i64(((draw >> u64(32)) * u64(len(keys) // 3)) >> u64(32)), len(keys) // 3
         a, b, c = keys[at], keys[at + third], keys[at + 2 * third]
         pivot = max(min(a, b), min(max(a, b), c))

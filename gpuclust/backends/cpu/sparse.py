@@ -15,11 +15,10 @@ from numba.extending import intrinsic
 from gpuclust.backends.cpu.lanes import F64, I64, ROWS, Lanes
 from gpuclust.backends.cpu.lower import constants_of, tagged
 from gpuclust.backends.cpu.steps import add, finish, release, start, zeros
-from gpuclust.jit import helper, i64, u64
+from gpuclust.jit import MIX, helper, i64, u64
 from gpuclust.trace import trace
 
 _KEPT = 2.0**-6  # a total that corrections bring below this share of itself has lost digits, and is made afresh
-_MIX = u64(0x9E3779B97F4A7C15)
 
 
 @helper
@@ -60,7 +59,7 @@ def _correct(_: Any, tag: Any, changes: Any, cells: Any, at: Any, y: Any, column
 @helper
 def _probe(places: Any, bits: int, columns: Any, column: int) -> int:
     """Where the hash table has this column's place in `columns`, or else a 0."""
-    at = i64((u64(column) * _MIX) >> u64(64 - bits))
+    at = i64((u64(column) * MIX) >> u64(64 - bits))
     while (places[at] != 0) & (columns[places[at]] != column):
         at = (at + 1) & ((1 << bits) - 1)
     return at

@@ -27,9 +27,10 @@ def add(_: Any, tag: Any, totals: Any, x: Any, y: Any, column: Any) -> Any:
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
         formula, lanes = tagged(tag), Lanes(builder, F64, 1)
-        terms = trace(formula.terms, lanes, *arguments[2:], constants_of(context, builder, tag, arguments[0])(lanes))
+        constants = constants_of(context, builder, tag, arguments[0])(lanes)
+        terms = trace(formula.terms, lanes, *arguments[2:], constants)
         pairs = zip(terms, cgutils.unpack_tuple(builder, arguments[1]), strict=True)
-        return context.make_tuple(builder, totals, [lanes.apply(formula.reduce.__name__, pair) for pair in pairs])
+        return context.make_tuple(builder, totals, [trace(formula.joined, lanes, *pair, constants) for pair in pairs])
 
     return totals(tag, totals, *[types.float64] * 3), generate
 
