@@ -26,6 +26,7 @@ logger = logging.getLogger("gpuclust")
 SMALL = 256  # rows that go straight to a matrix, repeats and all
 _SURELY_FREE = 1 << 26  # a job this small does not ask the system what is free
 _FREE_SHARE = 0.8
+_SPENT_SHARE = 0.85  # a larger matrix gains little, and the process needs some memory of its own
 _LEAST_MATRIX = 32  # clusters in the smallest window
 
 
@@ -181,7 +182,7 @@ def _sized(job: Job, plan: Plan, budget: int) -> Plan:
         wanted = int(0.4 * job.n)
         if plan.search == "tree":
             wanted, pace = job.n // 8, pace._replace(width=16)
-    spare = budget - memory(job, plan._replace(pace=pace._replace(handover=0, window=0)))
+    spare = int(_SPENT_SHARE * budget) - memory(job, plan._replace(pace=pace._replace(handover=0, window=0)))
     if members:
         profiles = min(max(spare // 8 // (8 * job.n), 2), 64)
         spare -= 8 * job.n * profiles

@@ -140,7 +140,7 @@ def _add_clustering(parser: argparse.ArgumentParser) -> None:
     add(
         "--scale",
         action=argparse.BooleanOptionalAction,
-        help="standardize the columns (default: if their units seem to differ, unless --metric or --height is given)",
+        help="standardize the columns (default: if their units seem to differ, without --method, --metric or --height)",
     )
     cut = group.add_mutually_exclusive_group().add_argument
     cut("--clusters", type=_whole(1, "auto"), metavar="K", help="how many, or auto (the default)")
