@@ -88,6 +88,30 @@ def fingerprints(n: int, d: int = 2048) -> np.ndarray:
     return X
 
 
+def heavy_tails(n: int, d: int) -> np.ndarray:
+    """Cauchy coordinates: a dense core, and outliers on every scale."""
+    return _rng().standard_cauchy((n, d))
+
+
+def parallel(n: int, d: int) -> np.ndarray:
+    """Vectors of varied length that all point nearly the same way."""
+    rng = _rng()
+    return rng.lognormal(0, 0.5, (n, 1)) * (1 + rng.random(d) + 1e-4 * rng.standard_normal((n, d)))
+
+
+def hub(n: int, d: int) -> np.ndarray:
+    """Random directions at radii from 0 to 1: in many dimensions, the innermost row is everyone's nearest."""
+    X = normal(n, d)
+    return X * (np.random.default_rng(SEED + 1).random(n) / np.linalg.norm(X, axis=1))[:, None]
+
+
+def genes(n: int, d: int) -> np.ndarray:
+    """Made-up log counts of d genes in n samples: a few shared programmes, uneven levels and many zeros."""
+    rng = _rng()
+    levels = rng.normal(1, 2, d) + 0.2 * rng.standard_normal((n, 8)) @ rng.standard_normal((8, d))
+    return np.log1p(rng.poisson(np.exp(levels)))
+
+
 def identical(n: int, d: int) -> np.ndarray:
     """One row, n times."""
     return np.ones((n, d))
@@ -108,7 +132,10 @@ def line(n: int, d: int = 1) -> np.ndarray:
 
 DATA_SETS: dict[str, Callable[..., np.ndarray]] = {
     make.__name__: make
-    for make in (blobs, normal, words, synthetic_embeddings, patches, pixels, fingerprints, identical, grid, line)
+    for make in (
+        *(blobs, normal, words, synthetic_embeddings, patches, pixels, fingerprints),
+        *(heavy_tails, parallel, hub, genes, identical, grid, line),
+    )
 }
 
 

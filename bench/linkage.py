@@ -65,7 +65,8 @@ def linkage_peers(method: str, metric: str, d: int, condensed: bool = False) -> 
     if (method, metric) == ("single", "euclidean"):
         max_n = None if d <= SPATIAL_MAX_D else MATRIX_FREE_MAX_N
         float64 = partial(np.asarray, dtype=np.float64)
-        peers.append(Peer("quitefastmst", _quitefastmst, "quitefastmst", prepare=float64, max_n=max_n))
+        if d > 1:  # it refuses one column
+            peers.append(Peer("quitefastmst", _quitefastmst, "quitefastmst", prepare=float64, max_n=max_n))
         peers.append(Peer("cuml", _cuml, "cuml", **float32_gpu))
     return tuple(peers)
 

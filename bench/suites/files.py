@@ -32,7 +32,7 @@ def _table_and_tree(n):
     return table, _tree(n)
 
 
-def _csv(n):
+def csv(n):
     np.savetxt(text := io.BytesIO(), data.load("blobs", n, 3), "%.5f", ",", header="x,y,z", comments="")
     return text.getvalue()
 
@@ -69,5 +69,5 @@ JOBS = [
     Job("dendrogram", 1_000_000, _tree, dendrogram, (), _no_peer, (within(1),), ("cpu",)),
     Job("dendrogram-chain", 1_000_000, _chain, dendrogram, (), _no_peer, (within(1),), ("cpu",)),
     Job("clustermap", 50_000, _table_and_tree, clustermap, (), _no_peer, backends=("cpu",)),
-    Job("cluster-csv", 1_000_000, _csv, cluster, (), _no_peer),
+    Job("cluster-csv", 1_000_000, csv, cluster, (), _no_peer),
 ]
