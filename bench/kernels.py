@@ -102,7 +102,7 @@ VIEWS: dict[str, View] = {
 
 
 def variants() -> Iterator[Variant]:
-    yield from (Variant("collect.cu"), Variant("layout.cu"))
+    yield from (Variant("collect.cu"), Variant("layout.cu"), Variant("minimum_at.cu"))
     for dtype in map(np.dtype, ("float32", "float64")):
         yield Variant("load.cu", dtype.name, load_code(dtype))
     for label, view in VIEWS.items():

@@ -54,6 +54,9 @@ class Backend(Protocol):
     def each(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """Map over independent pieces of array work, on threads where that helps."""
 
+    def minimum_at(self, least: Array, places: Array, values: Array) -> None:
+        """`np.minimum.at` for float64 without NaN, at int32 places. CuPy's own rounds the result to float32."""
+
     def duplicates(self, points: Array) -> Array:
         """For each row, the first row with the same bits (int32). It may miss a few, but is never wrong."""
 

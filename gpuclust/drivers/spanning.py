@@ -23,7 +23,7 @@ def spanning_tree(space: Space, width: int) -> Iterator[Merges]:
         backend.settle(space.view, lists, proven[spent], groups=groups)
         proven = proven[near.take(proven) >= 0]
         best = xp.full(len(counts), np.inf)
-        xp.minimum.at(best, groups.take(proven), dist.take(proven))
+        backend.minimum_at(best, groups.take(proven), dist.take(proven))
         # The largest component need not look: the others will come to it.
         if len(counts) < n:
             best[int(counts.argmax())] = -np.inf
@@ -34,7 +34,7 @@ def spanning_tree(space: Space, width: int) -> Iterator[Merges]:
             owners = groups.take(rows)
             search(lists, Query(rows, points, groups, best.take(owners)))
             found = near.take(rows) >= 0
-            xp.minimum.at(best, owners[found], dist.take(rows[found]))
+            backend.minimum_at(best, owners[found], dist.take(rows[found]))
         proven = xp.flatnonzero(near >= 0).astype(np.int32)
         ends = _lightest(space, proven, groups, dist, best)
         edges = Merges(*map(backend.to_host, (ends, near.take(ends), dist.take(ends))))

@@ -21,10 +21,11 @@ CREATORS = {"empty", "zeros", "ones", "full", "arange", "linspace", "eye", "iden
 SYNCHRONISING = {"nonzero", "flatnonzero", "argwhere", "unique", "bincount", "compress", "extract", "delete"}
 SEQUENCE_FUNCTIONS = {"concatenate", "stack", "hstack", "vstack", "column_stack", "dstack"}
 HOST_RESULTS = {"shape", "ndim", "size", "may_share_memory", "shares_memory", "result_type", "can_cast"}
+# CuPy takes floats too, but its sums of them depend on timing, and its minima and maxima are rounded to float32.
 SCATTER_DTYPES = {
-    "add": {"int32", "uint32", "uint64", "float16", "float32", "float64"},
+    "add": {"int32", "uint32", "uint64"},
     "subtract": {"int32", "uint32"},
-    **{name: {"int32", "uint32", "uint64", "float32", "float64"} for name in ("maximum", "minimum")},
+    **{name: {"int32", "uint32", "uint64"} for name in ("maximum", "minimum")},
     **{name: {"int32", "uint32", "int64", "uint64"} for name in ("bitwise_and", "bitwise_or", "bitwise_xor")},
 }
 UFUNC_METHODS = {
@@ -153,7 +154,7 @@ class ufunc:
             if method != "outer" and self.name not in UFUNC_METHODS[method]:
                 raise NotImplementedError(f"`cupy.{self.name}.{method}` is not supported yet")
             if method == "at" and array.dtype.name not in SCATTER_DTYPES[self.name]:
-                raise TypeError(f"cupy.{self.name}.at only supports {sorted(SCATTER_DTYPES[self.name])}")
+                raise TypeError(f"cupy.{self.name}.at is exact only for {sorted(SCATTER_DTYPES[self.name])}")
             return _apply(getattr(self._numpy, method), (array, *args), kwargs)
 
         return call

@@ -30,6 +30,8 @@ REFUSED = {
     "tuple of sort keys": lambda xp, x: xp.lexsort((x, x)),
     "ufunc method that CuPy lacks": lambda xp, x: xp.maximum.accumulate(x),
     "scatter on int64": lambda xp, x: xp.minimum.at(x.argsort(), x.argsort(), 0),
+    "scatter that rounds to float32": lambda xp, x: xp.minimum.at(x, x.argsort(), x),
+    "scattered sum in any order": lambda xp, x: xp.add.at(x, x.argsort(), x),
     "racing assignment": lambda xp, x: x.__setitem__(xp.zeros(3, int), x),
     "strings": lambda xp, x: xp.asarray(["a"]),
 }

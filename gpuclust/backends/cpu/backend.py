@@ -51,6 +51,9 @@ class CpuBackend:
     def each(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         return self._pool.each(function, items)
 
+    def minimum_at(self, least: np.ndarray, places: np.ndarray, values: np.ndarray) -> None:
+        np.minimum.at(least, places, values)
+
     def duplicates(self, points: np.ndarray) -> np.ndarray:
         return layout.duplicates(self._pool, points)
 

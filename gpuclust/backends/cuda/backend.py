@@ -52,6 +52,9 @@ class CudaBackend:
     def each(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         return [function(item) for item in items]
 
+    def minimum_at(self, least: Array, places: Array, values: Array) -> None:
+        kernel("minimum_at.cu", "minimum_at").over(len(places), least, places, values, len(places))
+
     def duplicates(self, points: Array) -> Array:
         return layout.duplicates(self.xp, points)
 
