@@ -12,13 +12,13 @@ from gpuclust.backends.views import Array, Centres, Merges, Stored
 from gpuclust.inputs import Distances
 from gpuclust.measures import Prepared
 from gpuclust.measures.quantitative import squared
+from gpuclust.memory import Refusal
 from gpuclust.pairs import Pairs, stored
+from gpuclust.progress import Advance
 from gpuclust.rules import Rule
 from gpuclust.spaces import Matrix, MemberSpace, Points, Space, Summaries
 from gpuclust.spaces.summaries import inertias
-from gpuclust.tree.build import balance, by_height, clamp, linkage_matrix, pair_up
-
-Advance = Callable[[int], object]  # told how many merges are done
+from gpuclust.tree.build import balance, by_height, clamp, linkage_matrix, pair_up, rescale
 
 _SAFE_EXPONENT = 300  # distances beyond 2 to this power, either way, are rescaled before they are squared or summed
 _LEAST_RETRY = 1 << 16
@@ -28,7 +28,7 @@ _SHALLOW = 64  # a chain of this many merges is no trouble to recursive code
 def agglomerate(
     backend: Backend, rule: Rule, pairs: Pairs, weights: np.ndarray, budget: int, advance: Advance
 ) -> np.ndarray:
-    """The linkage matrix, using `budget` bytes beyond what `pairs` holds."""
+    """The linkage matrix, using `budget` bytes beyond what `pairs` holds. `advance` counts merges."""
     if pairs.n == 1:
         pairs.read(backend)
         return np.empty((0, 4))
@@ -36,7 +36,7 @@ def agglomerate(
         try:
             return (_from_table if pairs.d else _from_distances)(backend, rule, pairs, weights, budget, advance)
         except MemoryError as error:  # another program may have taken what was free
-            if isinstance(error, plan.Refusal) or budget < _LEAST_RETRY:
+            if isinstance(error, Refusal) or budget < _LEAST_RETRY:
                 raise
         budget = min(budget, backend.free_memory()) // 2
         plan.logger.warning("out of memory; trying again within %d bytes", budget)
@@ -163,7 +163,5 @@ def _assemble(
     balance(merges, check or (_deep if rule.beta else None))
     if rooted:
         np.sqrt(merges.height, out=merges.height)
-    if exponent:
-        with np.errstate(over="ignore"):
-            np.ldexp(merges.height, exponent, out=merges.height)
+    rescale(merges.height, exponent)
     return linkage_matrix(merges)

@@ -1,26 +1,26 @@
 """Distances and similarities between rows, as arrays."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from gpuclust import frames, inputs, plan
 from gpuclust.backends import open_backend
+from gpuclust.backends.cpu import CpuBackend
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Array, Centres, new_lists
 from gpuclust.measures import quantitative, scaling
 from gpuclust.measures.formulas import MIRROR
-from gpuclust.measures.measure import host_reals, make_metric
-from gpuclust.memory import format_size
+from gpuclust.measures.measure import make_metric
 from gpuclust.pairs import Pairs, take_input
-from gpuclust.progress import Progress, reporting
+from gpuclust.progress import Advance, Progress, reporting
 
 # How far a similarity falls as the distance of the same name grows by 1.
 _SIMILARITIES = {"matching": 1, "jaccard": 1, "phi": 1, "nominal": 1, "ordinal": 1, "cosine": 1, "pearson": 2}
 _STEP_WORK = {"cpu": 1 << 35, "cuda": 1 << 41}  # pairs times columns between two reports of progress
 _BAND_CELLS = 1 << 24  # pairs in a band of rows
+_NO_MATRIX = "`linkage` takes the table itself, and needs no matrix"
 _WHOLE = 1 << 28  # bytes of a result that a GPU hands to the host in one piece
 
 
@@ -160,7 +160,7 @@ def point_symmetry(X: Any, centers: Any, *, backend: Any = "auto", n_jobs: int |
     if n < 2:
         raise ValueError("point symmetry needs at least two rows")
     with pairs.open(backend, n_jobs) as device:
-        xp, table, origins = device.xp, inputs.read_table(device, pairs.y), host_reals(device, centers)
+        xp, table, origins = device.xp, inputs.read_table(device, pairs.y), inputs.host_reals(device, centers)
         if origins.ndim != 2 or origins.shape[1] != d or not np.isfinite(origins).all():
             raise ValueError(f"centers must be a finite table of {d} columns, but has shape {origins.shape}")
         largest = max(inputs.require_finite(device, table), float(abs(origins).max(initial=0)))
@@ -210,15 +210,6 @@ def _delivered(device: Backend, out: Array, to_gpu: bool) -> Array:
     return (device if device.name == "cuda" else open_backend("cuda", None, None, 0)).asarray(out)
 
 
-def _require_room(device: Backend, memory_limit: Any, needed: int, count: int) -> None:
-    if needed > (allowed := plan.allowance(device, memory_limit, needed)):
-        raise plan.Refusal(
-            f"{count:,} distances need {needed:,} bytes ({format_size(needed)}) on the {device.name} back end, but "
-            f"only {allowed:,} bytes ({format_size(allowed)}) are free or allowed by memory_limit; `linkage` takes the "
-            "table itself, and needs no matrix"
-        )
-
-
 def _distances(
     pairs: Pairs, split: int | None, to_gpu: bool, backend: Any, memory_limit: Any, n_jobs: Any, progress: Progress
 ) -> Array:
@@ -228,9 +219,10 @@ def _distances(
     with pairs.open(backend, n_jobs, count) as device, reporting(progress, count, "pair") as advance:
         xp, spills = device.xp, device.name == "cuda" and not to_gpu and 8 * count > _WHOLE
         if spills:  # the result goes to the host band by band
-            _require_room(open_backend("cpu", None, None, 0), None, 8 * count, count)
+            plan.admit(CpuBackend(1), None, 8 * count, f"holding {count:,} distances", _NO_MATRIX)
         needed = pairs.held(device) + (8 * n if spills else 8 * count)
-        _require_room(device, memory_limit, needed, count)
+        task = f"on the {device.name} back end, finding {count:,} distances"
+        plan.admit(device, memory_limit, needed, task, _NO_MATRIX)
         data = pairs.prepare(device, split=split)
         view, slots = Centres(data.points, data.metric), xp.arange(n, dtype=np.int32)
         step = _STEP_WORK[device.name] // ((data.points.shape[1] + 16) * data.metric.formula.cost)
@@ -246,7 +238,7 @@ def _distances(
 
 
 def _in_bands(
-    device: Backend, view: Centres, split: int | None, out: Array, cells: int, exponent: int, advance: Callable
+    device: Backend, view: Centres, split: int | None, out: Array, cells: int, exponent: int, advance: Advance
 ) -> None:
     """Fill `out` from rectangles of about `cells` pairs."""
     n, top, done = len(view.points), 0, 0

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpuclust import inputs
-from gpuclust.backends import open_backend
+from gpuclust.backends.cpu import CpuBackend
 from gpuclust.distance import stacked
 from gpuclust.frames import Frame
 from gpuclust.measures import MEASURES, lookup
@@ -44,7 +44,7 @@ def _with_estimates(table: Any, metric: Any, params: dict[str, Any]) -> dict[str
 
 
 def _centred(table: Any) -> np.ndarray:
-    with open_backend("cpu", 1, None, 0) as host:
+    with CpuBackend(1) as host:
         table = inputs.read_table(host, table)
     return table - table.mean(axis=0)
 

@@ -15,6 +15,7 @@ from gpuclust.pairs import Pairs
 from gpuclust.progress import Progress, reporting
 from gpuclust.rules import RULES, Rule
 from gpuclust.tree import ordering
+from gpuclust.tree.build import rescale
 from gpuclust.tree.nodes import read_tree
 from gpuclust.tree.sweep import Options
 
@@ -92,9 +93,7 @@ def linkage(
         budget = plan.budget(device, memory_limit, rule, pairs)
         z = agglomerate(device, rule, pairs, weights, budget, advance)
     if rule.inertial and weight_unit != 1:
-        z[:, 2] *= math.sqrt(weight_unit)
-    if n > 1 and not math.isfinite(z[:, 2].max()):
-        raise ValueError("the tree's heights are too large for float64: rescale the input")
+        rescale(z[:, 2], factor=math.sqrt(weight_unit))
     return ordering.ordered(read_tree(z), pairs, options) if optimal_ordering else z
 
 

@@ -266,9 +266,14 @@ def _check_square(device: Device, matrix: Array, noise: float, largest: float) -
         )
 
 
+def host_reals(device: Device, values: Any) -> np.ndarray:
+    """A float64 host copy of a parameter, which may be on a GPU."""
+    array = as_array(values)
+    return np.array(device.to_host(device.asarray(array)) if on_gpu(array) else array, np.float64)
+
+
 def read_weights(device: Device, sample_weight: Any, n: int) -> np.ndarray:
-    weights = as_array(sample_weight)
-    weights = np.array(device.to_host(device.asarray(weights)) if on_gpu(weights) else weights, dtype=np.float64)
+    weights = host_reals(device, sample_weight)
     if weights.shape != (n,):
         raise ValueError(f"sample_weight needs one value for each of the {n} rows, but has shape {weights.shape}")
     if len(bad := np.flatnonzero(~(np.isfinite(weights) & (weights > 0)))):

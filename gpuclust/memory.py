@@ -1,5 +1,6 @@
 """How much memory there is, and how much the user allows."""
 
+import math
 import re
 import sys
 from collections.abc import Iterator
@@ -23,7 +24,7 @@ def parse_size(size: float | str) -> int:
         size = float(number) * (1024 if binary else 1000) ** (" kmgt".index((prefix or " ").lower()))
     if isinstance(size, bool) or not isinstance(size, Real) or not 0 < float(size) < float("inf"):
         raise ValueError(f"memory_limit must be a positive number of bytes or a string such as '2GB', not {size!r}")
-    return int(size)
+    return math.ceil(size)
 
 
 def format_size(size: float) -> str:
@@ -31,13 +32,18 @@ def format_size(size: float) -> str:
     return f"{size / 1000**power:.3g} {['bytes', 'kB', 'MB', 'GB', 'TB'][power]}"
 
 
+def refusal(needed: float, allowed: int, task: str, advice: str = "") -> Refusal:
+    allowed = max(allowed, 0)
+    return Refusal(
+        f"{task} needs at least {int(needed):,} bytes ({format_size(needed)}) of working memory, but only "
+        f"{allowed:,} bytes ({format_size(allowed)}) are free or allowed by memory_limit{advice and '; '}{advice}"
+    )
+
+
 def require(needed: float, allowed: int, task: str, advice: str = "") -> None:
     """Refuse a task that needs more bytes than are allowed."""
     if needed > allowed:
-        raise MemoryError(
-            f"{task} needs at least {int(needed):,} bytes ({format_size(needed)}) of working memory, but only "
-            f"{max(allowed, 0):,} bytes are free or allowed by memory_limit{advice and '; '}{advice}"
-        )
+        raise refusal(needed, allowed, task, advice)
 
 
 def waves(tasks: list[slice], task_bytes: int, allowed: int) -> Iterator[list[slice]]:

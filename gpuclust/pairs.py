@@ -114,6 +114,11 @@ class Pairs:
             total += 8 * _PIECE_COPIES * min(cells, at_once) + cells // 4 + self._tile_bytes(backend)
         return total
 
+    def held_as_points(self, backend: Backend) -> int:
+        """`held`, and the float64 copy that `point_view` makes of float32 distances."""
+        widened = not self.d and getattr(self.y, "dtype", None) == np.float32
+        return self.held(backend) + widened * 4 * self.n**2
+
     def read(self, backend: Backend) -> Prepared | Distances:
         """Check the values, and put them on the device. Every pair then has a distance."""
         if not self.d:

@@ -16,7 +16,7 @@ from gpuclust.backends.views import Centres
 from gpuclust.drivers import Pace
 from gpuclust.measures import Prepared
 from gpuclust.measures.formulas import SQEUCLIDEAN
-from gpuclust.memory import Refusal, format_size, parse_size
+from gpuclust.memory import Refusal, format_size, parse_size, refusal, require
 from gpuclust.pairs import Pairs
 from gpuclust.rules import Rule
 from gpuclust.spaces.points import Index
@@ -196,7 +196,7 @@ def choose(job: Job, budget: int) -> Plan:
     """The first route that fits."""
     plan = next((plan for plan in routes(job, budget) if memory(job, plan) <= budget), None)
     if plan is None:
-        raise Refusal(_refusal(_least_memory(job), budget, job))
+        raise _refusal(_least_memory(job), budget, job)
     if logger.isEnabledFor(logging.INFO):
         logger.info(
             "%s linkage of %d %s on %s: %s driver, %s space%s; about %s of %s allowed%s",
@@ -220,13 +220,9 @@ def _least_memory(job: Job) -> int:
     return math.ceil(min(memory(job, plan) for plan in routes(job, 0)) * 16 / 15)
 
 
-def _refusal(needed: int, free: int, job: Job) -> str:
-    advice = "" if job.d else "; passing the table instead of its distances would need no matrix"
-    return (
-        f"{job.rule.name} linkage of {job.n:,} rows needs at least {needed:,} bytes ({format_size(needed)}) of working "
-        f"memory on the {job.backend} back end, but only {max(free, 0):,} bytes ({format_size(max(free, 0))}) are free "
-        f"or allowed by memory_limit{advice}"
-    )
+def _refusal(needed: int, free: int, job: Job) -> Refusal:
+    advice = "" if job.d else "passing the table instead of its distances would need no matrix"
+    return refusal(needed, free, f"{job.rule.name} linkage of {job.n:,} rows on the {job.backend} back end", advice)
 
 
 def allowance(backend: Backend, memory_limit: float | str | None, most: float) -> int:
@@ -241,6 +237,15 @@ def allowance(backend: Backend, memory_limit: float | str | None, most: float) -
     return int(2 ** (math.floor(2 * math.log2(max(_FREE_SHARE * free, 1))) / 2))
 
 
+def admit(
+    backend: Backend, memory_limit: float | str | None, needed: int, task: str, advice: str = "", most: float = 0
+) -> int:
+    """The `allowance` of a task that takes from `needed` to `most` bytes. Refuses it if that is too little."""
+    allowed = allowance(backend, memory_limit, max(needed, most))
+    require(needed, allowed, task, advice)
+    return allowed
+
+
 def budget(backend: Backend, memory_limit: float | str | None, rule: Rule, pairs: Pairs) -> int:
     """The bytes left for the route once the input is read. Refuses a hopeless job before that."""
     n, held = pairs.n, pairs.held(backend)
@@ -249,5 +254,5 @@ def budget(backend: Backend, memory_limit: float | str | None, rule: Rule, pairs
     if (n > SMALL or memory_limit is not None) and held + _least_memory(job) > allowed:
         # Which formula the metric needs is not known yet, so ask for what is enough either way.
         needed = held + max(_least_memory(job), _least_memory(job._replace(squares=rule.squared)))
-        raise Refusal(_refusal(needed, allowed, job))
+        raise _refusal(needed, allowed, job)
     return allowed - held

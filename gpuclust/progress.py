@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from threading import Event, Thread
 
+Advance = Callable[[int], object]  # told the amount done so far
 Report = Callable[[int, int], object]
 Progress = bool | str | Report
 
@@ -17,7 +18,7 @@ def _watched() -> bool:
 
 
 @contextmanager
-def reporting(progress: Progress, total: int, unit: str) -> Iterator[Callable[[int], object]]:
+def reporting(progress: Progress, total: int, unit: str) -> Iterator[Advance]:
     """Yield a function to call with the amount done so far."""
     if callable(progress):
         yield lambda done: progress(done, total)

@@ -117,7 +117,7 @@ class AgglomerativeClustering(MetricClusterer):
             )
         if self.distance_threshold is not None and not self.compute_full_tree:
             raise ValueError("compute_full_tree must be True if distance_threshold is set.")
-        X = self._table(X, fitting=True, min_rows=2)
+        X = self._validated(X, fitting=True, min_rows=2)
         n, params = X.shape[0], dict(self.metric_params or {})
         read_counts(self.n_clusters or 1, n)
         constant: dict[str, Any] = {"beta": self.beta} if self.linkage == "flexible" else {}
@@ -126,7 +126,7 @@ class AgglomerativeClustering(MetricClusterer):
         tree = read_tree(z)
         self.linkage_matrix_, self.children_, self.distances_ = z, tree.children.astype(np.intp), tree.heights
         self.n_leaves_, self.n_connected_components_ = n, 1
-        self.n_clusters_ = self.n_clusters or n - int(np.append(tree.heights >= self.distance_threshold, True).argmax())
+        self.n_clusters_ = int(self.n_clusters or n - np.append(tree.heights >= self.distance_threshold, True).argmax())
         self.labels_ = _renumbered(cut(z, self.n_clusters_), tree, self.n_clusters_)
         self._rule = find_rule(self.linkage, constant)
         self._fitted = None if self.metric == "precomputed" else (X, self.metric, params)
@@ -139,7 +139,7 @@ class AgglomerativeClustering(MetricClusterer):
         ``metric="precomputed"``, X has each new row's distances to the fitted rows. A fitted row need not get its
         label in `labels_`, since merges are never undone.
         """
-        X = self._table(X, fitting=False)
+        X = self._validated(X, fitting=False)
         assigner = Assigner(read_tree(self.linkage_matrix_), self.labels_, self._rule)
         if self._fitted is None:
             return assigner.from_distances(X)

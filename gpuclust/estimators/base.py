@@ -24,18 +24,19 @@ class Clusterer(ClusterMixin, BaseEstimator):
         bare.backend = None
         return super(Clusterer, bare).__sklearn_clone__().set_params(backend=self.backend)
 
-    def _validated(self, X: Any, *, fitting: bool, min_rows: int = 1, text: bool = False) -> Any:
+    def _validated(self, X: Any, *, fitting: bool, min_rows: int = 1) -> Any:
         """Check the shape of X, and record (when `fitting`) or compare the number and names of its columns.
 
         Frames, masked arrays, tensors and device arrays come back as they are, and anything else as a NumPy array: of
-        numbers, unless `text` is allowed. Sparse matrices need the tag. Gaps are let through, so the values
+        numbers, unless the tags allow text. Sparse matrices need their tag too. Gaps are let through, so the values
         are still to be checked.
         """
         if not fitting:
             check_is_fitted(self)
         if not (on_gpu(X) or hasattr(X, "columns") or hasattr(X, "detach") or isinstance(X, np.ma.MaskedArray)):
-            X = np.array(X, dtype=object) if text and isinstance(X, list | tuple) else X
-            accepted = {"dtype": None if text else "numeric", "accept_sparse": get_tags(self).input_tags.sparse}
+            tags = get_tags(self).input_tags
+            X = np.array(X, dtype=object) if tags.string and isinstance(X, list | tuple) else X
+            accepted = {"dtype": None if tags.string else "numeric", "accept_sparse": tags.sparse}
             return validate_data(
                 self, X, reset=fitting, **accepted, ensure_all_finite=False, ensure_min_samples=min_rows
             )
@@ -45,14 +46,20 @@ class Clusterer(ClusterMixin, BaseEstimator):
         return validate_data(self, X, reset=fitting, skip_check_array=True)
 
 
+class CategoryClusterer(Clusterer):
+    """One that takes columns of any values, with gaps."""
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.categorical = tags.input_tags.string = True
+        return tags
+
+
 class MetricClusterer(Clusterer):
     """One that takes any metric and the common arguments. The metric decides what input it accepts."""
 
     metric: Any
     metric_params: dict[str, Any] | None
-
-    def _table(self, X: Any, *, fitting: bool, min_rows: int = 1) -> Any:
-        return self._validated(X, fitting=fitting, min_rows=min_rows, text=get_tags(self).input_tags.string)
 
     def _options(self) -> Options:
         return Options(*(getattr(self, name) for name in Options._fields))

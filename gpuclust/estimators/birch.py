@@ -1,8 +1,6 @@
 """`Birch`: scikit-learn's estimator of that name, compiled."""
 
 import math
-import warnings
-from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -23,7 +21,7 @@ from gpuclust.estimators.base import Clusterer
 from gpuclust.hierarchy import linkage
 from gpuclust.methods.birch import FeatureTree
 from gpuclust.methods.nearest import nearest_rows
-from gpuclust.progress import Progress, reporting
+from gpuclust.progress import Advance, Progress, reporting
 from gpuclust.tree.cuts import cut
 
 _RUN_CELLS = 1 << 19  # of the input, converted at once
@@ -180,12 +178,12 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
             return np.asarray(clone(wanted).fit_predict(centres))
         if wanted is not None and len(centres) < wanted:
             message = f"BIRCH found {len(centres)} subclusters, fewer than n_clusters={wanted}: lower the threshold"
-            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+            inputs.warn(message, ConvergenceWarning)
         if wanted is None or len(centres) <= wanted:
             return np.arange(len(centres))
         return cut(linkage(centres, "ward", **self._options()), wanted).astype(np.intp)
 
-    def _label(self, table: Any, advance: Callable[[int], object]) -> np.ndarray:
+    def _label(self, table: Any, advance: Advance) -> np.ndarray:
         with open_backend(self.backend, self.n_jobs, table, table.shape[0] * self.subcluster_centers_.size) as backend:
             nearest = nearest_rows(backend, table, self.subcluster_centers_, self._spare(backend), advance)
         return self.subcluster_labels_[nearest]

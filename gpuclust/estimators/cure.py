@@ -1,6 +1,5 @@
 """`Cure`: clustering by representatives, of every row or of a sample."""
 
-from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -14,9 +13,8 @@ from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Array
 from gpuclust.estimators.base import Clusterer
 from gpuclust.estimators.sampling import appearance_order, count_sample, draw_sample
-from gpuclust.memory import require
 from gpuclust.methods import cure, nearest
-from gpuclust.progress import Progress, reporting
+from gpuclust.progress import Advance, Progress, reporting
 
 _LABEL_BYTES = 24  # for each row, on the way to `labels_`
 
@@ -95,10 +93,10 @@ class Cure(Clusterer):
         """Cluster the rows of X. `y` is ignored."""
         self._validate_params()
         X = inputs.as_array(self._validated(X, fitting=True))
-        n, d = X.shape
-        sampling, size = self.sample_size is not None, count_sample(n, self.n_clusters, self.sample_size)
-        picks = min(self.n_clusters * self.n_representatives, size)
-        merges, cells = size - self.n_clusters, (size * size + sampling * n * picks) * d
+        (n, d), wanted, each = X.shape, int(self.n_clusters), int(self.n_representatives)
+        sampling, size = self.sample_size is not None, count_sample(n, wanted, self.sample_size)
+        picks = min(wanted * each, size)
+        merges, cells = size - wanted, (size * size + sampling * n * picks) * d
         with (
             open_backend(self.backend, self.n_jobs, X, cells) as device,
             reporting(self.progress, merges + sampling * n, "row") as advance,
@@ -109,9 +107,7 @@ class Cure(Clusterer):
             rows: Any = draw_sample(n, size, self.random_state) if sampling else slice(None)
             sample = np.ascontiguousarray(device.to_host(X[rows]), dtype=np.float64)
             device.scratch = min(device.scratch, max(budget - needed, 1 << 14))
-            labels, shrunk = cure.cure(
-                device, sample, self.n_clusters, self.n_representatives, float(self.shrink), sampling, advance
-            )
+            labels, shrunk = cure.cure(device, sample, wanted, each, float(self.shrink), sampling, advance)
             del sample
             if sampling:
                 found = _label(device, X, shrunk, budget, lambda done: advance(merges + done))
@@ -135,9 +131,7 @@ class Cure(Clusterer):
 
     def _budget(self, backend: Backend, job: str, needed: int, n: int) -> int:
         """The bytes that are left beside the labels of n rows."""
-        allowed = plan.allowance(backend, self.memory_limit, needed + _LABEL_BYTES * n)
-        require(needed + _LABEL_BYTES * n, allowed, job)
-        return allowed - _LABEL_BYTES * n
+        return plan.admit(backend, self.memory_limit, needed + _LABEL_BYTES * n, job) - _LABEL_BYTES * n
 
 
 def _finite(backend: Backend, X: Array) -> Array:
@@ -149,8 +143,6 @@ def _finite(backend: Backend, X: Array) -> Array:
     return X
 
 
-def _label(
-    backend: Backend, X: Array, shrunk: list[np.ndarray], budget: int, advance: Callable[[int], object]
-) -> np.ndarray:
+def _label(backend: Backend, X: Array, shrunk: list[np.ndarray], budget: int, advance: Advance) -> np.ndarray:
     owners = np.repeat(np.arange(len(shrunk)), [len(part) for part in shrunk])
     return owners[nearest.nearest_rows(backend, X, np.concatenate(shrunk), budget, advance)]

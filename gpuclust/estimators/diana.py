@@ -65,7 +65,7 @@ class Diana(MetricClusterer):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Build the tree of X and cut it. `y` is ignored."""
         self._validate_params()
-        X = self._table(X, fitting=True)
+        X = self._validated(X, fitting=True)
         read_counts(self.n_clusters, X.shape[0])
         self.linkage_matrix_ = diana(X, self.metric, **self._options()._asdict(), **(self.metric_params or {}))
         self.labels_ = cut(self.linkage_matrix_, self.n_clusters)

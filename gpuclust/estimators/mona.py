@@ -10,13 +10,12 @@ from sklearn.utils.validation import check_is_fitted
 from gpuclust import plan
 from gpuclust.backends import open_backend
 from gpuclust.backends.protocol import Backend
-from gpuclust.estimators.base import Clusterer
-from gpuclust.memory import require
+from gpuclust.estimators.base import CategoryClusterer
 from gpuclust.methods import categories, filling, mona
 from gpuclust.progress import Progress, reporting
 
 
-class Mona(Clusterer):
+class Mona(CategoryClusterer):
     """MONA: split each cluster on the variable that is most associated with the others within it.
 
     Every column has at most two values, of any type. A gap is filled from the gap-free column that is most associated
@@ -70,7 +69,7 @@ class Mona(Clusterer):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Cluster the rows of X. `y` is ignored."""
         self._validate_params()
-        X = self._validated(X, fitting=True, text=True)
+        X = self._validated(X, fitting=True)
         n, p = X.shape
         with self._host() as host, reporting(self.progress, n, "row") as advance:
             budget = self._budget(host, X, mona.least_memory(n, p))
@@ -90,7 +89,7 @@ class Mona(Clusterer):
 
     def predict(self, X: Any) -> np.ndarray:
         """The cluster that the splits lead each row to. Gaps are filled as in `fit`, in the columns that had any."""
-        X = self._validated(X, fitting=False, text=True)
+        X = self._validated(X, fitting=False)
         with self._host() as host:
             self._budget(host, X, X.shape[0] * mona.row_bytes(X.shape[1]))
             bits, _ = filling.pack_filled(categories.read_columns(X), self._levels, self._proxies)
@@ -119,12 +118,5 @@ class Mona(Clusterer):
 
     def _budget(self, host: Backend, X: Any, needed: int) -> int:
         """The bytes that are left once X is read."""
-        held = categories.held(X)
-        allowed = plan.allowance(host, self.memory_limit, held + needed)
-        require(held + needed, allowed, f"MONA of {X.shape[0]:,} rows and {X.shape[1]:,} columns")
-        return allowed - held
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.categorical = tags.input_tags.string = True
-        return tags
+        held, task = categories.held(X), f"MONA of {X.shape[0]:,} rows and {X.shape[1]:,} columns"
+        return plan.admit(host, self.memory_limit, held + needed, task) - held

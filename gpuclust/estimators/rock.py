@@ -1,7 +1,6 @@
 """`Rock`: clustering of categorical rows by their common neighbours."""
 
 import math
-from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -13,12 +12,12 @@ from gpuclust.backends import open_backend
 from gpuclust.backends.cpu import CpuBackend
 from gpuclust.backends.cpu.pool import spans
 from gpuclust.backends.protocol import Backend
-from gpuclust.estimators.base import Clusterer
+from gpuclust.estimators.base import CategoryClusterer
 from gpuclust.estimators.sampling import appearance_order, count_sample, draw_sample
 from gpuclust.frames import Frame
 from gpuclust.memory import require
 from gpuclust.methods import categories, rock
-from gpuclust.progress import Progress, reporting
+from gpuclust.progress import Advance, Progress, reporting
 
 _LABEL_BYTES = 32  # for each row, on the way to `labels_`
 _CODING_BYTES = 80  # for each row of a run that is being packed
@@ -26,7 +25,7 @@ _RUN_ROWS = 1 << 15
 _PAIR_CELLS = 20  # what comparing two rows costs, as columns of a sum of squares
 
 
-class Rock(Clusterer):
+class Rock(CategoryClusterer):
     """ROCK: agglomerative clustering of categorical data, by how many neighbours rows have in common.
 
     Every column is categorical, numbers too. A row is the set of its (column, value) items, and a gap gives no item.
@@ -91,7 +90,7 @@ class Rock(Clusterer):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Cluster the rows of X. `y` is ignored."""
         self._validate_params()
-        X = self._validated(X, fitting=True, text=True)
+        X = self._validated(X, fitting=True)
         n, p = X.shape
         size, theta = count_sample(n, self.n_clusters, self.sample_size), float(self.theta)
         with (
@@ -123,7 +122,7 @@ class Rock(Clusterer):
 
         For a row that was clustered this may differ from `labels_`.
         """
-        X = self._validated(X, fitting=False, text=True)
+        X = self._validated(X, fitting=False)
         with (
             open_backend(self.backend, self.n_jobs, X, len(self._items) * X.shape[0] * _PAIR_CELLS) as backend,
             reporting(self.progress, X.shape[0], "row") as advance,
@@ -139,7 +138,7 @@ class Rock(Clusterer):
         require(held, allowed, f"reading {X.shape[0]:,} rows")
         return allowed - held
 
-    def _assign(self, backend: Backend, frame: Frame, budget: int, advance: Callable[[int], object]) -> np.ndarray:
+    def _assign(self, backend: Backend, frame: Frame, budget: int, advance: Advance) -> np.ndarray:
         (n, p), half = frame.shape, (budget - 2 * self._items.nbytes) // 2
         labels = np.empty(n, np.int32)
         for run in spans(n, min(_RUN_ROWS, half // (_CODING_BYTES + 16 * self._items.shape[1]))):
@@ -147,8 +146,3 @@ class Rock(Clusterer):
             labels[run] = rock.assign(backend, self._items, self._owners, items, p, self._theta, half)
             advance(run.stop)
         return labels
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.categorical = tags.input_tags.string = True
-        return tags

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from gpuclust.inputs import Array, Device, as_array, listed
+from gpuclust.inputs import Array, Device, host_reals, listed
 from gpuclust.measures.formulas import CONSTANTS, Formula, Metric
 
 
@@ -43,12 +43,6 @@ class Measure(NamedTuple):
 def make_metric(device: Device, formula: Formula, points: Array, *constants: float, weights: Any = None) -> Metric:
     columns = device.xp.ones(points.shape[1]) if weights is None else device.asarray(weights)
     return Metric(formula, columns, (*map(float, constants), *[0.0] * (CONSTANTS - len(constants))))
-
-
-def host_reals(device: Device, values: Any) -> np.ndarray:
-    """A float64 host copy of a parameter, which may be on a GPU."""
-    array = as_array(values)
-    return np.array(array if isinstance(array, np.ndarray) else device.to_host(device.asarray(array)), np.float64)
 
 
 def column_weights(device: Device, w: Any, d: int, some: bool = True) -> np.ndarray:

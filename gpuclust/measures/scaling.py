@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.inputs import Array, Device, listed, require_finite
+from gpuclust.inputs import Array, Device, host_reals, listed, require_finite
 from gpuclust.measures import gaps
-from gpuclust.measures.measure import Prepared, by_pieces, host_reals, refuse, row_scales
+from gpuclust.measures.measure import Prepared, by_pieces, refuse, row_scales
 from gpuclust.measures.quantitative import minkowski
 
 CONSTANT_COLUMNS = "constant or empty columns have no spread to scale by"

@@ -4,7 +4,6 @@ The merges are sequential and run on the host (see `representatives`). Few colum
 tree. Otherwise the back end makes each search, which is then nearly all the work.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -20,9 +19,8 @@ from gpuclust.measures.formulas import SQEUCLIDEAN, Metric
 from gpuclust.measures.quantitative import sqeuclidean
 from gpuclust.methods import representatives
 from gpuclust.methods.representatives import NONE, UNSEARCHED, Clusters, Index
+from gpuclust.progress import Advance
 from gpuclust.tree.forest import connect
-
-Advance = Callable[[int], object]  # told how many merges are done; a row that is left out counts as one
 
 # Up to this many columns, or this many cells in all, the host's tree beats a search by the back end. The CPU's figures
 # were timed on two AVX-512 cores; the GPU's are estimates.
@@ -51,7 +49,10 @@ def working_memory(n: int, d: int) -> int:
 def cure(
     backend: Backend, table: np.ndarray, wanted: int, picks: int, shrink: float, prune: bool, advance: Advance
 ) -> Result:
-    """Cluster the rows of a finite float64 host table, leaving out outliers if `prune`."""
+    """Cluster the rows of a finite float64 host table, leaving out outliers if `prune`.
+
+    `advance` counts merges, and a row that is left out as one.
+    """
     with CpuBackend(1) as host:
         points, _, exponent = sqeuclidean(host, table)[:3]
         firsts = host.duplicates(points)

@@ -11,7 +11,7 @@ diameter is the largest of those and of its parts' diameters.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,12 +21,12 @@ from gpuclust.backends import gathered
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Array, Merges, View
 from gpuclust.inputs import Distances
-from gpuclust.memory import format_size, free_host_memory, require
+from gpuclust.memory import format_size, free_host_memory
 from gpuclust.methods import splinter
 from gpuclust.methods.splinter import Splits, Work
 from gpuclust.pairs import Pairs, point_view
-from gpuclust.progress import Progress, reporting
-from gpuclust.tree.build import balance, by_height, clamp, linkage_matrix
+from gpuclust.progress import Advance, Progress, reporting
+from gpuclust.tree.build import balance, by_height, clamp, linkage_matrix, rescale
 
 _SQUARE = 512  # rows up to which a cluster gets its whole matrix
 _BATCH = 48  # rows measured at once; packing the columns costs about as much as ten rows
@@ -104,11 +104,9 @@ def diana(
 def _affordable_cells(backend: Backend, pairs: Pairs, memory_limit: float | str | None) -> int:
     """How many distances may be held at once."""
     n = pairs.n
-    fixed = pairs.held(backend) + _ROW_BYTES * n + _PACKED_BYTES * min(pairs.width, n)
-    if not pairs.d and getattr(pairs.y, "dtype", None) == np.float32:
-        fixed += 4 * n * n
-    allowed = plan.allowance(backend, memory_limit, fixed + 16 * n * n)
-    require(fixed + 8 * _LEAST_CELLS * n, allowed, f"DIANA of {n:,} rows")
+    fixed = pairs.held_as_points(backend) + _ROW_BYTES * n + _PACKED_BYTES * min(pairs.width, n)
+    least, most = fixed + 8 * _LEAST_CELLS * n, fixed + 16 * n * n
+    allowed = plan.admit(backend, memory_limit, least, f"DIANA of {n:,} rows", most=most)
     # The rows that are kept are on the host, whichever device measures them.
     spare = allowed - fixed if backend.name == "cpu" else min(allowed - fixed, free_host_memory() // 2)
     cells = max(spare // 8, _LEAST_CELLS * n)
@@ -190,7 +188,7 @@ class _Cluster(NamedTuple):
     fresh: float = 0.0  # the largest sum before any terms were taken out
 
 
-def _divide(source: _Source, n: int, advance: Callable[[int], object]) -> Splits:
+def _divide(source: _Source, n: int, advance: Advance) -> Splits:
     splits = Splits(np.empty(n, np.int32), np.empty(n, np.int32), np.empty(n))
     waiting = [_Cluster(np.arange(n, dtype=np.int32))]
     small, done = min(_SQUARE, math.isqrt(source.cells // 2)), 0
@@ -254,8 +252,5 @@ def _tree(splits: Splits, exponent: int) -> np.ndarray:
     clamp(merges)
     merges = by_height(merges)
     balance(merges)
-    with np.errstate(over="ignore"):
-        np.ldexp(merges.height, exponent, out=merges.height)
-    if not math.isfinite(merges.height[-1]):
-        raise ValueError("the tree's heights are too large for float64: rescale the input")
+    rescale(merges.height, exponent)
     return linkage_matrix(merges)

@@ -11,9 +11,11 @@ from gpuclust.backends.cpu.selection import first_bit
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Centres
 from gpuclust.jit import i64, kernel, u32, u64
+from gpuclust.measures.bits import words
 from gpuclust.measures.formulas import COMMON_BITS
 from gpuclust.measures.measure import make_metric
 from gpuclust.memory import require, waves
+from gpuclust.progress import Advance
 from gpuclust.tree.forest import find
 
 LINK_BYTES = 12
@@ -57,11 +59,11 @@ def cutoff(theta: float, columns: int) -> float:
 
 
 @kernel
-def _list_bits(words: np.ndarray, ids: np.ndarray) -> None:
+def _list_bits(bits: np.ndarray, ids: np.ndarray) -> None:
     at = 0
-    for row in range(len(words)):
-        for column in range(words.shape[1]):
-            word = i64(words[row, column])
+    for row in range(len(bits)):
+        for column in range(bits.shape[1]):
+            word = i64(bits[row, column])
             while word:
                 ids[u64(at)] = 64 * column + first_bit(word)
                 word &= word - 1
@@ -80,18 +82,18 @@ class Search:
     def band(self, rows: np.ndarray) -> Graph:
         """The neighbours of a few slots. A slot is not its own."""
         backend, xp, m = self._backend, self._backend.xp, self._m
-        slots, bits = backend.asarray(rows), np.empty((len(rows), 8 * -(-m // 64)), np.uint8)
+        slots, bits = backend.asarray(rows), np.empty((len(rows), 8 * words(m)), np.uint8)
         for run in spans(m, self._width):
-            near = xp.zeros((len(rows), 64 * -(-(run.stop - run.start) // 64)), bool)
+            near = xp.zeros((len(rows), 64 * words(run.stop - run.start)), bool)
             distances = backend.cross(self._view, slots, xp.arange(run.start, run.stop, dtype=np.int32))
             xp.less(distances, self._within, out=near[:, : run.stop - run.start])
             packed = backend.to_host(xp.packbits(near, bitorder="little")).reshape(len(rows), -1)
             bits[:, run.start // 8 :][:, : packed.shape[1]] = packed
-        words, own = bits.view("<u8"), np.flatnonzero(rows < m)
-        words[own, rows[own] >> 6] &= ~(u64(1) << (rows[own] & 63).astype(np.uint64))
-        starts = _starts(np.bitwise_count(words).sum(axis=1))
+        cells, own = bits.view("<u8"), np.flatnonzero(rows < m)
+        cells[own, rows[own] >> 6] &= ~(u64(1) << (rows[own] & 63).astype(np.uint64))
+        starts = _starts(np.bitwise_count(cells).sum(axis=1))
         graph = Graph(starts, np.empty(starts[-1], np.int32))
-        _list_bits(words, graph.ids)
+        _list_bits(cells, graph.ids)
         return graph
 
     def bands(self, rows: np.ndarray, digest: Callable[[Graph], object] = lambda graph: graph) -> Iterator[list]:
@@ -117,7 +119,7 @@ def _modest_total(counts: np.ndarray, n: int) -> float:
     return float(np.sort(counts)[:-3].sum()) / len(counts) * n / 2
 
 
-def find_neighbours(search: Search, n: int, budget: int, advance: Callable[[int], object]) -> Graph:
+def find_neighbours(search: Search, n: int, budget: int, advance: Advance) -> Graph:
     """The graph of the n slots that `search` looks among."""
     rows, task = np.arange(n, dtype=np.int32), f"listing the neighbours of {n:,} rows"
     if LINK_BYTES * n * n > budget:
@@ -172,11 +174,11 @@ def _walk(graph: Graph, rows: np.ndarray, links: Links, tally: np.ndarray, reach
 
 
 @kernel
-def _set_bits(graph: Graph, rows: np.ndarray, places: np.ndarray, words: np.ndarray) -> None:
+def _set_bits(graph: Graph, rows: np.ndarray, places: np.ndarray, bits: np.ndarray) -> None:
     for r in range(len(rows)):
         for neighbour in graph.ids[graph.starts[rows[r]] : graph.starts[rows[r] + 1]]:
             place = places[u32(neighbour)]
-            words[r, u32(place >> 6)] |= u64(1) << u64(place & 63)
+            bits[r, u32(place >> 6)] |= u64(1) << u64(place & 63)
 
 
 @kernel
@@ -207,13 +209,13 @@ def _count_sparse(
 def _count_dense(backend: Backend, graph: Graph, members: np.ndarray, links: Links, spare: int) -> None:
     """Links as the bits that two rows of a component's matrix of neighbours share."""
     xp, m = backend.xp, len(members)
-    words, places = np.zeros((m, -(-m // 64)), np.uint64), np.empty(len(links.lengths), np.int32)
+    bits, places = np.zeros((m, words(m)), np.uint64), np.empty(len(links.lengths), np.int32)
     places[members] = np.arange(m)
     for run in spans(m, _TASK_PATHS // m + 1):
-        _set_bits(graph, members[run], places, words[run])
-    points = backend.asarray(words.view(np.float64))
+        _set_bits(graph, members[run], places, bits[run])
+    points = backend.asarray(bits.view(np.float64))
     view = Centres(points, make_metric(backend, COMMON_BITS, points, 0, 1))
-    slots, spare = xp.arange(m, dtype=np.int32), spare - words.nbytes
+    slots, spare = xp.arange(m, dtype=np.int32), spare - bits.nbytes
     height = max(min(max(2 * backend.chunk // m, 128), spare // (16 * m)), 1)
 
     def task(run: slice) -> None:

@@ -4,7 +4,6 @@ Rows are packed bits, column c being bit c % 64 of word c // 64. All that a spli
 have each pair of variables, and those are counted 64 rows at a time.
 """
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ from gpuclust.backends.protocol import Backend
 from gpuclust.jit import helper, i64, kernel, u32, u64
 from gpuclust.measures.bits import words
 from gpuclust.memory import waves
+from gpuclust.progress import Advance
 
 _GROUPS = 16  # of 64 rows, turned into columns at once
 _SMALL_ROWS = 4096
@@ -194,9 +194,7 @@ def _count_large(bits: np.ndarray, rows: np.ndarray, scratch: Scratch, count: in
         _count(bits, rows[run], scratch, count, sign)
 
 
-def divide(
-    host: Backend, bits: np.ndarray, p: int, deepest: int, budget: int, advance: Callable[[int], object]
-) -> Splits:
+def divide(host: Backend, bits: np.ndarray, p: int, deepest: int, budget: int, advance: Advance) -> Splits:
     """Split until the rows of each cluster are identical or it is `deepest` splits down."""
     n = len(bits)
     step, column = np.zeros((2, n - 1), np.int32)

@@ -4,8 +4,6 @@ The table is read a run of rows at a time, so it may be memory-mapped, or larger
 under the references to make one view, which the back end's searches then take like any other.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
 from gpuclust import inputs
@@ -14,6 +12,7 @@ from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Array, Centres, new_lists
 from gpuclust.measures.quantitative import sqeuclidean
 from gpuclust.memory import require, waves
+from gpuclust.progress import Advance
 
 # Numbers of references, timed on two AVX-512 cores: from which the screen beats measuring every pair, and from which
 # it pays to sort the stack in space, so that a search can pass over most of it.
@@ -41,7 +40,7 @@ def nearest_rows(
     table: Array,
     references: Array,
     budget: int,
-    advance: Callable[[int], object] = lambda done: None,
+    advance: Advance = lambda done: None,
 ) -> np.ndarray:
     """For each row of `table`, the index of the nearest reference row by Euclidean distance; the first on ties.
 

@@ -5,7 +5,6 @@ its more recently formed cluster, whose list has their links exactly until one o
 rewrites one list, and every other cluster's best goodness stays an upper bound.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +17,7 @@ from gpuclust.measures.binary import COEFFICIENTS
 from gpuclust.measures.measure import make_metric
 from gpuclust.memory import require
 from gpuclust.methods.links import ADVICE, Graph, Links, Search, count_links, cutoff, find_neighbours, runs
+from gpuclust.progress import Advance
 from gpuclust.tree.forest import connect, find
 
 OUTLIER = -1
@@ -115,7 +115,7 @@ def _merge(queue: Queue, links: Links, clusters: Clusters, fewest: int) -> bool:
     return False
 
 
-def _agglomerate(links: Links, fewest: int, theta: float, advance: Callable[[int], object]) -> np.ndarray:
+def _agglomerate(links: Links, fewest: int, theta: float, advance: Advance) -> np.ndarray:
     """For each row, a lower row of its cluster, or itself if there is none."""
     n = len(links.lengths)
     queue, powers = new_queue(np.ones(n, np.int32), n), np.arange(n + 1.0) ** (1 + 2 * _exponent(theta))
@@ -148,7 +148,7 @@ def rock(
     fewest: int,
     theta: float,
     budget: int,
-    advance: Callable[[int], object],
+    advance: Advance,
 ) -> np.ndarray:
     """Labels by first appearance for rows of packed items, one at most from each column. `advance` counts to 2 n."""
     n = len(items)

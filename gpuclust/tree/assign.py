@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from gpuclust import inputs
-from gpuclust.backends import open_backend
+from gpuclust.backends.cpu import CpuBackend
 from gpuclust.jit import kernel
 from gpuclust.pairs import Pairs
 from gpuclust.rules import Rule
@@ -59,7 +59,7 @@ class Assigner:
 
     def from_distances(self, y: Any) -> np.ndarray:
         """`y` has each new row's distances to the tree's rows."""
-        with open_backend("cpu", 1, None, 0) as host:
+        with CpuBackend(1) as host:
             y = host.asarray(inputs.as_array(y))
             exponent = math.frexp(max(inputs.require_finite(host, y), self._heights.max(initial=0)))[1]
             if (least := float(y.min())) < -inputs.noise_level(y.dtype, float(y.max())):

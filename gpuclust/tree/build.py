@@ -56,6 +56,15 @@ def balance(merges: Merges, allowed: Callable[[np.ndarray, np.ndarray, np.ndarra
         merges.kept[:count], merges.gone[:count] = kept, gone
 
 
+def rescale(heights: np.ndarray, exponent: int = 0, factor: float = 1.0) -> None:
+    """In place, times factor * 2**exponent. Refuses heights that are then too large."""
+    if exponent or factor != 1:
+        with np.errstate(over="ignore"):
+            np.ldexp(heights * factor, exponent, out=heights)
+    if not heights.max(initial=0) < np.inf:
+        raise ValueError("the tree's heights are too large for float64: rescale the input")
+
+
 @kernel
 def _number(merges: Merges, parents: np.ndarray, nodes: np.ndarray, z: np.ndarray) -> None:
     """nodes[root] is the id and the size of the root's cluster."""

@@ -1,11 +1,12 @@
 """The most central row of each flat cluster."""
 
 from itertools import chain, pairwise
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from gpuclust.backends import open_backend
+from gpuclust.backends.cpu import CpuBackend
 from gpuclust.backends.views import Array
 from gpuclust.inputs import on_gpu
 from gpuclust.pairs import Pairs
@@ -74,7 +75,9 @@ def medoids(
 
 
 def _read_labels(labels: Any) -> np.ndarray:
-    labels = np.asarray(open_backend("cpu", 1, None, 0).asarray(labels) if on_gpu(labels) else labels)
+    labels = np.asarray(CpuBackend(1).asarray(labels) if on_gpu(labels) else labels)
+    if labels.dtype == object and all(isinstance(label, Real) for label in labels.flat):
+        labels = np.array(labels.tolist())
     if labels.ndim != 1:
         raise ValueError(f"labels must have one value for each row, but has shape {labels.shape}")
     if labels.dtype.kind == "f" and np.isnan(labels).any():

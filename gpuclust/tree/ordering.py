@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from gpuclust.backends import open_backend
+from gpuclust.backends.cpu import CpuBackend
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Array
 from gpuclust.jit import helper, kernel, u64
@@ -95,7 +96,7 @@ def require_room(pairs: Pairs, options: Options) -> int:
             f"{_TASK} is limited to {MOST_ROWS:,} rows, since it takes cubic time and a full matrix; {pairs.n:,} rows "
             f"would need {format_size(_own_bytes(pairs.n))}. Leave the leaves as they are, or order a sample"
         )
-    with open_backend("cpu", 1, None, 0) as host:
+    with CpuBackend(1) as host:
         return spare_bytes(host, _TASK, pairs, options.memory_limit, _own_bytes(pairs.n))
 
 

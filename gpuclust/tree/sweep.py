@@ -13,7 +13,6 @@ from gpuclust import plan
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Array, Centres, Stored
 from gpuclust.inputs import Distances
-from gpuclust.memory import require
 from gpuclust.pairs import Pairs, point_view
 from gpuclust.progress import Progress, reporting
 
@@ -117,12 +116,9 @@ def require_same_rows(pairs: Pairs, n: int, name: str) -> None:
 
 def spare_bytes(backend: Backend, task: str, pairs: Pairs, memory_limit: float | str | None, own: int = 0) -> int:
     """What is left for a sweep beside the input and `own` bytes of the caller's. Refuses a job that cannot fit."""
-    widened = not pairs.d and getattr(pairs.y, "dtype", None) == np.float32
-    held = own + pairs.held(backend) + _ROW_BYTES * pairs.n + widened * 4 * pairs.n**2
+    held = own + pairs.held_as_points(backend) + _ROW_BYTES * pairs.n
     needed = held + 2 * _tile_bytes(_LEAST_SIDE, pairs.width)
-    allowed = plan.allowance(backend, memory_limit, needed + 8 * pairs.n**2)
-    require(needed, allowed, f"{task} of {pairs.n:,} rows")
-    return allowed - held
+    return plan.admit(backend, memory_limit, needed, f"{task} of {pairs.n:,} rows", most=needed + 8 * pairs.n**2) - held
 
 
 @contextmanager
