@@ -9,11 +9,11 @@ import numpy as np
 from gpuclust import drivers, plan
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Array, Centres, Merges, Stored
-from gpuclust.inputs import Distances
 from gpuclust.measures import Prepared
 from gpuclust.measures.quantitative import squared
 from gpuclust.memory import Refusal
 from gpuclust.pairs import Pairs, stored
+from gpuclust.precomputed import Distances
 from gpuclust.progress import Advance
 from gpuclust.rules import Rule
 from gpuclust.spaces import Matrix, MemberSpace, Points, Space, Summaries

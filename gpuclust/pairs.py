@@ -14,9 +14,9 @@ from gpuclust.backends.cpu.pairwise import PAIR_CELLS
 from gpuclust.backends.cpu.pool import usable_cores
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Centres, Stored, condensed_starts
-from gpuclust.inputs import Distances
 from gpuclust.measures import MEASURES, Measure, Prepared, bits, find_measure, function, lookup, sparse
 from gpuclust.measures.quantitative import is_steep
+from gpuclust.precomputed import Distances, read_distances, warn_if_distances
 from gpuclust.undefined import require_defined
 
 logger = logging.getLogger("gpuclust")
@@ -122,7 +122,7 @@ class Pairs:
     def read(self, backend: Backend) -> Prepared | Distances:
         """Check the values, and put them on the device. Every pair then has a distance."""
         if not self.d:
-            return inputs.read_distances(backend, self.y, self.n)
+            return read_distances(backend, self.y, self.n)
         return self.prepare(backend, clustering=True)
 
     def prepare(self, backend: Backend, clustering: bool = False, split: int | None = None) -> Prepared:
@@ -144,7 +144,7 @@ class Pairs:
         if measure.reads == "reals":
             table = inputs.read_table(backend, y)
             if clustering:
-                inputs.warn_if_distances(backend, table)
+                warn_if_distances(backend, table)
         else:
             table = inputs.read_raw(backend, y) if inputs.on_gpu(y) else y
         if measure.reads == "frame" and not isinstance(table, frames.Frame):

@@ -19,6 +19,7 @@ LAYERS = [
     "kernels",
     "frames",
     "inputs",
+    "precomputed",
     "measures",
     "backends",
     "tree.forest",

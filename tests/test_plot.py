@@ -108,6 +108,11 @@ def test_the_heat_map_is_the_table_in_leaf_order():
     assert sum(heat.images[0].get_clim()) == 0
 
 
+def test_a_function_as_the_metric_deals_with_gaps_itself():
+    figure = plot.clustermap([[0, np.nan], [9, 8], [1, 1]], metric=lambda u, v: np.nansum(abs(u - v)))
+    assert texts(figure.axes[0].yaxis) == ["1", "0", "2"]
+
+
 def test_a_long_table_is_averaged_over_its_known_cells():
     table = np.random.default_rng(0).random((50_000, 3))
     table[table < 0.1] = np.nan

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import gpuclust
+from gpuclust.measures.mixed import KINDS
 from gpuclust.rules import RULES
 
 SEPARATORS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}  # the earlier wins a tie
-_KINDS = "interval", "nominal", "ordinal", "symmetric", "asymmetric", "log", "rank"
 _BACKENDS = "auto", "cpu", "cuda"
 
 _CLUSTER = """\
@@ -60,8 +60,8 @@ def _assignment(text: str) -> tuple[str, str]:
 
 def _types(text: str) -> list[tuple[str, str]]:
     pairs = [_assignment(item) for item in ([text] if text.count("=") == 1 else _items(text))]
-    if unknown := [kind for _, kind in pairs if kind not in _KINDS]:
-        raise argparse.ArgumentTypeError(f"unknown kind {unknown[0]!r}; choose from {', '.join(_KINDS)}")
+    if unknown := [kind for _, kind in pairs if kind not in KINDS]:
+        raise argparse.ArgumentTypeError(f"unknown kind {unknown[0]!r}; choose from {', '.join(KINDS)}")
     return pairs
 
 
@@ -160,7 +160,7 @@ def _add_columns(parser: argparse.ArgumentParser) -> None:
     add("--id", metavar="COLUMN", help="the column that names the rows, or none")
     add("--columns", type=_items, action="extend", default=[], metavar="A,B", help="use only these")
     add("--exclude", type=_items, action="extend", default=[], metavar="A,B", help="do not use these")
-    add("--types", type=_types, action="extend", default=[], metavar="A=KIND,...", help=", ".join(_KINDS))
+    add("--types", type=_types, action="extend", default=[], metavar="A=KIND,...", help=", ".join(KINDS))
     add(
         "--levels",
         type=_levels,

@@ -1,20 +1,19 @@
 """The method, the metric and the scaling that suit a table."""
 
 import re
-import warnings
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.cluster.hierarchy import ClusterWarning
 
 from gpuclust import inputs
 from gpuclust.backends.cpu import CpuBackend
 from gpuclust.cli.messages import option, say
 from gpuclust.cli.table import Table
 from gpuclust.measures import MEASURES, find_measure
+from gpuclust.precomputed import looks_like_distances
 from gpuclust.rules import RULES
 
 _UNLIKE_SPREADS = 10  # a column this many times narrower than another has under 1% of its say in Ward linkage
@@ -104,14 +103,12 @@ def _has_gaps(table: Table) -> bool:
 def _refuse_distances(y: np.ndarray) -> None:
     if y.shape[0] != y.shape[1]:
         return
-    with warnings.catch_warnings(action="error", category=ClusterWarning), CpuBackend(None) as host:
-        try:
-            inputs.warn_if_distances(host, inputs.read_table(host, y))
-        except ClusterWarning:
+    with CpuBackend(None) as host:
+        if looks_like_distances(host, inputs.read_table(host, y)):
             raise ValueError(
                 "the table looks like a matrix of distances: pass --metric precomputed, or --metric euclidean to "
                 "cluster its rows as measurements"
-            ) from None
+            )
 
 
 def _check_matrix_order(table: Table) -> None:

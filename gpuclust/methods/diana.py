@@ -20,11 +20,11 @@ from gpuclust import plan
 from gpuclust.backends import gathered
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Array, Merges, View
-from gpuclust.inputs import Distances
 from gpuclust.memory import format_size, free_host_memory
 from gpuclust.methods import splinter
 from gpuclust.methods.splinter import Splits, Work
 from gpuclust.pairs import Pairs, point_view
+from gpuclust.precomputed import Distances
 from gpuclust.progress import Advance, Progress, reporting
 from gpuclust.tree.build import balance, by_height, clamp, linkage_matrix, rescale
 

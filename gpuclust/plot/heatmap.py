@@ -8,6 +8,7 @@ import numpy as np
 
 from gpuclust import inputs
 from gpuclust.hierarchy import linkage
+from gpuclust.measures import lookup
 from gpuclust.plot import axes
 from gpuclust.plot.tree import draw_strip, draw_tree, leaf_groups
 from gpuclust.tree.nodes import Tree, read_tree
@@ -60,7 +61,7 @@ def clustermap(
     figure : matplotlib.figure.Figure, optional
         An empty figure or subfigure to draw on. By default, a new one.
     **options
-        Passed to `gpuclust.linkage`. With gaps, ``missing="pairwise"`` is the default.
+        Passed to `gpuclust.linkage`. With gaps, ``missing="pairwise"`` is the default for the metrics that take it.
 
     Returns
     -------
@@ -76,7 +77,7 @@ def clustermap(
     """
     axes.require_matplotlib()
     table = _read(X)
-    if np.isnan(table).any() and metric != "gower":
+    if (measure := lookup(metric)) is not None and "missing" in measure.parameters and np.isnan(table).any():
         options.setdefault("missing", "pairwise")
     if row_linkage is False and (n_clusters is not None or height is not None):
         raise ValueError("n_clusters and height cut the row tree, but row_linkage is False")

@@ -14,6 +14,7 @@ from gpuclust import inputs
 from gpuclust.backends.cpu import CpuBackend
 from gpuclust.jit import kernel
 from gpuclust.pairs import Pairs
+from gpuclust.precomputed import noise_level
 from gpuclust.rules import Rule
 from gpuclust.tree.nodes import Tree
 from gpuclust.tree.sweep import Options, sweeping
@@ -62,7 +63,7 @@ class Assigner:
         with CpuBackend(1) as host:
             y = host.asarray(inputs.as_array(y))
             exponent = math.frexp(max(inputs.require_finite(host, y), self._heights.max(initial=0)))[1]
-            if (least := float(y.min())) < -inputs.noise_level(y.dtype, float(y.max())):
+            if (least := float(y.min())) < -noise_level(y.dtype, float(y.max())):
                 raise ValueError(
                     f"distances cannot be negative, but one in row {y.argmin() // y.shape[1]} is {least:g}"
                 )

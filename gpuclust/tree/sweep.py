@@ -12,8 +12,8 @@ import numpy as np
 from gpuclust import plan
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Array, Centres, Stored
-from gpuclust.inputs import Distances
 from gpuclust.pairs import Pairs, point_view
+from gpuclust.precomputed import Distances
 from gpuclust.progress import Progress, reporting
 
 Tile = tuple[slice, slice]  # positions down, and positions across

@@ -22,7 +22,7 @@ from gpuclust.backends.cpu import CpuBackend
 from gpuclust.backends.cpu.pool import Pool
 from gpuclust.backends.dask.screen import LazyScreen
 from gpuclust.backends.dask.shares import Share, portion
-from gpuclust.backends.views import Array, Centres, Lists, Members, Merges
+from gpuclust.backends.views import Array, Centres, Lists, Members, Merges, new_lists
 from gpuclust.rules import Rule
 
 MEMBERSHIP = ("order", "first", "count", "weights", "profiled")  # the fields of `Members` that a merge replaces
@@ -181,9 +181,7 @@ class Replica:
 
     def _lists(self, width: int) -> Lists:
         if ("lists", width) not in self._arrays:
-            xp, n = self._backend.xp, len(self._arrays["points"])
-            empty = xp.empty((n, width), np.int32), xp.empty((n, width)), xp.empty(n, np.int32), xp.empty(n)
-            self._arrays["lists", width] = Lists(*empty)
+            self._arrays["lists", width] = new_lists(self._backend.xp, len(self._arrays["points"]), width)
         return self._arrays["lists", width]
 
     def scan(self, key: int, screened: bool, grouped: bool, width: int, share: Share) -> Reply:
