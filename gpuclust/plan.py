@@ -48,7 +48,8 @@ class Tuning(NamedTuple):
 
 TUNING = {
     "cpu": Tuning(1800, 4000, 64, 16, 0.4, 256, 12_000, Pace(16, 0.3, 0.01, handover=2000), 1024, 0.3, 1 << 22),
-    "cuda": Tuning(20_000, 60_000, 16, 0, 0.3, 0, SMALL, Pace(8, 1.0, 0.002, handover=64), 8192, 0.5, 1 << 30),
+    # A round makes about 70 launches and 13 waits however few it merges: as dear as some 100 ordered merges.
+    "cuda": Tuning(20_000, 60_000, 16, 0, 0.3, 0, 2048, Pace(8, 1.0, 0.01, handover=2048), 8192, 0.5, 1 << 30),
 }
 _FEW_COLUMNS = 4
 _PROBED_ROWS, _PROBED_COLUMNS = 256, 128
