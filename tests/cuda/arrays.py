@@ -217,10 +217,16 @@ def _call_like_cupy(name, implementation, args, kwargs):
             raise ValueError("kind can only be None or 'stable'")
         kwargs = {**kwargs, "kind": "stable"}
     machine.traffic.syncs += name in SYNCHRONISING or (name == "repeat" and isinstance(args[-1], ndarray))
+    if name == "empty":
+        return _empty(*args, **kwargs)
     result = _apply(implementation, args, kwargs)
-    if name in ("empty", "empty_like"):
-        return ndarray(machine.allocate(result.shape, result.dtype, "C" if result.flags.c_contiguous else "F"))
+    if name == "empty_like":
+        return _empty(result.shape, result.dtype, "C" if result.flags.c_contiguous else "F")
     return result
+
+
+def _empty(shape, dtype=float, order="C"):
+    return ndarray(machine.allocate(shape, dtype, order))
 
 
 def _signature_check(original):

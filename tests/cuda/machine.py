@@ -1,5 +1,6 @@
 """The emulated device: its memory, its schedule and a count of the traffic to it."""
 
+import mmap
 import weakref
 from collections import Counter
 from dataclasses import dataclass, field
@@ -8,6 +9,8 @@ import numpy as np
 
 GUARD_BYTES = 256
 MULTIPROCESSORS = 3
+UNTOUCHED_BYTES = 2**31  # from this size an array is zeros rather than poison, and takes memory only where it is used
+_MAP_NORESERVE = 0x4000
 # Read as a float the first is NaN and the second hugely negative; as an index both are far out of range.
 POISONS = (0x7FF77FF7, 0xFEFEFEFE)
 
@@ -29,6 +32,14 @@ class Traffic:
     syncs: int = 0
     bytes_to_device: int = 0
     bytes_to_host: int = 0
+
+
+def _poisoned(words, poison):
+    if 4 * words < UNTOUCHED_BYTES:
+        return np.full(words, poison, np.uint32)
+    buffer = np.frombuffer(mmap.mmap(-1, 4 * words, mmap.MAP_PRIVATE | _MAP_NORESERVE), np.uint32)
+    buffer[:GUARD_BYTES] = buffer[-GUARD_BYTES:] = poison
+    return buffer
 
 
 class Machine:
@@ -61,7 +72,7 @@ class Machine:
             raise OutOfMemoryError(f"Out of memory allocating {size:,} bytes")
         self._allocations += 1
         poison = POISONS[self._allocations % 2 if self.reverse is None else self.reverse]
-        buffer = np.full(size // 4 + GUARD_BYTES, poison, np.uint32)
+        buffer = _poisoned(size // 4 + GUARD_BYTES, poison)
         start = GUARD_BYTES + -buffer.__array_interface__["data"][0] % GUARD_BYTES
         self._buffers[id(buffer)] = (start, size, poison, weakref.ref(buffer, self._releaser(id(buffer), size)))
         self.used_bytes += size
