@@ -42,7 +42,8 @@ def warn(message: str, category: type[Warning]) -> None:
 
 
 def on_gpu(y: Any) -> bool:
-    return hasattr(y, "__cuda_array_interface__")
+    """Asked for its interface, a PyTorch tensor that records gradients would raise."""
+    return getattr(y, "is_cuda", None) is True or hasattr(y, "__cuda_array_interface__")
 
 
 def is_sparse(y: Any) -> bool:

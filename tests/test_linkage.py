@@ -248,7 +248,7 @@ def test_choosing_a_back_end(monkeypatch):
     from gpuclust import backends
     from gpuclust.backends import cuda
 
-    monkeypatch.setattr(cuda, "why_unusable", lambda: "the driver is broken; reinstall it")
+    monkeypatch.setattr(cuda, "why_unusable", lambda like: "the driver is broken; reinstall it")
     with pytest.raises(RuntimeError, match="the driver is broken"):
         linkage(TABLE, backend="cuda")
     monkeypatch.setenv("GPUCLUST_BACKEND", "cuda")

@@ -20,7 +20,7 @@ GPU_WORTHWHILE = 2e9
 
 def open_backend(backend: Any, n_jobs: int | None, data: Any, cells: float) -> Backend:
     """The back end for a job of about `cells` pairs times columns on `data`. Use it as a context manager."""
-    threads = _threads(n_jobs)
+    threads, like = _threads(n_jobs), data if on_gpu(data) else None
     if _is_client(backend):
         from gpuclust.backends.dask import DaskBackend
 
@@ -28,7 +28,7 @@ def open_backend(backend: Any, n_jobs: int | None, data: Any, cells: float) -> B
     if backend == "auto":
         backend = os.environ.get("GPUCLUST_BACKEND") or "auto"
     if backend == "auto":
-        backend = "cuda" if (on_gpu(data) or cells >= GPU_WORTHWHILE) and _gpu_found() else "cpu"
+        backend = "cuda" if (like is not None or cells >= GPU_WORTHWHILE) and _gpu_found(like) else "cpu"
     if backend == "cpu":
         return CpuBackend(threads)
     if backend != "cuda":
@@ -37,9 +37,9 @@ def open_backend(backend: Any, n_jobs: int | None, data: Any, cells: float) -> B
         )
     from gpuclust.backends import cuda
 
-    if reason := cuda.why_unusable():
+    if reason := cuda.why_unusable(like):
         raise RuntimeError(f"backend='cuda' cannot be used: {reason}")
-    return cuda.CudaBackend(data if on_gpu(data) else None)
+    return cuda.CudaBackend(like)
 
 
 def gathered(data: Any, backend: Any) -> Any:
@@ -68,12 +68,12 @@ def _threads(n_jobs: Any) -> int | None:
     return int(n_jobs) if int(n_jobs) > 0 else max(1, usable_cores() + 1 + int(n_jobs))
 
 
-def _gpu_found() -> bool:
+def _gpu_found(like: Any) -> bool:
     if "cupy" not in sys.modules and find_spec("cupy") is None:
         return False
     from gpuclust.backends import cuda
 
-    if reason := cuda.why_unusable():
+    if reason := cuda.why_unusable(like):
         _warn_once(reason)
     return not reason
 

@@ -153,7 +153,6 @@ cupy = _module(
         get_current_stream=Stream,
         is_available=lambda: True,
         memory=_module(real.cuda.memory, OutOfMemoryError=OutOfMemoryError),
-        nvrtc=_module(real.cuda.nvrtc, getVersion=lambda: (13, 0)),
         runtime=_module(
             real.cuda.runtime,
             CUDA_R_16F=real.cuda.runtime.CUDA_R_16F,

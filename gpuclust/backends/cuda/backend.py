@@ -14,6 +14,8 @@ from gpuclust.backends.protocol import Item, Result
 from gpuclust.backends.views import Array, Centres, Lists, Members, Merges, Stored, View
 from gpuclust.rules import Rule
 
+_UNPOOLED_BYTES = 2**28  # left for what does not come from the pool: compiled code and cuBLAS's workspace
+
 
 class CudaBackend:
     """Runs on the GPU that holds the array `like`, or else on the current one, and on its current stream."""
@@ -31,16 +33,27 @@ class CudaBackend:
         self._device = cupy.cuda.Device(device.device_of(like))
 
     def __enter__(self) -> Self:
+        # One small array cut from a cached block pins all of it, so a large cache would count as free and not be so.
+        with self._device:
+            pool = self.xp.get_default_memory_pool()
+            if pool.free_bytes() > self._device.mem_info[0] // 4:
+                pool.free_all_blocks()
         self._device.__enter__()
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._device.__exit__(*exception)
+        """Waits, because another library may reuse an input's memory, or read a result, on a stream of its own."""
+        try:
+            if exception[0] is None:
+                self.xp.cuda.get_current_stream().synchronize()
+        finally:
+            self._device.__exit__(*exception)
 
     def free_memory(self) -> int:
         with self._device:
             pool = self.xp.get_default_memory_pool()
-            free = self._device.mem_info[0] + pool.free_bytes()
+            unused, total = self._device.mem_info
+            free = max(unused + pool.free_bytes() - min(_UNPOOLED_BYTES, total // 16), 0)
             return min(free, pool.get_limit() - pool.used_bytes()) if pool.get_limit() else free
 
     def asarray(self, array: Any) -> Array:

@@ -1,5 +1,6 @@
 """Find out whether there is a usable GPU, and bring arrays to it."""
 
+import os
 import sys
 from functools import cache
 from types import ModuleType
@@ -14,17 +15,39 @@ _OLDEST_CAPABILITY = 70
 _INSTALL = 'pip install "gpuclust[cuda13]", or "gpuclust[cuda12]" if nvidia-smi shows CUDA 12'
 
 
-def why_unusable() -> str | None:
-    """Return why the CUDA back end cannot run here and what to do about it, or None if it can."""
-    return _why_unusable(sys.modules.get("cupy"))
+def why_unusable(like: Any = None) -> str | None:
+    """Return why the GPU that holds `like`, or else the current one, cannot be used and what to do; None if it can."""
+    if reason := _why_no_gpu(sys.modules.get("cupy")):
+        return reason
+    import cupy
+
+    try:
+        _try_out(cupy, cupy.cuda.Device(device_of(like)).id, os.getpid())
+    except Exception as error:  # The compiler, the loader, the driver and cuBLAS share no base class.
+        problem = f"{type(error).__name__}: {error}".strip().partition("\n")[0]
+        if "InitializationError" in problem or "NOT_INITIALIZED" in problem:
+            return f"CUDA cannot start ({problem}): if this process was forked, use the 'spawn' start method"
+        if "memory" in problem.lower() or "ALLOC_FAILED" in problem or "Unavailable" in problem:
+            return f"the GPU is full or busy ({problem}): check nvidia-smi"
+        return f"CuPy cannot run on the GPU ({problem}): {_INSTALL}"
+    return None
 
 
 @cache
-def _why_unusable(imported: ModuleType | None) -> str | None:
+def _try_out(cupy: ModuleType, device: int, process: int) -> None:
+    """Start a context, compile and run a kernel, and load cuBLAS. A failure is not remembered, since it may pass."""
+    with cupy.cuda.Device(device):
+        cupy.arange(1, dtype=np.int32).get()
+        cupy.cuda.get_cublas_handle()
+
+
+@cache
+def _why_no_gpu(imported: ModuleType | None) -> str | None:
     try:
         import cupy
-    except ImportError as error:
-        problem = "is not installed" if error.name == "cupy" else f"cannot be imported ({str(error).strip()})"
+    except Exception as error:  # A mismatched library can raise anything while it loads.
+        absent = isinstance(error, ImportError) and error.name == "cupy"
+        problem = "is not installed" if absent else f"cannot be imported ({str(error).strip()})"
         return f"CuPy {problem}: {_INSTALL}"
     if int(cupy.__version__.partition(".")[0]) < 14:
         return f"CuPy {cupy.__version__} is older than 14: {_INSTALL}"
@@ -39,10 +62,6 @@ def _why_unusable(imported: ModuleType | None) -> str | None:
         return f"no GPU is available ({error}): check nvidia-smi and CUDA_VISIBLE_DEVICES"
     if capability < _OLDEST_CAPABILITY:
         return f"the GPU has compute capability {capability / 10}: use one with {_OLDEST_CAPABILITY / 10} or later"
-    try:
-        cupy.cuda.nvrtc.getVersion()
-    except (RuntimeError, OSError, ImportError) as error:
-        return f"NVRTC, which compiles the kernels, cannot be loaded ({error}): {_INSTALL}"
     return None
 
 
