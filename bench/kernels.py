@@ -31,6 +31,7 @@ from gpuclust.measures.formulas import FORMULAS, SQEUCLIDEAN, Metric
 from gpuclust.rules import RULES
 
 ARCHITECTURES = (75, 80, 90)
+CUPY_OPTIONS = ("-ftz=true", "--device-as-default-execution-space")  # what CuPy adds
 REPORTING = ("--ptxas-options=-v", "--diag-suppress=177")  # no unit uses every name in its headers
 CLASSES = {
     "float64": r"D(ADD|MUL|FMA|SETP|MNMX)",
@@ -130,7 +131,7 @@ def compile_for(text: str, architecture: int) -> tuple[bytes, dict[str, Usage]]:
 
     program = nvrtc.createProgram(text, "unit.cu", [], [])
     try:
-        nvrtc.compileProgram(program, [*OPTIONS, "-ftz=true", f"-arch=sm_{architecture}", *REPORTING])
+        nvrtc.compileProgram(program, [*OPTIONS, *CUPY_OPTIONS, f"-arch=sm_{architecture}", *REPORTING])
         cubin, log = nvrtc.getCUBIN(program), nvrtc.getProgramLog(program)
     except nvrtc.NVRTCError as error:
         raise SyntaxError(nvrtc.getProgramLog(program)) from error

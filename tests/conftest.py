@@ -13,6 +13,7 @@ REFERENCE = Path(__file__).parents[2] / "shared" / "reference"
 
 def pytest_addoption(parser):
     parser.addoption("--huge", action="store_true", help="also run the tests that need up to 20 GB of memory")
+    parser.addoption("--every-architecture", action="store_true", help="compile each CUDA unit for each architecture")
     parser.addoption("--seeds", type=int, default=60, help="random cases in each property test of linkage")
 
 

@@ -1,5 +1,6 @@
 """The `cuda` fixture: a `CudaBackend` on the emulator in each thread order, and on a real GPU."""
 
+from collections import Counter
 from contextlib import nullcontext
 
 import pytest
@@ -7,6 +8,23 @@ import pytest
 from gpuclust.backends.cuda import CudaBackend, why_unusable
 from tests.cuda import emulated
 from tests.cuda.marks import ON_THE_EMULATOR
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection_modifyitems(config, items):
+    """Order ``-m gpu`` so that a run cut short has seen the most.
+
+    Tests that run nowhere else come first; then one case of each other test, then a second of each, and so on.
+    """
+    shared = {(item.path, item.originalname) for item in items if not item.get_closest_marker("gpu")}
+    yield
+    if config.option.markexpr == "gpu":
+        seen, turns = Counter(), {}
+        for item in reversed(items):  # the first cases of a test tend to be the trivial ones
+            test = item.path, item.originalname
+            seen[test] += 1
+            turns[item] = seen[test] if test in shared else 0
+        items.sort(key=turns.get)
 
 
 @pytest.fixture(

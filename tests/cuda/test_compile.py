@@ -1,17 +1,40 @@
-"""Every translation unit compiles for real GPUs, with no warning and no register spills."""
+"""Every translation unit compiles for real GPUs, with no warning and no register spills.
+
+Every kernel, every formula and every rule meets every architecture. A formula or rule outside `THOROUGH` has its
+units take the architectures in turn, unless ``--every-architecture`` is given.
+"""
 
 import json
-from concurrent.futures import ThreadPoolExecutor
+from collections import Counter
 from importlib.resources import files
 
 import pytest
 
-from bench.kernels import ARCHITECTURES, Usage, compile_for, variants
+from bench.kernels import ARCHITECTURES, CUPY_OPTIONS, Usage, compile_for, variants
 from gpuclust.backends.cuda import source
 from gpuclust.backends.cuda.launch import OPTIONS
+from gpuclust.measures.formulas import FORMULAS
+from gpuclust.rules import RULES
 from tests.cuda.cache import cached_file
 
 VARIANTS = list(variants())
+# Gapped correlation has the most totals, so it is the nearest to spilling.
+THOROUGH = {"sqeuclidean", "gapped_correlation", "average"}
+IN_TURN = [name for name in (*(formula.name for formula in FORMULAS), *RULES) if name not in THOROUGH]
+
+
+def pytest_generate_tests(metafunc):
+    if "variant" not in metafunc.fixturenames:
+        return
+    cases, turns = [], Counter()
+    for variant in VARIANTS:
+        subject, architectures = variant.label.rpartition(" ")[2], ARCHITECTURES
+        if subject in IN_TURN and not metafunc.config.getoption("--every-architecture"):
+            architectures = [ARCHITECTURES[(IN_TURN.index(subject) + turns[subject]) % len(ARCHITECTURES)]]
+            turns[subject] += 1
+        cases += [pytest.param(variant, sm, id=f"{variant.file} {variant.label} sm_{sm}") for sm in architectures]
+    assert all(count >= len(ARCHITECTURES) for count in turns.values())
+    metafunc.parametrize(("variant", "architecture"), cases)
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +50,7 @@ def usages(text, architecture, nvrtc_version):
     def write(path):
         path.write_text(json.dumps(compile_for(text, architecture)[1]))
 
-    report = cached_file((text, architecture, nvrtc_version, OPTIONS), ".json", write)
+    report = cached_file((text, architecture, nvrtc_version, OPTIONS, CUPY_OPTIONS), ".json", write)
     return {name: Usage(*numbers) for name, numbers in json.loads(report.read_text()).items()}
 
 
@@ -36,12 +59,7 @@ def test_every_kernel_file_has_a_variant():
     assert {variant.file for variant in VARIANTS} == shipped
 
 
-@pytest.mark.parametrize("variant", VARIANTS, ids=lambda variant: f"{variant.file} {variant.label}".strip())
-def test_compiles_without_spills(variant, nvrtc_version):
-    with ThreadPoolExecutor() as pool:
-        reports = pool.map(lambda architecture: usages(variant.text, architecture, nvrtc_version), ARCHITECTURES)
-    for architecture, report in zip(ARCHITECTURES, reports, strict=True):
-        assert set(report) == set(source.signatures(variant.text))
-        assert all(usage.registers > 0 and usage.spilled == 0 for usage in report.values()), (
-            f"sm_{architecture} {report}"
-        )
+def test_compiles_without_spills(variant, architecture, nvrtc_version):
+    report = usages(variant.text, architecture, nvrtc_version)
+    assert set(report) == set(source.signatures(variant.text))
+    assert all(usage.registers > 0 and usage.spilled == 0 for usage in report.values()), report
