@@ -110,6 +110,7 @@ class Pairs:
         # A table may be copied once more: to normalise it, or to reorder it and leave out repeated rows.
         copies = max(1 + (moved or not inputs.usable_as_is(self.y)), self.measure.copies)
         total = own + 8 * cells * (copies + 2 * (self.params.get("w") is not None))
+        total += 8 * min(cells, at_once) * (backend.name == "cuda")  # there a piece is often the whole table
         if self.measure.copies > 2 or self.params.get("missing") == "pairwise":
             total += 8 * _PIECE_COPIES * min(cells, at_once) + cells // 4 + self._tile_bytes(backend)
         return total

@@ -1,5 +1,6 @@
 """The stand-in ``cupy`` module: the arrays of `arrays.py`, the kernels of `emulator.py` and one emulated device."""
 
+import threading
 from types import ModuleType, SimpleNamespace
 
 import cupy as real
@@ -52,7 +53,12 @@ def _memory_info():
     return machine.total_bytes - machine.used_bytes, machine.total_bytes
 
 
+class _Entered(threading.local):
+    depth = 0
+
+
 class Device:
+    _entered = _Entered()
     id = 0
     compute_capability = "90"
     synchronize = _synchronize
@@ -70,10 +76,12 @@ class Device:
         return _memory_info()
 
     def __enter__(self):
+        self._entered.depth += 1
         return self
 
     def __exit__(self, *error):
-        pass
+        assert self._entered.depth, "CuPy would pop this thread's empty stack of devices"
+        self._entered.depth -= 1
 
 
 class Stream:
@@ -166,6 +174,7 @@ cupy = _module(
             memGetInfo=_memory_info,
             pointerGetAttributes=lambda address: SimpleNamespace(device=0),
             runtimeGetVersion=lambda: 13000,
+            setDevice=Device,
         ),
     ),
 )

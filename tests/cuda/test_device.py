@@ -1,7 +1,9 @@
 """Arrays reach the device without a detour through the host, and a missing GPU is explained."""
 
+import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 from unittest.mock import Mock, patch
 
@@ -121,6 +123,28 @@ def test_a_tensor_is_read_after_the_work_queued_on_its_stream(cuda):
         shared = cuda.asarray(tensor)
     assert shared.data.ptr == tensor.data_ptr()
     assert_array_equal(shared.get(), 1)
+
+
+def test_another_thread_may_leave_the_back_end(cuda):
+    entered = CudaBackend().__enter__()
+    with ThreadPoolExecutor(1) as other:
+        other.submit(entered.__exit__, None, None, None).result()
+
+
+@on_the_emulator
+@pytest.mark.parametrize(
+    ("method", "metric", "d"),
+    [("ward", "euclidean", 40), ("average", "correlation", 600), ("complete", "cityblock", 3), ("single", "cosine", 2)],
+)
+def test_the_device_stays_within_the_least_memory_limit(method, metric, d):
+    table = np.random.default_rng(0).normal(size=(300, d)).astype(np.float32)
+    with emulated() as machine:
+        with pytest.raises(MemoryError) as refusal:
+            gpuclust.linkage(table, method, metric, backend="cuda", memory_limit=1)
+        limit = int(re.search(r"at least ([\d,]+)", str(refusal.value))[1].replace(",", ""))
+        machine.peak_bytes = before = machine.used_bytes
+        gpuclust.linkage(table, method, metric, backend="cuda", memory_limit=limit)
+        assert machine.peak_bytes - before <= limit
 
 
 @on_the_emulator

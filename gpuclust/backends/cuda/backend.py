@@ -38,7 +38,9 @@ class CudaBackend:
             pool = self.xp.get_default_memory_pool()
             if pool.free_bytes() > self._device.mem_info[0] // 4:
                 pool.free_all_blocks()
-        self._device.__enter__()
+        # Not the device's own context manager, which must be left on the thread that entered it.
+        self._previous = self.xp.cuda.runtime.getDevice()
+        self.xp.cuda.runtime.setDevice(self._device.id)
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -47,7 +49,7 @@ class CudaBackend:
             if exception[0] is None:
                 self.xp.cuda.get_current_stream().synchronize()
         finally:
-            self._device.__exit__(*exception)
+            self.xp.cuda.runtime.setDevice(self._previous)
 
     def free_memory(self) -> int:
         with self._device:
