@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.inputs import Array, Device, pieces, require_finite
+from gpuclust.inputs import Array, Device, pieces, require_finite, warn
 from gpuclust.measures import gaps
 from gpuclust.measures.formulas import ARC, CHEBYSHEV, CITYBLOCK, EUCLIDEAN, GAPPED, MINKOWSKI, STEEP, Formula
 from gpuclust.measures.measure import Prepared, column_weights, make_metric, refuse
@@ -31,14 +31,30 @@ def _least_magnitude(device: Device, table: Array) -> float:
     return float(np.uint64((bits + 1) % 2**64).view(np.float64))
 
 
+def _mostly_below(device: Device, table: Array, limit: float) -> bool:
+    """Whether most of the magnitudes that are not zero are below the limit."""
+
+    def surplus(piece: Array) -> int:
+        return int(((abs(piece) < limit) & (piece != 0)).sum()) - int((abs(piece) >= limit).sum())
+
+    return sum(device.each(surplus, pieces(device, table))) > 0
+
+
 def in_range(device: Device, table: Array, largest: float, p: float = 2.0) -> tuple[Array, int]:
     """The table times 2**-exponent, such that p-th powers of differences neither overflow nor vanish."""
-    p = 2.0 if p > _STEEP_ABOVE else max(float(p), 2.0)  # those formulas take no powers of differences
+    power = 1.0 if p > _STEEP_ABOVE else float(p)  # those formulas take no powers of differences
+    p = max(power, 2.0)
     highest = math.frexp(largest)[1] + 1
     lowest = math.frexp(_least_magnitude(device, table))[1] - _DIGITS
     if highest * p <= _HIGHEST and lowest * p >= _LOWEST:
         return table, 0
     exponent = highest - int(_HIGHEST / p)
+    if power > 1 and _mostly_below(device, table, math.ldexp(1.0, exponent + int(_LOWEST / power))):
+        warn(
+            f"most values are too small beside the largest, {largest:g}, to count in float64, so rows that differ may "
+            "be at distance 0; if that value marks a gap, replace it with NaN",
+            RuntimeWarning,
+        )
     return device.xp.ldexp(table, np.int32(-exponent)), exponent
 
 

@@ -161,11 +161,11 @@ def spearman(device: Device, rows: Rows, **options: Any) -> Prepared:
 
 
 def canberra(device: Device, rows: Rows, w: Any = None) -> Prepared:
-    return _prepared(device, CANBERRA, _in_range(device, _weighted(device, rows, w, some=False))[0])
+    return _prepared(device, CANBERRA, _in_range(device, _weighted(device, rows, w, some=False), p=1)[0])
 
 
 def braycurtis(device: Device, rows: Rows, w: Any = None) -> Prepared:
-    rows, _ = _in_range(device, _weighted(device, rows, w))
+    rows, _ = _in_range(device, _weighted(device, rows, w), p=1)
     data, signs = _prepared(device, BRAYCURTIS, rows), np.sign(rows.values * rows.weights[rows.columns])
     suspects = relative.opposed(np, rows.reduced(np.add, signs * (rows.columns + 1)))
     return data._replace(doubts=(Doubt(suspects, data.points, data.metric, relative.ZERO_SUM),))

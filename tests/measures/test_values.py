@@ -59,6 +59,14 @@ def test_given_variances_and_covariances(backend):
     )
 
 
+def test_one_value_that_swamps_the_rest_gets_a_warning(backend):
+    table = np.array([[0], [1], [3], [1e300]])
+    with pytest.warns(RuntimeWarning, match=r"too small beside the largest, 1e\+300"):
+        pdist(table, backend=backend)
+    assert_array_equal(pdist(table, "cityblock", backend=backend)[:2], [1, 3])
+    assert_array_equal(pdist(table.clip(max=1e200), backend=backend)[:2], [1, 3])
+
+
 @pytest.mark.parametrize("p", [100, 1e4, 1e17, 1e300])
 def test_a_large_power_keeps_small_distances(p):
     table = np.random.default_rng(0).normal(size=(9, 11)) * np.logspace(-6, 6, 9)[:, None]
