@@ -95,53 +95,51 @@ class _Table:
 
 
 @intrinsic
-def tile(_: Any, view: Any, rows: Any, panels: Any, panel: Any, out: Any) -> Any:
-    """out[r, the panel's lanes] = distance from slot rows[r] to each lane, for ROWS rows.
+def tiles(_: Any, view: Any, rows: Any, panels: Any, used: Any, out: Any) -> Any:
+    """out[r, lane] = distance from slot rows[r] to each lane, for ROWS rows and every panel with a lane below `used`.
 
-    panels[panel] holds one line of lanes for each column of the points, then of the offsets if there are any, then
-    one of spreads and one of inertias.
+    A panel holds one line of lanes for each column of the points, then of the offsets if there are any, then one of
+    spreads and one of inertias.
     """
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
         table = _Table(context, builder, view, arguments[0])
         lanes = Lanes(builder, context.get_value_type(out.dtype), PANEL_BYTES * 8 // out.dtype.bitwidth)
-        slots = data(context, builder, rows, arguments[1])
-        top = builder.mul(arguments[3], extent(context, builder, panels, arguments[2], 1))
+        slots, depth = data(context, builder, rows, arguments[1]), extent(context, builder, panels, arguments[2], 1)
         packed, results = data(context, builder, panels, arguments[2]), data(context, builder, out, arguments[4])
         stride = extent(context, builder, out, arguments[4], 1)
         tail = table.d if table.offsets is None else builder.add(table.d, table.d)
         lines = {table.points: I64(0), table.offsets: table.d, table.spread: tail}
         lines[table.inertia] = builder.add(tail, I64(1))
+        if not table.dense:
+            indirect.emit_tile(*table.elsewhere, table.points, slots, packed, depth, arguments[3], results, stride)
 
         def line(array: ir.Value, column: ir.Value) -> ir.Value:
-            return lanes.load(
-                packed, builder.mul(builder.add(top, builder.add(lines[array], column)), I64(lanes.width))
-            )
+            within = builder.mul(builder.add(lines[array], column), I64(lanes.width))
+            return lanes.load(packed, builder.add(builder.mul(left, depth), within))
 
         def pair(slot: ir.Value, column: ir.Value) -> tuple[ir.Value, ir.Value]:
             return table.operands(
                 lanes, lambda array: line(array, column), lambda array: lanes.repeat(array, table.cell(slot, column))
             )
 
-        if not table.dense:
-            found, width = cgutils.alloca_once(builder, F64, ROWS * lanes.width), I64(lanes.width)
-            keys = builder.gep(packed, [builder.mul(top, width)])
-            indirect.emit_tile(*table.elsewhere, table.points, slots, keys, width, found)
-
-        def measure(first: ir.Value, group: list[ir.Value]) -> list[ir.Value]:
+        def measure(cells: list[ir.Value], group: list[ir.Value]) -> list[ir.Value]:
             if not table.dense:
-                return [lanes.load(found, builder.mul(first, width))]
+                return [lanes.load(results, at) for at in cells]
             sums = table.sweep(lanes, I64(0), table.d, lambda _, c: [pair(slot, c) for slot in group], count, False)
             return [table.finish(lanes, totals) for totals in sums]
 
         # As many rows at once as have their totals, and what their terms need, in registers.
         count = 1 if table.formula.cost >= _HEAVY else max(1, ROWS >> (table.formula.totals - 1).bit_length())
-        with cgutils.for_range_slice(builder, I64(0), I64(ROWS), I64(count)) as (first, _):
+        with (
+            cgutils.for_range_slice(builder, I64(0), arguments[3], I64(lanes.width)) as (left, _),
+            cgutils.for_range_slice(builder, I64(0), I64(ROWS), I64(count)) as (first, _),
+        ):
             places = [builder.add(first, I64(r)) for r in range(count)]
             group = [builder.sext(builder.load(builder.gep(slots, [r])), I64) for r in places]
-            for r, slot, value in zip(places, group, measure(first, group), strict=True):
+            cells = [builder.add(builder.mul(r, stride), left) for r in places]
+            for at, slot, value in zip(cells, group, measure(cells, group), strict=True):
                 value = table.weigh(lanes, value, lambda a: line(a, I64(0)), partial(lanes.repeat, index=slot))
-                at = builder.add(builder.mul(r, stride), builder.mul(arguments[3], I64(lanes.width)))
                 lanes.store(value, results, at)
 
     return types.none(view, rows, panels, types.int64, out), generate

@@ -16,7 +16,7 @@ from numba.extending import intrinsic
 from gpuclust.backends.cpu import sparse
 from gpuclust.backends.cpu.lanes import I64, ROWS
 from gpuclust.backends.cpu.lower import tagged
-from gpuclust.backends.cpu.steps import finish, release, zeros
+from gpuclust.backends.cpu.steps import finish, lane_row, release, zeros
 from gpuclust.jit import helper, u32
 from gpuclust.measures import function
 
@@ -78,16 +78,14 @@ def _function(metric: Any, i: int, j: int) -> float:
 
 
 def _pair_by_pair(between: Any) -> Any:
-    def tile(metric: Any, points: Any, slots: Any, lanes: Any, width: int, out: Any) -> None:
+    def tile(metric: Any, points: Any, slots: Any, panels: Any, depth: int, used: int, out: Any, stride: int) -> None:
         for r in range(ROWS):
-            for lane in range(width):
-                at = r * width + lane
+            for lane in range(used):
+                at = r * stride + lane
                 if r and slots[r] == slots[r - 1]:  # a tile is padded with repeats
-                    out[at] = out[at - width]
-                elif lane and lanes[lane] == lanes[lane - 1]:
-                    out[at] = out[at - 1]
+                    out[at] = out[at - stride]
                 else:
-                    out[at] = between(metric, int(points[slots[r]]), int(lanes[lane]))
+                    out[at] = between(metric, int(points[slots[r]]), lane_row(panels, depth, lane))
 
     tile.__qualname__ += between.__name__
     return helper(tile)
@@ -111,8 +109,8 @@ def emit_pair(context: Any, builder: ir.IRBuilder, kind: Any, metric: ir.Value, 
 
 
 def emit_tile(context: Any, builder: ir.IRBuilder, kind: Any, metric: ir.Value, *arguments: ir.Value) -> None:
-    """Given (points, slots, lanes, width, out): out[r, lane] = the distance from points[slots[r]] to lanes[lane]."""
+    """`arithmetic.tiles` for the used lanes, given the pointers and sizes that `sparse.tile` takes."""
     formula = tagged(kind[0])
     target = sparse.tile if formula.layout == "sparse" and formula.reduce is np.add else _TILES[formula.layout]
-    signature = types.none(kind, _REALS, types.CPointer(types.int32), _REALS, types.int64, _REALS)
+    signature = types.none(kind, _REALS, types.CPointer(types.int32), _REALS, *[types.int64] * 2, _REALS, types.int64)
     _call(context, builder, target, signature, [metric, *arguments])

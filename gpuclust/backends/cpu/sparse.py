@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.cpython.unsafe.tuple import tuple_setitem
 from numba.extending import intrinsic
 
-from gpuclust.backends.cpu.lanes import F64, I64, ROWS, Lanes
+from gpuclust.backends.cpu.lanes import F64, I64, ROWS, Lanes, data
 from gpuclust.backends.cpu.lower import constants_of, tagged
-from gpuclust.backends.cpu.steps import add, finish, release, start, zeros
+from gpuclust.backends.cpu.steps import add, finish, lane_row, release, start, zeros
 from gpuclust.jit import MIX, helper, i64, u64
 from gpuclust.trace import trace
 
@@ -38,67 +39,77 @@ def merged(metric: Any, i: int, j: int) -> float:
 
 
 @intrinsic
-def _correct(_: Any, tag: Any, changes: Any, cells: Any, at: Any, y: Any, column: Any) -> Any:
-    """For each total, add to a line of `changes` what meeting y does for the ROWS values from cells[at] on."""
+def _correct(_: Any, tag: Any, changes: Any, cells: Any, hits: Any, count: Any, rows: Any) -> Any:
+    """For each total, a line of `changes`: what meeting a row does for the ROWS rows whose lines are in `cells`.
+
+    The row shares count / 2 columns with them. For each, `hits` has its line and where the row stores it.
+    """
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
-        lanes = Lanes(builder, F64, ROWS)
-        x, y, weight = lanes.load(*arguments[2:4]), *map(lanes.broadcast, arguments[4:])
+        lanes, formula = Lanes(builder, F64, ROWS), tagged(tag)
         constants, zero = constants_of(context, builder, tag, arguments[0])(lanes), lanes.constant(0)
-        terms = (trace(tagged(tag).terms, lanes, *pair, weight, constants) for pair in ((x, y), (x, zero), (zero, y)))
-        # No product is fused into these sums, so they are the same for (y, x), and exactly 0 where x is.
-        for line, (together, left, right) in enumerate(zip(*terms, strict=True)):
-            change = builder.fsub(together, builder.fadd(left, right))
-            lanes.store(
-                builder.fadd(lanes.load(arguments[1], I64(line * ROWS)), change), arguments[1], I64(line * ROWS)
-            )
+        sums = [cgutils.alloca_once_value(builder, zero) for _ in range(formula.totals)]
+        columns, values, weights = (
+            data(context, builder, rows[at], builder.extract_value(arguments[5], at))
+            for at in map(rows.fields.index, ("columns", "values", "weights"))
+        )
+        with cgutils.for_range_slice(builder, I64(0), arguments[4], I64(2)) as (hit, _):
+            place, at = (builder.load(builder.gep(arguments[3], [builder.add(hit, I64(k))])) for k in range(2))
+            x = lanes.load(arguments[2], builder.mul(place, I64(ROWS)))
+            y, weight = lanes.repeat(values, at), lanes.repeat(weights, builder.load(builder.gep(columns, [at])))
+            terms = (trace(formula.terms, lanes, *pair, weight, constants) for pair in ((x, y), (x, zero), (zero, y)))
+            # No product is fused into these sums, so they are the same for (y, x), and exactly 0 where x is.
+            for total, together, left, right in zip(sums, *terms, strict=True):
+                change = builder.fsub(together, builder.fadd(left, right))
+                builder.store(builder.fadd(builder.load(total), change), total)
+        for line, total in enumerate(sums):
+            lanes.store(builder.load(total), arguments[1], I64(line * ROWS))
 
-    return types.none(tag, changes, cells, types.int64, types.float64, types.float64), generate
+    return types.none(tag, changes, cells, hits, types.int64, rows), generate
 
 
 @helper
 def _probe(places: Any, bits: int, columns: Any, column: int) -> int:
     """Where the hash table has this column's place in `columns`, or else a 0."""
     at = i64((u64(column) * MIX) >> u64(64 - bits))
-    while (places[at] != 0) & (columns[places[at]] != column):
+    # A place of 0 is as likely as not, so it must not cost a branch of its own.
+    while min(u64(places[at]), u64(columns[places[at]] ^ column)):
         at = (at + 1) & ((1 << bits) - 1)
     return at
 
 
 @helper
-def tile(metric: Any, points: Any, slots: Any, lanes: Any, width: int, out: Any) -> None:
+def tile(metric: Any, points: Any, slots: Any, panels: Any, depth: int, used: int, out: Any, stride: int) -> None:
     """For a formula that sums its terms."""
     tag, rows = metric
     stored, bits, totals = 1, 4, start(tag)
     for r in range(ROWS):
         stored += rows.starts[int(points[slots[r]]) + 1] - rows.starts[int(points[slots[r]])]
-    while 1 << bits < 8 * stored:
+    while 1 << bits < 32 * stored:
         bits += 1
     # Each column that any of the ROWS rows stores gets a place from 1 on, and there a line of their cells.
     places, columns, cells = zeros(1 << bits, np.int32), zeros(stored, np.int64), zeros(ROWS * stored, np.float64)
-    hits, changes, used = zeros(2 * stored, np.int64), zeros(ROWS * len(totals), np.float64), 0
+    hits, changes, taken = zeros(2 * stored, np.int64), zeros(ROWS * len(totals), np.float64), 0
     for r in range(ROWS):
         i = int(points[slots[r]])
         for s in range(rows.starts[i], rows.starts[i + 1]):
             at = _probe(places, bits, columns, rows.columns[u64(s)])
             new = places[at] == 0
-            used += new
-            places[at] += used * new
+            taken += new
+            places[at] += taken * new
             columns[places[at]], cells[places[at] * ROWS + r] = rows.columns[u64(s)], rows.values[u64(s)]
-    for lane in range(width):
-        j, count = int(lanes[lane]), 0
+    for lane in range(used):
+        j, count = lane_row(panels, depth, lane), 0
         for t in range(rows.starts[j], rows.starts[j + 1]):
             place = places[_probe(places, bits, columns, rows.columns[u64(t)])]
             hits[count], hits[count + 1] = place, t
             count += 2 * (place != 0)
-        for at in range(0, count, 2):
-            weight = rows.weights[u64(columns[hits[at]])]
-            _correct(tag, changes, cells, hits[at] * ROWS, rows.values[u64(hits[at + 1])], weight)
+        _correct(tag, changes, cells, hits, count, rows)
         for r in range(ROWS):
-            i, sound = int(points[slots[r]]), True
+            i, sound = u64(points[slots[r]]), True
             for k in range(len(totals)):
-                apart = rows.alone[i, 0, k] + rows.alone[j, 1, k]
-                totals, changes[k * ROWS + r] = tuple_setitem(totals, k, apart + changes[k * ROWS + r]), 0.0
+                apart = rows.alone[i, 0, k] + rows.alone[u64(j), 1, k]
+                totals = tuple_setitem(totals, k, apart + changes[k * ROWS + r])
                 sound &= abs(totals[k]) >= _KEPT * abs(apart)
-            out[r * width + lane] = finish(tag, totals) if sound else merged(metric, i, j)
+            out[r * stride + lane] = finish(tag, totals) if sound else merged(metric, i64(i), j)
     release(places), release(columns), release(cells), release(hits), release(changes)

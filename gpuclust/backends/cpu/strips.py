@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import overload
 
-from gpuclust.backends.cpu.arithmetic import ROWS, pair, tile
+from gpuclust.backends.cpu.arithmetic import ROWS, pair, tiles
 from gpuclust.backends.cpu.lanes import PANEL_BYTES
 from gpuclust.backends.cpu.lower import aligned
 from gpuclust.backends.cpu.selection import RUN, prefetch
@@ -27,7 +27,7 @@ class Block(NamedTuple):
 
     out: np.ndarray  # (ROWS, lanes): the strip
     rows: np.ndarray  # int32 (ROWS,): its targets
-    panels: np.ndarray  # the packed queries, as `tile` takes them
+    panels: np.ndarray  # the packed queries, as `tiles` takes them
     # For `Members`, whose lanes are the queries' points:
     pairs: np.ndarray  # (ROWS, points): distances from ROWS target points
     profiles: np.ndarray  # (ROWS, points): the same, reduced over each target
@@ -166,13 +166,6 @@ def _members_pack(view: Members, block: Block, queries: np.ndarray) -> tuple[int
 pack = by_view({Stored: _stored_pack, Centres: _centres_pack, Members: _members_pack})
 
 
-@helper
-def _tiles(view: Any, rows: np.ndarray, block: Block, lanes: int, out: np.ndarray) -> None:
-    width = block.panels.shape[2]
-    for panel in range((lanes + width - 1) // width):
-        tile(view, rows, block.panels, panel, out)
-
-
 def _stored_strip(view: Stored, block: Block, queries: np.ndarray, lanes: int) -> None:
     """Reads along rows: those of the targets for the queries that come after them, else those of the queries."""
     values, lowest, highest = view.values, block.rows[0], block.rows[0]
@@ -203,14 +196,14 @@ def _stored_strip(view: Stored, block: Block, queries: np.ndarray, lanes: int) -
 
 
 def _centres_strip(view: Centres, block: Block, queries: np.ndarray, lanes: int) -> None:
-    _tiles(view, block.rows, block, lanes, block.out)
+    tiles(view, block.rows, block.panels, lanes, block.out)
 
 
 @helper
 def _fold_picks(view: Members, block: Block, picked: int, lanes: int) -> None:
     for r in range(picked, ROWS):
         block.picks[0, r] = block.picks[0, 0]
-    _tiles(view, block.picks[0], block, lanes, block.pairs)
+    tiles(view, block.picks[0], block.panels, lanes, block.pairs)
     for r in range(picked):
         profile, pairs, weight = block.profiles[block.picks[1, r]], block.pairs[r], view.weights[block.picks[0, r]]
         if view.farthest:
