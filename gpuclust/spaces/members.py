@@ -17,6 +17,7 @@ from gpuclust.rules import RULES, Rule
 from gpuclust.spaces.points import Index
 from gpuclust.spaces.space import Query, Search, Space
 from gpuclust.spaces.summaries import Summaries
+from gpuclust.tree.build import grouped
 
 _PROFILE_POINTS = 32  # a profile costs about three searches, so a cluster needs this many points
 _PROFILE_SKEW = 16  # and this many times the mean
@@ -128,8 +129,7 @@ class MemberSpace(Space):
                 self._fold(row, reduced, columns)
 
     def _publish(self, counts: np.ndarray) -> None:
-        n = len(counts)
-        order = (np.sort(self._owners * np.int64(n) + np.arange(n)) % n).astype(np.int32)
+        order = grouped(self._owners)
         first = (np.cumsum(counts) - counts).astype(np.int32)
         order, first, counts, weights, profiled = map(
             self.backend.asarray, (order, first, counts, self._weights, self._profiled)

@@ -31,13 +31,18 @@ def by_height(merges: Merges) -> Merges:
     return Merges(merges.kept[order], merges.gone[order], height)
 
 
+def grouped(labels: np.ndarray) -> np.ndarray:
+    """The int32 order that sorts labels below 2**31, stably. Packing the two is several times faster than `argsort`."""
+    return np.sort(labels.astype(np.int64) << 32 | np.arange(len(labels))).astype(np.int32)
+
+
 def pair_up(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The two ends of merges that join the points of each label as a balanced subtree."""
-    members, sizes = np.argsort(labels, kind="stable").astype(np.int32), np.bincount(labels)
+    members, sizes = grouped(labels), np.bincount(labels)
     ranks = np.arange(len(members)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
     at = np.flatnonzero(ranks)
     strides = ranks[at] & -ranks[at]
-    order = np.argsort(strides, kind="stable")
+    order = grouped(strides)
     return members[(at - strides)[order]], members[at[order]]
 
 
