@@ -56,12 +56,12 @@ def clustermap(table_and_tree, backend):
     plot.clustermap(table, row_linkage=z, n_clusters=10, figure=_figure(), backend=backend).savefig(io.BytesIO())
 
 
-def cluster(content, backend):
+def cluster(content, backend, options=()):
     from gpuclust.cli import main
 
     with tempfile.TemporaryDirectory() as folder, redirect_stderr(io.StringIO()) as report:
         (path := Path(folder, "table.csv")).write_bytes(content)
-        if main(["cluster", str(path), "--out", str(path.with_stem("labels")), "--backend", backend]):
+        if main(["cluster", str(path), "--out", str(path.with_stem("labels")), "--backend", backend, *options]):
             raise RuntimeError(report.getvalue())
 
 

@@ -153,11 +153,12 @@ def tree_jobs(n: int) -> list[Job]:
     def table_and_tree(n):
         return trees.clustered("genes", 50, "ward", "euclidean", n)[1::-1]
 
+    command = partial(files.cluster, options=("--clusters", str(CLUSTERS)))
     tasks = {
         "coefficient": (tree, lambda Z, b: _public("coefficient", Z), Peer("numpy", _coefficient), trees.close),
         "to_newick": (tree, lambda Z, b: _public("to_newick", Z), Peer("scipy", _newick), _unchecked),
         "dendrogram": (tree, files.dendrogram, Peer("scipy", _dendrogram), _unchecked),
         "clustermap": (table_and_tree, files.clustermap, Peer("seaborn", _clustermap, "seaborn"), _unchecked),
-        "command": (files.csv, files.cluster, Peer("pandas and fastcluster", _script, "fastcluster"), _unchecked),
+        "command": (files.csv, command, Peer("pandas and fastcluster", _script, "fastcluster"), _unchecked),
     }
     return [Job(f"{task}-{n}", n, make, ours, (peer,), same) for task, (make, ours, peer, same) in tasks.items()]

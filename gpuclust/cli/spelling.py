@@ -35,8 +35,11 @@ def _number(mark: str) -> str:
     return f"^{_SIGN}(?:{whole}(?:[{mark}][0-9]*)?|[{mark}][0-9]+){_EXPONENT}$"
 
 
-def decimal_votes(cells: Iterable[str]) -> tuple[int, int, list[str]]:
-    """How many cells are numbers only with a decimal point, how many only with a comma, and those like 1,234."""
+def decimal_votes(cells: Iterable[str], plain: bool) -> tuple[int, int, list[str]]:
+    """How many cells are numbers only with a decimal point, how many only with a comma, and those like 1,234.
+
+    A column of `plain_numbers` has no vote for a comma, so its first for a point settles it.
+    """
     affixed, point, comma = re.compile(_AFFIXED), re.compile(_number(".")), re.compile(_number(","))
     points, commas, either = 0, 0, []
     for cell in cells:
@@ -46,6 +49,8 @@ def decimal_votes(cells: Iterable[str]) -> tuple[int, int, list[str]]:
             commas += as_comma and not as_point
             if as_point and as_comma:
                 either.append(figures)
+            if plain and points:
+                break
     return points, commas, either
 
 
