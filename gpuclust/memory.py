@@ -9,6 +9,7 @@ from numbers import Real
 from pathlib import Path
 
 _CGROUPS = Path("/sys/fs/cgroup")
+_NO_LIMIT = 1 << 62  # the first version of control groups writes "max" as nearly 2**63
 _LONGEST_WAVE = 64  # progress is reported between waves
 _SIZE = re.compile(r"\s*(\d+\.?\d*(?:e\d+)?|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
 
@@ -75,6 +76,8 @@ def _cgroup_headroom(membership: Path = Path("/proc/self/cgroup"), root: Path = 
         own = Path(path.lstrip("/"))
         for group in (root / controllers / part for part in (own, *own.parents)):
             with suppress(OSError, ValueError):  # no such group here, or its limit is "max"
-                allowed, used = (int((group / name).read_text()) for name in (limit, usage))
+                if (allowed := int((group / limit).read_text())) >= _NO_LIMIT:
+                    continue
+                used = int((group / usage).read_text())
                 counts = dict(row.split() for row in (group / "memory.stat").read_text().splitlines())
                 yield max(allowed - used + int(counts.get(idle, 0)), 0)

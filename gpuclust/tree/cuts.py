@@ -128,5 +128,5 @@ def coefficient(Z: Any) -> float:
     tree = read_tree(Z)
     if not tree.heights.any():
         return math.nan
-    leaves = (tree.children < tree.n).sum(axis=1)
-    return float((leaves * (1 - tree.heights / tree.heights.max())).sum() / tree.n)
+    first_merges = np.flatnonzero(tree.children < tree.n) >> 1
+    return float((1 - tree.heights.take(first_merges) / tree.heights.max()).sum() / tree.n)
