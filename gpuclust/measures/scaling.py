@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.inputs import Array, Device, host_reals, listed, require_finite
+from gpuclust.inputs import Array, Device, extremes, host_reals, listed, require_finite
 from gpuclust.measures import gaps
 from gpuclust.measures.measure import Prepared, by_pieces, refuse, row_scales
 from gpuclust.measures.quantitative import minkowski
 
 CONSTANT_COLUMNS = "constant or empty columns have no spread to scale by"
+_LONG_ROW = 256
 _ROUNDING = float(np.finfo(np.float64).eps)
 
 
@@ -23,18 +24,34 @@ def standardized(device: Device, table: Array, q: float = 2.0, ddof: float = 0.0
         """Reduce the known cells of each column, or a function of them."""
 
         def part(rows: Array) -> Array:
-            cells = xp.where(xp.isnan(rows), blank, function(rows) if function else rows)
+            cells = function(rows) if function else rows
+            cells = cells if complete else xp.where(xp.isnan(rows), blank, cells)
+            # NumPy pays for each row of a reduction, so short rows are first laid side by side.
+            whole = len(cells) - len(cells) % side
+            if side > 1 and whole > side:
+                folded = getattr(cells[:whole].reshape(-1, side * d), reduce)(axis=0)
+                cells = xp.concatenate([folded.reshape(side, d), cells[whole:]])
             return getattr(cells, reduce)(axis=0, keepdims=True)
 
-        return getattr(by_pieces(device, part, source), reduce)(axis=0)
+        parts = by_pieces(device, part, source)
+        return parts[0] if len(parts) == 1 else getattr(parts, reduce)(axis=0)
 
-    low, high = down(table, "min", blank=np.inf), down(table, "max", blank=-np.inf)
-    refuse(device, low >= high, CONSTANT_COLUMNS)
-    known = down(table, "sum", xp.ones_like)
-    out = xp.multiply(table, row_scales(xp, xp.maximum(-low, high)).T, out=xp.empty(table.shape))
+    n, d = table.shape
+    side = min(math.isqrt(n), _LONG_ROW // d) if n > _LONG_ROW > 4 * d else 1
+    complete = not math.isnan(extremes(device, table)[0])
+    ends = xp.stack([down(table, "min", blank=np.inf), down(table, "max", blank=-np.inf)])
+    refuse(device, ends[0] >= ends[1], CONSTANT_COLUMNS)
+    known = n if complete else down(table, "sum", xp.ones_like)
+    scales = row_scales(xp, abs(ends).max(axis=0)).T
+    out, ends = xp.multiply(table, scales, out=xp.empty(table.shape)), ends * scales
     for _ in range(2):  # the second pass removes the rounding of the first mean
-        out -= down(out, "sum") / known
-    out /= down(out, "max", abs)
+        mean = down(out, "sum") / known
+        out -= mean
+        ends -= mean
+    if q == 2:  # no square of these differences can overflow, nor the largest vanish
+        out /= xp.sqrt(down(out, "sum", xp.square) / (known - ddof))
+        return out
+    out /= abs(ends).max(axis=0)
     if q != math.inf:
         out /= (down(out, "sum", lambda rows: abs(rows) ** q) / (known - ddof)) ** (1 / q)
     return out

@@ -153,6 +153,13 @@ def test_standardize():
     assert_allclose(standardize(1.7e15 + np.array([[0], [1], [1]]), np.inf).ravel(), [-1, 0.5, 0.5])
 
 
+def test_standardize_long_narrow_table():
+    table = np.random.default_rng(0).standard_cauchy((70_001, 3))
+    for cells in (table, with_gaps(table)):
+        wanted = (cells - np.nanmean(cells, axis=0)) / np.nanstd(cells, axis=0)
+        assert_allclose(standardize(cells), wanted, rtol=1e-9, atol=1e-12)
+
+
 def test_point_symmetry(backend):
     table = table_for("euclidean", n=70)
     centres = np.array([table[5], (table[0] + table[1]) / 2, table.mean(axis=0)])
