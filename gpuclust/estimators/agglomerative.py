@@ -47,7 +47,8 @@ class AgglomerativeClustering(MetricClusterer):
     Attributes
     ----------
     labels_ : ndarray of shape (n,)
-        Numbered by scikit-learn's scheme, not by first appearance.
+        Numbered by scikit-learn's scheme, not by first appearance. Under single linkage the clusters are the same but
+        their numbers may differ, since here the lower child of a merge always comes first.
     n_clusters_, n_leaves_, n_connected_components_ : int
     linkage_matrix_ : ndarray of shape (n - 1, 4)
         The whole tree.
