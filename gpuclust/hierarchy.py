@@ -89,8 +89,8 @@ def linkage(
     if optimal_ordering:
         ordering.require_room(pairs, options)
     with pairs.open(backend, n_jobs) as device, reporting(progress, n - 1, "merge") as advance:
-        weights, weight_unit = _weights(device, sample_weight, n)
         budget = plan.budget(device, memory_limit, rule, pairs)
+        weights, weight_unit = _weights(device, sample_weight, n)
         z = agglomerate(device, rule, pairs, weights, budget, advance)
     if rule.inertial and weight_unit != 1:
         rescale(z[:, 2], factor=math.sqrt(weight_unit))

@@ -27,7 +27,7 @@ SMALL = 256  # rows that go straight to a matrix, repeats and all
 _SURELY_FREE = 1 << 26  # a job this small does not ask the system what is free
 _FREE_SHARE = 0.8
 _SPENT_SHARE = 0.85  # a larger matrix gains little, and the process needs some memory of its own
-_LEAST_MATRIX = 32  # clusters in the smallest window
+_LEAST_WINDOW = 3  # clusters in the smallest window, over the root of the rows: 36 bytes a row
 
 
 class Tuning(NamedTuple):
@@ -188,7 +188,7 @@ def _sized(job: Job, plan: Plan, budget: int) -> Plan:
         profiles = min(max(spare // 8 // (8 * job.n), 2), 64)
         spare -= 8 * job.n * profiles
     linear = _matrix_bytes(1, job.d * (not members)) / 8
-    side = max(min(wanted, int(math.sqrt(max(spare, 0) / 4 + linear**2) - linear)), _LEAST_MATRIX)
+    side = max(min(wanted, int(math.sqrt(max(spare, 0) / 4 + linear**2) - linear)), _LEAST_WINDOW * math.isqrt(job.n))
     pace = pace._replace(handover=side, window=side, then=tuning.on_matrix if side > tuning.rounds_rows else None)
     return plan._replace(pace=pace, profiles=profiles)
 

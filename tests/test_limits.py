@@ -144,11 +144,10 @@ KINDS = {
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("method", ["single", "complete", "average", "weighted", "ward"])
 def test_work_is_quadratic_without_a_matrix(evaluations, kind, method):
-    """Cubic work would make the evaluations per pair four times as many."""
+    """Cubic work would make the evaluations per pair four times as many. A screen that fails doubles them."""
     per_pair = []
     for n in (1000, 4000):
         table, evaluations[0] = KINDS[kind](np.random.default_rng(0), n), 0
         linkage(table, method, memory_limit=8 * table.nbytes)
         per_pair.append(evaluations[0] / n**2)
-    print(kind, method, per_pair)
-    assert per_pair[1] <= min(1.6 * per_pair[0], 12)
+    assert per_pair[1] <= min(2.5 * per_pair[0], 7)

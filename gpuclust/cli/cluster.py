@@ -58,7 +58,7 @@ def _describe(labels: np.ndarray) -> None:
     sizes = np.bincount(labels[labels >= 0])
     if len(sizes) > _LISTED_SIZES:
         least = f"{sizes.min():,} to " if sizes.min() < sizes.max() else ""
-        text = f"{len(sizes):,} clusters of {least}{count(sizes.max(), 'row')}"
+        text = f"{len(sizes):,} clusters of {least}{count(int(sizes.max()), 'row')}"
     else:
         text = " ".join(map(str, sizes)) or "no cluster"
     loose = int((labels < 0).sum())
