@@ -10,7 +10,7 @@ from gpuclust import drivers, plan
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Array, Centres, Merges, Stored
 from gpuclust.measures import Prepared
-from gpuclust.measures.quantitative import squared
+from gpuclust.measures.quantitative import require_unswamped, squared
 from gpuclust.memory import Refusal
 from gpuclust.pairs import Pairs, stored
 from gpuclust.precomputed import Distances
@@ -100,6 +100,7 @@ def _from_distances(
     else:
         if abs(magnitude := math.frexp(data.largest)[1]) > _SAFE_EXPONENT:
             exponent = max(magnitude - _SAFE_EXPONENT, -1000)
+            require_unswamped(backend, data.values, data.largest, exponent, 1 + rule.squared)
         inertia = inertias(rule, sizes) if rule.inertial and (weights != 1).any() else None
         merging = _drive(
             Matrix(backend, rule, sizes, backend.load(source, 2.0**-exponent, rule.squared, inertia)), route

@@ -20,7 +20,10 @@ i64: Any = np.int64
 MIX = u64(0x9E3779B97F4A7C15)  # the multiplier of Fibonacci hashing
 
 _PACKAGE = Path(__file__).parent
-_SHARED_SOURCES = ("jit.py", "trace.py", "rules.py", "measures/formulas.py", "backends/views.py", "backends/cpu/*.py")
+_SHARED_SOURCES = (
+    *("jit.py", "trace.py", "rules.py", "measures/formulas.py", "backends/views.py"),
+    *("backends/cpu/*.py", "tree/*.py", "methods/*.py"),
+)
 
 
 def _checksum() -> int:

@@ -177,6 +177,7 @@ PRECOMPUTED = {"metric": "precomputed"}
         (np.ma.masked_equal(_with(TABLE, (3, 1), 9), 9), {}, "row 3, column 1"),
         (_with(TABLE, 4, 0.1), {"metric": "correlation"}, "constant rows: 4"),
         (_with(TABLE, [4, 6], 0), {"metric": "cosine"}, "zero rows: 4, 6"),
+        ([1, 2, 1e300], {"method": "ward"}, "too small beside the largest"),
         ([0.4, -3, 0.5], {}, "between rows 0 and 2 is -3"),
         ([4e-170, -3e-170, 5e-170], {}, "negative"),
         (_with(np.ones(10), 8, np.nan), {}, "rows 2 and 4"),

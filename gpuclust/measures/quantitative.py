@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.inputs import Array, Device, pieces, require_finite, warn
+from gpuclust.inputs import Array, Device, pieces, require_finite
 from gpuclust.measures import gaps
 from gpuclust.measures.formulas import ARC, CHEBYSHEV, CITYBLOCK, EUCLIDEAN, GAPPED, MINKOWSKI, STEEP, Formula
 from gpuclust.measures.measure import Prepared, column_weights, make_metric, refuse
@@ -31,13 +31,18 @@ def _least_magnitude(device: Device, table: Array) -> float:
     return float(np.uint64((bits + 1) % 2**64).view(np.float64))
 
 
-def _mostly_below(device: Device, table: Array, limit: float) -> bool:
-    """Whether most of the magnitudes that are not zero are below the limit."""
+def require_unswamped(device: Device, values: Array, largest: float, exponent: int, power: float) -> None:
+    """Refuse to scale values down by 2**exponent if this power of most of those that are not zero would vanish."""
+    limit = math.ldexp(1.0, exponent + int(_LOWEST / power))
 
     def surplus(piece: Array) -> int:
         return int(((abs(piece) < limit) & (piece != 0)).sum()) - int((abs(piece) >= limit).sum())
 
-    return sum(device.each(surplus, pieces(device, table))) > 0
+    if exponent > 0 and power > 1 and sum(device.each(surplus, pieces(device, values))) > 0:
+        raise ValueError(
+            f"most values are too small beside the largest, {largest:g}, for float64 to hold the powers of both; "
+            "if that value is only a marker, use a smaller one, or NaN for a gap in a table"
+        )
 
 
 def in_range(device: Device, table: Array, largest: float, p: float = 2.0) -> tuple[Array, int]:
@@ -49,12 +54,7 @@ def in_range(device: Device, table: Array, largest: float, p: float = 2.0) -> tu
     if highest * p <= _HIGHEST and lowest * p >= _LOWEST:
         return table, 0
     exponent = highest - int(_HIGHEST / p)
-    if power > 1 and _mostly_below(device, table, math.ldexp(1.0, exponent + int(_LOWEST / power))):
-        warn(
-            f"most values are too small beside the largest, {largest:g}, to count in float64, so rows that differ may "
-            "be at distance 0; if that value marks a gap, replace it with NaN",
-            RuntimeWarning,
-        )
+    require_unswamped(device, table, largest, exponent, power)
     return device.xp.ldexp(table, np.int32(-exponent)), exponent
 
 

@@ -59,9 +59,9 @@ def test_given_variances_and_covariances(backend):
     )
 
 
-def test_one_value_that_swamps_the_rest_gets_a_warning(backend):
+def test_one_value_that_swamps_the_rest_is_refused(backend):
     table = np.array([[0], [1], [3], [1e300]])
-    with pytest.warns(RuntimeWarning, match=r"too small beside the largest, 1e\+300"):
+    with pytest.raises(ValueError, match=r"too small beside the largest, 1e\+300"):
         pdist(table, backend=backend)
     assert_array_equal(pdist(table, "cityblock", backend=backend)[:2], [1, 3])
     assert_array_equal(pdist(table.clip(max=1e200), backend=backend)[:2], [1, 3])
