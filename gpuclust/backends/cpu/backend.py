@@ -96,6 +96,7 @@ class CpuBackend:
         if len(rows):
             lowered, cells = lower(view), pairwise.pair_cells(view, rows)
             step = int(_TASK_LISTS / lists.ids.shape[1] / (1 + cells / 32)) + 1
+            parents, groups = (np.empty(0, np.int32) if array is None else array for array in (parents, groups))
             self.each(lambda at: candidates.settle(lowered, lists, rows[at], parents, groups), spans(len(rows), step))
 
     def inherit(self, lists: Lists, rule: Rule, merges: Merges, sizes: Any, parents: Any, lightest: float) -> None:

@@ -45,7 +45,8 @@ def _find(ids: np.ndarray, count: int, slot: int) -> int:
 
 
 @kernel
-def settle(view: Any, lists: Lists, rows: np.ndarray, parents: np.ndarray | None, groups: np.ndarray | None) -> None:
+def settle(view: Any, lists: Lists, rows: np.ndarray, parents: np.ndarray, groups: np.ndarray) -> None:
+    """An absent array comes as an empty one, so that a view is compiled once."""
     k = lists.ids.shape[1]
     for i in rows:
         ids, low = lists.ids[i], lists.low[i]
@@ -53,9 +54,9 @@ def settle(view: Any, lists: Lists, rows: np.ndarray, parents: np.ndarray | None
         # The list is rewritten in place. Its first `count` entries are done, and sorted.
         for t in range(k):
             j, value = ids[t], low[t]
-            if j < 0 or (groups is not None and groups[j] == groups[i]):
+            if j < 0 or (len(groups) and groups[j] == groups[i]):
                 continue
-            if parents is not None:
+            if len(parents):
                 j = _root(parents, j)
                 if j == i or _find(ids, count, j) < count:
                     continue
