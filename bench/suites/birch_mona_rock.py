@@ -91,7 +91,7 @@ def mona_job(name, n, d, *goals):
 
 
 def rock_job(name, n, table, n_clusters, theta, *goals, sample_size=None, exact=True):
-    setup = "library(cba); x <- as.dummy(as.data.frame(lapply(as.data.frame(x), factor)))"
+    setup = "suppressMessages(library(cba)); x <- as.dummy(as.data.frame(lapply(as.data.frame(x), factor)))"
     run = partial(in_r, setup, f"rockCluster(x, n = {n_clusters}, theta = {theta})", "as.integer(fit$cl)")
     peers = () if sample_size else (Peer("R cba", run, program="Rscript", max_n=10_000, exact=exact),)
     ours = partial(rock, n_clusters=n_clusters, theta=theta, sample_size=sample_size)

@@ -125,7 +125,7 @@ def table_jobs(name: str, n: int, d: int) -> list[Job]:
         "point_symmetry": (
             lambda n: (X := table(n), _centres(X)),
             lambda given, b: _public("point_symmetry", *given, backend=b),
-            Peer("scipy", _point_symmetry, prepare=lambda given: given[0]),
+            Peer("scipy", _point_symmetry, prepare=lambda given: given[0], bytes_needed=lambda n: 32 * n * n),
             values,
         ),
         "agglomerative": (

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+import psutil
+
 from bench.job import Job, Peer, Timed
 
 REPEAT_SECONDS, MAX_REPEATS = 0.1, 50
@@ -48,13 +50,14 @@ def _usable(peer: Peer, n: int) -> bool:
     absent = (peer.module and not importlib.util.find_spec(peer.module)) or (
         peer.program and not shutil.which(peer.program)
     )
-    return not (absent or peer.gpu or n > (peer.max_n or n))
+    too_large = n > (peer.max_n or n) or peer.bytes_needed(n) > psutil.virtual_memory().available
+    return not (absent or peer.gpu or too_large)
 
 
 def contest(job: Job, factor: float) -> Outcome:
     """`factor` is the speed-up wanted of a large job."""
     data = job.data(job.n)
-    seconds, result = best_time(partial(job.ours, data, "cpu"), least=2)
+    seconds, result = best_time(partial(job.ours, data, "cpu"), least=3)
     peers = [peer for peer in job.peers if _usable(peer, job.n) and peer.name in (job.fastest or (peer.name,))]
     if not peers:
         return Outcome(job.name, float("inf"), duration(seconds), "no peer", "", figures={"seconds": seconds})
