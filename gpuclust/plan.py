@@ -23,7 +23,7 @@ from gpuclust.spaces.points import Index
 
 logger = logging.getLogger("gpuclust")
 
-SMALL = 256  # rows that go straight to a matrix, repeats and all
+SMALL = 512  # rows that go straight to a matrix, repeats and all
 _SURELY_FREE = 1 << 26  # a job this small does not ask the system what is free
 _FREE_SHARE = 0.8
 _SPENT_SHARE = 0.85  # a larger matrix gains little, and the process needs some memory of its own
@@ -47,14 +47,14 @@ class Tuning(NamedTuple):
 
 
 TUNING = {
-    "cpu": Tuning(1800, 4000, 64, 16, 0.4, 256, 12_000, Pace(16, 0.3, 0.01, handover=2000), 1024, 0.3, 1 << 22),
+    "cpu": Tuning(1800, 4000, 64, 16, 0.37, 256, 12_000, Pace(16, 0.3, 0.01, handover=2000), 1024, 0.3, 1 << 22),
     # A round makes about 70 launches and 13 waits however few it merges: as dear as some 100 ordered merges.
     "cuda": Tuning(20_000, 60_000, 16, 0, 0.3, 0, 2048, Pace(8, 1.0, 0.01, handover=2048), 8192, 0.5, 1 << 30),
 }
 _FEW_COLUMNS = 4
 _PROBED_ROWS, _PROBED_COLUMNS = 256, 128
-_CLUSTERED_TREE = 1.6  # how much further the tree goes on clustered rows
-_SINGLE_TREE = 1.35  # single linkage builds its tree once and has no sizes to allow for, so it goes further
+_CLUSTERED_TREE = 1.75  # how much further the tree goes on clustered rows
+_SINGLE_TREE = 1.45  # single linkage builds its tree once and has no sizes to allow for, so it goes further
 
 
 class Job(NamedTuple):
@@ -152,14 +152,16 @@ def routes(job: Job, budget: int) -> Iterator[Plan]:
 
 def _matrix_wins(job: Job, tuning: Tuning, single: bool, summarised: bool) -> bool:
     few = job.boxed and job.d <= _FEW_COLUMNS
-    ordered_columns = tuning.ordered_columns * (8 if job.clustered else 1)
+    ordered_columns = tuning.ordered_columns * (4 if job.clustered else 1)
     if single or (summarised and (job.rule.reducible or job.d <= ordered_columns)):
         dear = not single and (job.d > tuning.members_columns or not (job.rule.reducible or few or job.clustered))
         rows = tuning.matrix_rows * (2 if dear else 1)
         return job.n <= (rows // 3 if few else rows)
     if not (job.rule.reducible and job.norm) or (job.d > tuning.members_columns and not job.squares):
         return True
-    return job.n <= (tuning.members_rows // 2 if few else tuning.members_rows)
+    if few or job.clustered or job.d <= tuning.members_columns // 4:
+        return job.n <= (tuning.members_rows // 2 if few else tuning.members_rows)
+    return job.n <= 2 * tuning.members_rows
 
 
 def _searches(job: Job, tuning: Tuning, single: bool) -> Iterator[tuple[Index, int]]:
@@ -252,7 +254,7 @@ def budget(backend: Backend, memory_limit: float | str | None, rule: Rule, pairs
     n, held = pairs.n, pairs.held(backend)
     job = Job(backend.name, rule, n, pairs.width, squares=True, in_place=getattr(pairs.y, "dtype", None) != np.float32)
     allowed = allowance(backend, memory_limit, 4 * held + 4 * n * n)
-    if (n > SMALL or memory_limit is not None) and held + _least_memory(job) > allowed:
+    if held + memory(job, Plan("ordered", "matrix")) > allowed and held + _least_memory(job) > allowed:
         # Which formula the metric needs is not known yet, so ask for what is enough either way.
         needed = held + max(_least_memory(job), _least_memory(job._replace(squares=rule.squared)))
         raise _refusal(needed, allowed, job)
