@@ -9,7 +9,7 @@ import numpy as np
 
 GUARD_BYTES = 256
 MULTIPROCESSORS = 3
-UNTOUCHED_BYTES = 2**31  # from this size an array is zeros rather than poison, and takes memory only where it is used
+UNTOUCHED_BYTES = 2**28  # from this size an array is zeros rather than poison, and takes memory only where it is used
 _MAP_NORESERVE = 0x4000
 # Read as a float the first is NaN and the second hugely negative; as an index both are far out of range.
 POISONS = (0x7FF77FF7, 0xFEFEFEFE)

@@ -4,7 +4,7 @@ import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from unittest.mock import Mock, patch
 
 import numpy as np
@@ -198,6 +198,11 @@ def test_a_gpu_that_cannot_run_anything_is_passed_over_until_it_can(call, error,
         with patch(f"cupy.{call}", side_effect=error), pytest.warns(RuntimeWarning, match=advice):
             assert open_backend("auto", None, None, np.inf).name == "cpu"
         assert open_backend("auto", None, None, np.inf).name == "cuda"
+
+
+def test_a_half_removed_cupy_is_explained():
+    with patch.dict(sys.modules, cupy=ModuleType("cupy")):
+        assert "cannot be imported" in why_unusable()
 
 
 def test_the_package_imports_without_cupy_and_says_how_to_get_it():

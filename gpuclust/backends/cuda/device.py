@@ -45,11 +45,13 @@ def _try_out(cupy: ModuleType, device: int, process: int) -> None:
 def _why_no_gpu(imported: ModuleType | None) -> str | None:
     try:
         import cupy
+
+        major = int(cupy.__version__.partition(".")[0])  # a half-removed CuPy imports, but is empty
     except Exception as error:  # A mismatched library can raise anything while it loads.
         absent = isinstance(error, ImportError) and error.name == "cupy"
         problem = "is not installed" if absent else f"cannot be imported ({str(error).strip()})"
         return f"CuPy {problem}: {_INSTALL}"
-    if int(cupy.__version__.partition(".")[0]) < 14:
+    if major < 14:
         return f"CuPy {cupy.__version__} is older than 14: {_INSTALL}"
     try:
         cupy.cuda.runtime.getDeviceCount()
