@@ -114,7 +114,7 @@ def memory(job: Job, plan: Plan) -> int:
     if plan.space == "summaries" or (plan.space == "members" and plan.search != "scan"):
         per_row += 8 * d + 24
     if plan.space == "members":
-        per_row += 80 + 2 * d + (64 + 16 * plan.pace.width) * (job.backend == "cuda") + 8 * plan.profiles
+        per_row += 110 + 2 * d + (64 + 16 * plan.pace.width) * (job.backend == "cuda") + 8 * plan.profiles
     if plan.driver == "rounds" and plan.space != "matrix":
         side = min(max(plan.pace.handover, plan.pace.window), n)
     return n * per_row + _matrix_bytes(side, d * (plan.space == "summaries")) + plan.scratch

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from itertools import count
+from threading import Lock
 from typing import Any
 
 
@@ -22,13 +23,18 @@ class Pool:
     def __init__(self, threads: int) -> None:
         self.threads = threads
         self._executor: ThreadPoolExecutor | None = None
+        self._busy = Lock()
+        self._work: Callable[[], None] | None = None
+        self._helpers: list[Future] = []  # one that has not started by the end of a map serves the next
 
     def each(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-        """Map `function` over `items`. The calling thread works too; an error or Ctrl-C there stops the rest."""
+        """Map `function` over `items`. The calling thread works too; an error or Ctrl-C there stops the rest.
+
+        A map inside another runs on its own thread alone.
+        """
         helpers = min(self.threads, len(items)) - 1
-        if helpers < 1:
+        if helpers < 1 or not self._busy.acquire(blocking=False):
             return [function(item) for item in items]
-        self._executor = self._executor or ThreadPoolExecutor(self.threads - 1, "gpuclust")
         results: list[Any] = [None] * len(items)
         tickets = count()
         stopped = False
@@ -41,17 +47,26 @@ class Pool:
             finally:
                 stopped = True
 
-        futures = [self._executor.submit(work) for _ in range(helpers)]
         try:
+            self._work = work
+            self._executor = self._executor or ThreadPoolExecutor(self.threads - 1, "gpuclust")
+            self._helpers += [self._executor.submit(self._help) for _ in range(helpers - len(self._helpers))]
             work()
         finally:
-            futures = [future for future in futures if not future.cancel()]
-            wait(futures)
-        for future in futures:
-            future.result()
+            self._work, stopped = None, True
+            started = [helper for helper in self._helpers if helper.running() or helper.done()]
+            self._helpers = [helper for helper in self._helpers if helper not in started]
+            wait(started)
+            self._busy.release()
+        for helper in started:
+            helper.result()
         return results
+
+    def _help(self) -> None:
+        if (work := self._work) is not None:
+            work()
 
     def close(self) -> None:
         if self._executor is not None:
             self._executor.shutdown()
-            self._executor = None
+            self._executor, self._helpers = None, []
