@@ -12,7 +12,7 @@ from gpuclust.backends.views import Array
 
 _DLPACK_GPU = (2, 13)  # kDLCUDA and kDLCUDAManaged
 _OLDEST_CAPABILITY = 70
-_INSTALL = 'in the gpuclust checkout, pip install ".[cuda13]", or ".[cuda12]" if nvidia-smi shows CUDA 12'
+_INSTALL = 'pip install ".[cuda13]" in the gpuclust checkout, or ".[cuda12]" if nvidia-smi shows CUDA 12'
 
 
 def why_unusable(like: Any = None) -> str | None:
