@@ -221,7 +221,7 @@ def _count_dense(backend: Backend, graph: Graph, members: np.ndarray, links: Lin
     def task(run: slice) -> None:
         _keep_positive(backend.to_host(backend.cross(view, slots[run], slots)), members[run], members, links)
 
-    for wave in waves(spans(m, height), 8 * m * height, spare):
+    for wave in waves(spans(m, height), 12 * m * height, spare):  # a tile, and the packed rows behind it
         backend.each(task, wave)
 
 
