@@ -36,7 +36,11 @@ _CHECKSUM = _checksum()
 
 
 def kernel(function: Callable) -> Any:
-    """Compile a loop that Python calls. It may not allocate, so its caller passes every array in."""
+    """Compile a loop that Python calls. It may not allocate, so its caller passes every array in.
+
+    It returns only numbers or plain tuples of them. Numba builds a named tuple by calling Python, and crashes if
+    Ctrl-C arrives then.
+    """
     function.__qualname__ += f"_{_CHECKSUM:08x}"
     compiled = numba.njit(**OPTIONS)(function)
     with suppress(RuntimeError):  # raised where no cache folder is writable

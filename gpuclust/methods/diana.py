@@ -221,8 +221,8 @@ def _shed(source: _Source, names: np.ndarray, sums: np.ndarray, fresh: float, sp
     """Split again and again while the kept rows serve. Yields the smaller part each time, and then what is left."""
     rows, work = _Rows(source, names), splinter.new_work(sums)
     while len(work.sums) > max(_SHRUNK * len(names), 1) and _sound(work, fresh):
-        growth = splinter.begin(work)
-        while (growth := splinter.grow(work, rows.values, rows.held, growth)).mover >= 0:
+        growth = splinter.Growth(*splinter.begin(work))
+        while (growth := splinter.Growth(*splinter.grow(work, rows.values, rows.held, growth))).mover >= 0:
             if rows.held[work.members[growth.mover]] < 0:
                 rows.fetch(work, growth.mover)
         stayed = splinter.separate(work, names, growth.reach, splits)

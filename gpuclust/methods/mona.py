@@ -130,12 +130,12 @@ def _choose(scratch: Scratch, count: int, size: int) -> int:
 @kernel
 def _split(
     bits: np.ndarray, splits: Splits, spare: np.ndarray, scratch: Scratch, count: int, cluster: Cluster
-) -> tuple[Cluster, Cluster]:
+) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """The larger and the smaller part of a cluster that is counted in `scratch`. Both are empty if it is final."""
     start, stop, depth, branch = cluster
     column = _choose(scratch, count, stop - start)
     if column < 0:
-        return Cluster(start, start, depth, branch), Cluster(start, start, depth, branch)
+        return (start, start, depth, branch), (start, start, depth, branch)
     rows, others = splits.order[start:stop], spare[start:stop]
     value, kept = _bit(bits, rows[0], column), 0
     for t in range(len(rows)):
@@ -149,7 +149,7 @@ def _split(
     first = Cluster(start, middle, depth + 1, 2 * split + value)
     second = Cluster(middle, stop, depth + 1, 2 * split + 1 - value)
     splits.branches[first.branch], splits.branches[second.branch] = ~start, ~middle
-    return (first, second) if 2 * kept >= len(rows) else (second, first)
+    return (first[:], second[:]) if 2 * kept >= len(rows) else (second[:], first[:])
 
 
 @kernel
@@ -164,9 +164,9 @@ def _finish(
         rows = splits.order[cluster.start : cluster.stop]
         count = _start_count(bits, rows, scratch)
         _count(bits, rows, scratch, count, i64(1))
-        for part in _split(bits, splits, spare, scratch, count, cluster):
-            if part.stop - part.start > 1 and part.depth < deepest:
-                stack[top, 0], stack[top, 1], stack[top, 2], stack[top, 3] = part
+        for start, stop, depth, branch in _split(bits, splits, spare, scratch, count, cluster):
+            if stop - start > 1 and depth < deepest:
+                stack[top, 0], stack[top, 1], stack[top, 2], stack[top, 3] = start, stop, depth, branch
                 top += 1
 
 
@@ -210,7 +210,7 @@ def divide(host: Backend, bits: np.ndarray, p: int, deepest: int, budget: int, a
             if count < 0:
                 count = _start_count(bits, rows := splits.order[cluster.start : cluster.stop], scratch)
                 _count_large(bits, rows, scratch, count, 1)
-            cluster, smaller = _split(bits, splits, spare, scratch, count, cluster)
+            cluster, smaller = map(Cluster._make, _split(bits, splits, spare, scratch, count, cluster))
             _count_large(bits, splits.order[smaller.start : smaller.stop], scratch, count, -1)
             pending.append(smaller)
         if cluster.stop - cluster.start > 1 and cluster.depth < deepest:

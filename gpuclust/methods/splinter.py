@@ -109,16 +109,16 @@ class Growth(NamedTuple):
 
 
 @kernel
-def begin(work: Work) -> Growth:
+def begin(work: Work) -> tuple[int, int, float, float]:
     """The member farthest from the rest on average leaves first."""
     top = _largest(work.sums)
     for t in range(len(work.sums)):
         work.inner[t] = work.gains[t] = 0.0
-    return Growth(_first(work.sums, top - _TIED * top), 0, 0.0, _TIED * top / (len(work.sums) - 1))
+    return _first(work.sums, top - _TIED * top), i64(0), 0.0, _TIED * top / (len(work.sums) - 1)
 
 
 @kernel
-def grow(work: Work, rows: np.ndarray, held: np.ndarray, growth: Growth) -> Growth:
+def grow(work: Work, rows: np.ndarray, held: np.ndarray, growth: Growth) -> tuple[int, int, float, float]:
     """Move members until none gains, the next has no row or a batch is done. held[column] indexes `rows`, or is -1."""
     mover, moved, reach, slack = growth
     pause = moved + 1 + _BATCH_CELLS // len(work.members)
@@ -127,7 +127,7 @@ def grow(work: Work, rows: np.ndarray, held: np.ndarray, growth: Growth) -> Grow
         farthest, best = _move(work, mover, rows[held[work.members[mover]]], moved)
         reach = max(reach, farthest)
         mover = _first(work.gains, best - slack) if best > slack and moved < len(work.sums) - 1 else -1
-    return Growth(mover, moved, reach, slack)
+    return mover, moved, reach, slack
 
 
 @kernel
@@ -179,7 +179,7 @@ def divide_fully(
             fresh = 0.0
         top = _largest(cluster.sums)
         if len(cluster.members) > 1 and top > 0:
-            growth = grow(cluster, square, held, begin(cluster))
+            growth = Growth(*grow(cluster, square, held, Growth(*begin(cluster))))
             stack[depth] = start + separate(cluster, names, growth.reach, splits)
             depth, fresh = depth + 1, max(fresh, top)
         else:
