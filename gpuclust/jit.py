@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -20,19 +21,21 @@ i64: Any = np.int64
 MIX = u64(0x9E3779B97F4A7C15)  # the multiplier of Fibonacci hashing
 
 _PACKAGE = Path(__file__).parent
+# Compiled code may draw on these and on its own folder. Numba itself notices only an edit to the function's own file.
 _SHARED_SOURCES = (
     *("jit.py", "trace.py", "rules.py", "measures/formulas.py", "backends/views.py"),
-    *("backends/cpu/*.py", "tree/*.py", "methods/*.py"),
+    *("backends/cpu/*.py", "tree/forest.py"),
 )
 
 
-def _checksum() -> int:
-    """Numba notices an edit to a cached function's own file, but not to the files that it draws code from."""
-    paths = sorted(path for pattern in _SHARED_SOURCES for path in _PACKAGE.glob(pattern))
-    return zlib.crc32(b"".join(path.read_bytes() for path in paths))
+def sources(folder: Path) -> list[Path]:
+    """The files that a kernel in this folder is cached under."""
+    return sorted({*folder.glob("*.py"), *(path for pattern in _SHARED_SOURCES for path in _PACKAGE.glob(pattern))})
 
 
-_CHECKSUM = _checksum()
+@cache
+def _checksum(folder: Path) -> int:
+    return zlib.crc32(b"".join(path.read_bytes() for path in sources(folder)))
 
 
 def kernel(function: Callable) -> Any:
@@ -41,7 +44,7 @@ def kernel(function: Callable) -> Any:
     It returns only numbers or plain tuples of them. Numba builds a named tuple by calling Python, and crashes if
     Ctrl-C arrives then.
     """
-    function.__qualname__ += f"_{_CHECKSUM:08x}"
+    function.__qualname__ += f"_{_checksum(Path(function.__code__.co_filename).parent):08x}"
     compiled = numba.njit(**OPTIONS)(function)
     with suppress(RuntimeError):  # raised where no cache folder is writable
         compiled.enable_caching()
