@@ -3,12 +3,14 @@
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 # Without reference counting a kernel cannot allocate, but it compiles faster and passing arrays around is free.
 OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
@@ -26,16 +28,24 @@ _SHARED_SOURCES = (
     *("jit.py", "trace.py", "rules.py", "measures/formulas.py", "backends/views.py"),
     *("backends/cpu/*.py", "tree/forest.py"),
 )
+_SHARED_PATHS = sorted(path for pattern in _SHARED_SOURCES for path in _PACKAGE.glob(pattern))
 
 
 def sources(folder: Path) -> list[Path]:
     """The files that a kernel in this folder is cached under."""
-    return sorted({*folder.glob("*.py"), *(path for pattern in _SHARED_SOURCES for path in _PACKAGE.glob(pattern))})
+    return [*_SHARED_PATHS, *sorted(folder.glob("*.py"))]
 
 
 @cache
 def _checksum(folder: Path) -> int:
     return zlib.crc32(b"".join(path.read_bytes() for path in sources(folder)))
+
+
+class _Cache(FunctionCache):
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """Numba would first import and register all that it can compile, which takes far longer than loading."""
+        runtime_only = target_context.subtarget(refresh=partial(rtsys.initialize, target_context))
+        return super().load_overload(sig, runtime_only)
 
 
 def kernel(function: Callable) -> Any:
@@ -47,7 +57,7 @@ def kernel(function: Callable) -> Any:
     function.__qualname__ += f"_{_checksum(Path(function.__code__.co_filename).parent):08x}"
     compiled = numba.njit(**OPTIONS)(function)
     with suppress(RuntimeError):  # raised where no cache folder is writable
-        compiled.enable_caching()
+        compiled._cache = _Cache(function)
     return compiled
 
 

@@ -1,6 +1,8 @@
-"""The compile cache never serves stale code."""
+"""The compile cache never serves stale code, and is cheap to read."""
 
 import ast
+import subprocess
+import sys
 from importlib import import_module
 from inspect import getfile, ismodule
 from pathlib import Path
@@ -25,3 +27,10 @@ def test_a_kernel_is_cached_under_every_file_that_it_draws_on():
     drawn = {path: set(drawn_on(path)) for path in Path(gpuclust.__file__).parent.rglob("*.py")}
     assert any(drawn.values())
     assert not [(path, other) for path in drawn for other in drawn[path] - set(jit.sources(path.parent))]
+
+
+def test_a_warm_start_leaves_the_compiler_unloaded():
+    script = "import sys, gpuclust; gpuclust.cut([[0, 1, 1, 2]], 2); print(*sys.modules)"
+    command, root = [sys.executable, "-c", script], Path(gpuclust.__file__).parents[1]
+    _, warm = (subprocess.check_output(command, cwd=root, text=True) for _ in range(2))
+    assert "numba.np.linalg" not in warm.split()
