@@ -1,11 +1,10 @@
-import tracemalloc
-
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
 from gpuclust.backends import open_backend
 from gpuclust.methods import nearest
+from tests.test_limits import peak_of
 
 
 @pytest.fixture(params=["all pairs", "screen", "arranged screen", "tree"])
@@ -44,11 +43,7 @@ def test_extreme_values_keep_their_labels(search, offset, scale):
 
 def test_the_budget_holds(search):
     table, references = np.split(np.random.default_rng(2).normal(size=(40_600, 4)), [40_000])
-    label(table[:100], references)
-    tracemalloc.start()
-    found = label(table, references, budget=1_000_000)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    found, peak = peak_of(lambda: label(table, references, budget=1_000_000))
     assert peak <= 1_000_000 + found.nbytes
     with pytest.raises(MemoryError, match="nearest of 600 rows"):
         label(table, references, budget=10_000)

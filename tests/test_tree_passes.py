@@ -3,7 +3,6 @@
 import doctest
 import itertools
 import re
-import tracemalloc
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -17,6 +16,7 @@ from sklearn.metrics import silhouette_score
 from gpuclust import cophenetic_correlation, cut, linkage, medoids, optimal_leaf_ordering, silhouettes
 from gpuclust.backends.cpu import CpuBackend
 from gpuclust.tree.minplus import min_plus
+from tests.test_limits import peak_of
 from tests.trees import shaped
 
 SHAPES = ["chain", "balanced", "random"]
@@ -206,10 +206,7 @@ def test_memory_limit_holds(name, metric):
     x = table(1000)
     call, limit = calls(hierarchy.linkage(x, "ward"))[name], 13_000_000 if name == "ordering" else 700_000
     expected = call(x, metric=metric)
-    tracemalloc.start()
-    found = call(x, metric=metric, memory_limit=limit)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    found, peak = peak_of(lambda: call(x, metric=metric, memory_limit=limit))
     assert peak <= limit
     np.testing.assert_allclose(found, expected)
     with pytest.raises(MemoryError, match="memory_limit"):
