@@ -1,6 +1,8 @@
 """Distances and similarities between rows, as arrays."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ from gpuclust.backends import open_backend
 from gpuclust.backends.cpu import CpuBackend
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Array, Centres, new_lists
-from gpuclust.measures import quantitative, scaling
+from gpuclust.measures import MEASURES, lookup, quantitative, scaling
 from gpuclust.measures.formulas import MIRROR
 from gpuclust.measures.measure import make_metric
 from gpuclust.pairs import Pairs, take_input
@@ -18,6 +20,7 @@ from gpuclust.progress import Advance, Progress, reporting
 
 # How far a similarity falls as the distance of the same name grows by 1.
 _SIMILARITIES = {"matching": 1, "jaccard": 1, "phi": 1, "nominal": 1, "ordinal": 1, "cosine": 1, "pearson": 2}
+_AS_IS = 0
 _STEP_WORK = {"cpu": 1 << 35, "cuda": 1 << 41}  # pairs times columns between two reports of progress
 _BAND_CELLS = 1 << 24  # pairs in a band of rows
 _NO_MATRIX = "`linkage` takes the table itself, and needs no matrix"
@@ -66,7 +69,8 @@ def pdist(
     >>> pdist([[-8], [-2], [0]], "gower")
     array([0.75, 1.  , 0.25])
     """
-    return _distances(_table_pairs(X, metric, params), None, inputs.on_gpu(X), backend, memory_limit, n_jobs, progress)
+    pairs = Pairs(X, metric, params, _take_table)
+    return _distances(pairs, None, inputs.on_gpu(X), _AS_IS, backend, memory_limit, n_jobs, progress)
 
 
 def cdist(
@@ -92,21 +96,31 @@ def cdist(
     array([[ 5., 10.]])
     """
     frames.require_same_names(XA, XB)
-    top, bottom = (_table_pairs(X, metric, params) for X in (XA, XB))
-    if top.d != bottom.d:
-        raise ValueError(f"XA and XB must have the same number of columns, not {top.d} and {bottom.d}")
-    pairs, to_gpu = Pairs(stacked(top.y, bottom.y), metric, params), any(map(inputs.on_gpu, (XA, XB)))
-    pairs.copied = True
+    top, bottom = _take_table(XA, metric), _take_table(XB, metric)
+    (m, d), (n, other) = top.shape, bottom.shape
+    if d != other:
+        raise ValueError(f"XA and XB must have the same number of columns, not {d} and {other}")
+    pairs = Pairs(stacked(top, bottom, metric), metric, frames.by_names(XA if frames.is_frame(XA) else XB, params))
+    pairs.copied, to_gpu = True, inputs.on_gpu(XA) or inputs.on_gpu(XB)
     try:
-        out = _distances(pairs, top.n, to_gpu, backend, memory_limit, n_jobs, progress)
+        out = _distances(pairs, m, to_gpu, _AS_IS, backend, memory_limit, n_jobs, progress)
     except ValueError as error:
         if "row" in str(error) and "of XB" not in str(error):
-            error.add_note(f"Rows are numbered through XA and then XB, whose first is row {top.n}.")
+            error.add_note(f"Rows are numbered through XA and then XB, whose first is row {m}.")
         raise
-    return out.reshape(top.n, bottom.n)
+    return out.reshape(m, n)
 
 
-def similarity(X: Any, measure: str, **options: Any) -> Array:
+def similarity(
+    X: Any,
+    measure: str,
+    *,
+    backend: Any = "auto",
+    memory_limit: float | str | None = None,
+    n_jobs: int | None = None,
+    progress: Progress = "auto",
+    **params: Any,
+) -> Array:
     """The similarity of every two rows, in the order of `pdist`, whose keyword arguments it takes.
 
     `measure` is ``matching``, ``jaccard``, ``phi``, ``nominal``, ``ordinal``, ``cosine`` or ``pearson`` (r itself).
@@ -119,10 +133,8 @@ def similarity(X: Any, measure: str, **options: Any) -> Array:
     """
     if not isinstance(measure, str) or measure.lower() not in _SIMILARITIES:
         raise ValueError(f"unknown measure {measure!r}; choose from {', '.join(_SIMILARITIES)}")
-    out = pdist(X, measure, **options)
-    out *= -_SIMILARITIES[measure.lower()]
-    out += 1
-    return out
+    pairs, fall = Pairs(X, measure, params, _take_table), _SIMILARITIES[measure.lower()]
+    return _distances(pairs, None, inputs.on_gpu(X), fall, backend, memory_limit, n_jobs, progress)
 
 
 def standardize(X: Any, q: float = 2) -> Array:
@@ -138,9 +150,9 @@ def standardize(X: Any, q: float = 2) -> Array:
     array([[-1.],
            [ 1.]])
     """
-    pairs = _table_pairs(inputs.as_array(X), "euclidean", {})
-    with pairs.open("cuda" if inputs.on_gpu(X) else "cpu", None) as device:
-        return scaling.standardize(device, inputs.read_table(device, pairs.y), q)
+    X = _checked_table(inputs.as_array(X))
+    with open_backend("cuda" if inputs.on_gpu(X) else "cpu", None, X, 0) as device:
+        return scaling.standardize(device, inputs.read_table(device, X), q)
 
 
 def point_symmetry(X: Any, centers: Any, *, backend: Any = "auto", n_jobs: int | None = None) -> Array:
@@ -155,7 +167,7 @@ def point_symmetry(X: Any, centers: Any, *, backend: Any = "auto", n_jobs: int |
     >>> point_symmetry([[-1], [1], [3]], [[0]]).ravel()
     array([0. , 0. , 0.5])
     """
-    pairs = _table_pairs(inputs.as_array(X), "euclidean", {})
+    pairs = Pairs(inputs.as_array(X), "euclidean", {}, _take_table)
     n, d = pairs.n, pairs.d
     if n < 2:
         raise ValueError("point symmetry needs at least two rows")
@@ -163,8 +175,7 @@ def point_symmetry(X: Any, centers: Any, *, backend: Any = "auto", n_jobs: int |
         xp, table, origins = device.xp, inputs.read_table(device, pairs.y), inputs.host_reals(device, centers)
         if origins.ndim != 2 or origins.shape[1] != d or not np.isfinite(origins).all():
             raise ValueError(f"centers must be a finite table of {d} columns, but has shape {origins.shape}")
-        largest = max(inputs.require_finite(device, table), float(abs(origins).max(initial=0)))
-        table, _ = quantitative.in_range(device, xp.concatenate([table, device.asarray(origins)]), largest)
+        table, _ = quantitative.in_range(device, xp.concatenate([table, device.asarray(origins)]))
         points, rows, out = xp.empty((n, d + 1)), xp.arange(n, dtype=np.int32), xp.empty((n, len(origins)))
         view = Centres(points, make_metric(device, MIRROR, points, weights=np.append(np.ones(d), 0.0)))
         lists = new_lists(xp, n)
@@ -180,15 +191,21 @@ def point_symmetry(X: Any, centers: Any, *, backend: Any = "auto", n_jobs: int |
         return _delivered(device, out, inputs.on_gpu(X))
 
 
-def _table_pairs(X: Any, metric: Any, params: dict[str, Any]) -> Pairs:
+def _take_table(X: Any, metric: Any) -> Any:
     if isinstance(metric, str) and metric == "precomputed":
         raise ValueError("metric='precomputed' leaves nothing to compute: see scipy.spatial.distance.squareform")
-    if len(shape := (X := take_input(X, metric)).shape) != 2:
+    return _checked_table(take_input(X, metric))
+
+
+def _checked_table(X: Any) -> Any:
+    if len(shape := X.shape) != 2:
         raise ValueError(f"the input must be a table of rows and columns, not of shape {tuple(shape)}")
-    return Pairs(X, metric, params)
+    if 0 in shape:
+        raise inputs.empty_error(shape)
+    return X
 
 
-def stacked(top: Any, bottom: Any) -> Any:
+def stacked(top: Any, bottom: Any, metric: Any) -> Any:
     """The rows of two tables from `take_input`."""
     if inputs.on_gpu(top) or inputs.on_gpu(bottom):
         with open_backend("cuda", None, top if inputs.on_gpu(top) else bottom, 0) as device:
@@ -201,7 +218,10 @@ def stacked(top: Any, bottom: Any) -> Any:
         return vstack([csr_array(top), csr_array(bottom)], format="csr")
     if isinstance(top, frames.Frame) or isinstance(bottom, frames.Frame):
         return frames.stacked(frames.read_frame(top), frames.read_frame(bottom))
-    return np.concatenate([top, bottom])
+    both = np.concatenate([top, bottom])
+    if top.dtype != bottom.dtype and lookup(metric) is MEASURES["hamming"] and frames.may_round(both):
+        return frames.stacked(frames.read_frame(top), frames.read_frame(bottom))
+    return both
 
 
 def _delivered(device: Backend, out: Array, to_gpu: bool) -> Array:
@@ -211,9 +231,16 @@ def _delivered(device: Backend, out: Array, to_gpu: bool) -> Array:
 
 
 def _distances(
-    pairs: Pairs, split: int | None, to_gpu: bool, backend: Any, memory_limit: Any, n_jobs: Any, progress: Progress
+    pairs: Pairs,
+    split: int | None,
+    to_gpu: bool,
+    fall: int,
+    backend: Any,
+    memory_limit: Any,
+    n_jobs: Any,
+    progress: Progress,
 ) -> Array:
-    """The flat distances among all rows, or from those before `split` to the rest."""
+    """The flat distances among all rows, or from those before `split` to the rest; or 1 less `fall` times those."""
     n = pairs.n
     count = math.comb(n, 2) if split is None else split * (n - split)
     with pairs.open(backend, n_jobs, count) as device, reporting(progress, count, "pair") as advance:
@@ -225,20 +252,21 @@ def _distances(
         plan.admit(device, memory_limit, needed, task, _NO_MATRIX)
         data = pairs.prepare(device, split=split)
         view, slots = Centres(data.points, data.metric), xp.arange(n, dtype=np.int32)
+        finish = partial(_finished, device, data.exponent, fall)
         step = _STEP_WORK[device.name] // ((data.points.shape[1] + 16) * data.metric.formula.cost)
         if count > step or spills:
             spare = plan.allowance(device, memory_limit, needed + 8 * _BAND_CELLS) - needed
             out = (np if spills else xp).empty(count)
-            _in_bands(device, view, split, out, min(step, _BAND_CELLS, spare // 8), data.exponent, advance)
+            _in_bands(device, view, split, out, min(step, _BAND_CELLS, spare // 8), finish, advance)
         else:
             out = device.tabulate(view, slots) if split is None else device.cross(view, slots[:split], slots[split:])
-            out = _rescaled(device, out.reshape(-1), data.exponent)
+            out = finish(out.ravel())
             advance(count)
         return _delivered(device, out, to_gpu)
 
 
 def _in_bands(
-    device: Backend, view: Centres, split: int | None, out: Array, cells: int, exponent: int, advance: Advance
+    device: Backend, view: Centres, split: int | None, out: Array, cells: int, finish: Callable, advance: Advance
 ) -> None:
     """Fill `out` from rectangles of about `cells` pairs."""
     n, top, done = len(view.points), 0, 0
@@ -246,7 +274,7 @@ def _in_bands(
     while top < last:
         left = top + 1 if split is None else split
         bottom = min(top + max(cells // (n - left), 1), last)
-        band = _rescaled(device, device.cross(view, slots[top:bottom], slots[left:]), exponent)
+        band = finish(device.cross(view, slots[top:bottom], slots[left:]))
         band = device.to_host(band) if isinstance(out, np.ndarray) else band
         for run in [band.reshape(-1)] if split is not None else (band[r, r:] for r in range(len(band))):
             out[done : done + len(run)] = run
@@ -255,17 +283,19 @@ def _in_bands(
         top = bottom
 
 
-def _rescaled(device: Backend, values: Array, exponent: int) -> Array:
-    """In place, times 2**exponent."""
+def _finished(device: Backend, exponent: int, fall: int, values: Array) -> Array:
+    """In place, times 2**exponent; and with a `fall`, the similarities at those distances."""
 
-    def scale(piece: Array) -> None:
-        if abs(exponent) < 1000:
-            piece *= 2.0**exponent
-        else:
+    def finish(piece: Array) -> None:
+        if abs(exponent) >= 1000:
             device.xp.ldexp(piece, np.int32(exponent), out=piece)
+        elif (factor := 2.0**exponent * (fall or 1)) != 1:
+            piece *= factor
+        if fall:
+            device.xp.subtract(1.0, piece, out=piece)
 
-    if exponent and values.size:
+    if (exponent or fall) and values.size:
         if exponent > 0 and math.frexp(inputs.extremes(device, values)[1])[1] + exponent > 1024:
             raise ValueError("the distances are too large for float64: rescale the input")
-        device.each(scale, inputs.pieces(device, values))
+        device.each(finish, inputs.pieces(device, values))
     return values

@@ -6,12 +6,14 @@ Neither library is imported here; a frame brings its own methods.
 import re
 from collections.abc import Sequence
 from datetime import UTC, date, datetime, timedelta
-from numbers import Real
+from functools import lru_cache
+from numbers import Integral, Real
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 TEXT_ADVICE = "; metric='gower' and metric='nominal' take categories"
+WHOLE = 2**53  # from this magnitude on, float64 cannot tell all integers apart
 _NUMERAL = re.compile(r"\s*[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?\s*")  # in any country's style
 _CODE = re.compile(r"\s*[-+]?\d+\s*")
 
@@ -80,12 +82,20 @@ class Frame(NamedTuple):
         return len(self.columns[0].values) if self.columns else 0, len(self.columns)
 
 
-def _library(y: Any) -> str | None:
-    return next((base.__module__.partition(".")[0] for base in type(y).__mro__ if base.__name__ == "DataFrame"), None)
+@lru_cache
+def _library(kind: type) -> str | None:
+    return next((base.__module__.partition(".")[0] for base in kind.__mro__ if base.__name__ == "DataFrame"), None)
 
 
 def is_frame(y: Any) -> bool:
-    return _library(y) in ("pandas", "polars")
+    return _library(y.__class__) in ("pandas", "polars")
+
+
+def may_round(cells: np.ndarray) -> bool:
+    """Whether float64 might make two of these equal, or might have, if they were integers."""
+    if cells.itemsize < 8 or not cells.size:
+        return False
+    return WHOLE <= max(float(np.fmax.reduce(cells, None)), -float(np.fmin.reduce(cells, None))) < np.inf
 
 
 def _is_number(value: Any) -> bool:
@@ -128,6 +138,9 @@ def _from_labels(name: Any, values: np.ndarray, labels: list[Any]) -> Column:
         return Column(name, "numbers", column.recoded([_seconds(label) for label in labels]))
     if not all(map(_is_number, labels)):
         return column
+    if any(isinstance(label, Integral) and abs(int(label)) >= WHOLE for label in labels):
+        ranks = np.argsort(np.argsort(np.array(labels, object)))  # only as labels do they stay apart
+        return Column(name, "numbers", column.recoded(ranks), sorted(labels))
     truths = labels and all(isinstance(label, bool | np.bool_) for label in labels)
     return Column(name, "truths" if truths else "numbers", column.reals())
 
@@ -152,7 +165,10 @@ def _from_pandas(name: Any, series: Any) -> Column:
         holds: Any = "grades" if dtype.ordered else "categories"
         return Column(name, holds, np.where(codes < 0, np.nan, codes), dtype.categories.tolist())
     if dtype.kind in "biuf" and not isinstance(dtype, np.dtype) and series.hasnans:
-        return Column(name, "truths" if dtype.kind == "b" else "numbers", series.to_numpy(np.float64, na_value=np.nan))
+        cells = series.to_numpy(np.float64, na_value=np.nan)
+        if dtype.kind in "iu" and may_round(cells):
+            return _from_objects(name, series.to_list())
+        return Column(name, "truths" if dtype.kind == "b" else "numbers", cells)
     if dtype.kind in "mM":
         return _from_array(name, series.to_numpy(f"{dtype.kind}8[{getattr(dtype, 'unit', 'us')}]"))
     if "str" not in dtype.name:
@@ -167,6 +183,8 @@ def _from_polars(name: Any, series: Any) -> Column:
         return Column(name, "grades", series.to_physical().to_numpy().astype(float), series.dtype.categories.to_list())
     if kind == "Boolean":
         return Column(name, "truths", series.cast(float).to_numpy() if series.has_nulls() else series.to_numpy())
+    if series.dtype.is_integer() and series.has_nulls() and may_round(series.to_numpy()):
+        return _from_objects(name, series.to_list())
     column = _from_array(name, series.to_numpy())
     return column._replace(holds="categories") if kind == "Categorical" and column.labels else column
 
@@ -175,9 +193,9 @@ def read_frame(y: Any) -> Frame:
     """The columns of a frame, or of a host table of any values. Those of an array are named by position."""
     if isinstance(y, Frame):
         return y
-    if _library(y) == "pandas":
+    if _library(y.__class__) == "pandas":
         return Frame([_from_pandas(name, series) for name, series in y.items()])
-    if _library(y) == "polars":
+    if _library(y.__class__) == "polars":
         return Frame([_from_polars(series.name, series) for series in y.iter_columns()])
     if isinstance(y, np.ma.MaskedArray):
         y = np.where(np.ma.getmaskarray(y), np.array(None), y.data)
@@ -192,7 +210,7 @@ def read_frame(y: Any) -> Frame:
 def numbers(y: Any) -> np.ndarray:
     """A frame as one array. A frame of booleans stays one byte a cell."""
     kinds = set(y.dtypes)
-    if _library(y) == "pandas" and all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in kinds):
+    if _library(y.__class__) == "pandas" and all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in kinds):
         return y.to_numpy(np.result_type(bool, *kinds))
     frame = read_frame(y)
     cells = [column.values if column.labels is None else column.reals(TEXT_ADVICE) for column in frame.columns]
@@ -205,13 +223,28 @@ def require_same_names(first: Any, second: Any) -> None:
         raise ValueError(f"the tables must have the same columns, not {list(first.columns)} and {list(second.columns)}")
 
 
+def by_names(y: Any, params: dict[str, Any]) -> dict[str, Any]:
+    """The parameters, with those that are pandas objects indexed by the frame's column names put in its order."""
+    if not params or not is_frame(y):
+        return params
+    names, params = list(y.columns), dict(params)
+    for parameter, absent in (("w", 1.0), ("V", np.nan), ("VI", np.nan)):
+        axes = [list(axis) for axis in params[parameter].axes] if hasattr(params.get(parameter), "reindex") else []
+        for at, axis in enumerate(axes):
+            if axis != names and set(axis) <= set(names):
+                given = params[parameter].astype(np.float64)
+                params[parameter] = given.reindex(names, axis=at, fill_value=absent)
+    return params
+
+
 def stacked(top: Frame, bottom: Frame) -> Frame:
     """The rows of both frames, under the names and types of the first."""
     return Frame([_joined(*pair) for pair in zip(top.columns, bottom.columns, strict=True)])
 
 
 def _joined(top: Column, bottom: Column) -> Column:
-    if top.labels is None and bottom.labels is None:
+    alike = top.values.dtype == bottom.values.dtype or not (may_round(top.values) or may_round(bottom.values))
+    if top.labels is None and bottom.labels is None and alike:
         empty = not (top.values == top.values).any()
         return top._replace(holds=(bottom if empty else top).holds, values=np.concatenate([top.values, bottom.values]))
     holds = (bottom if top.labels is None else top).holds

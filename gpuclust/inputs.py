@@ -16,6 +16,7 @@ Array = Any  # a NumPy or CuPy array
 _PACKAGE = os.path.dirname(__file__) + os.sep
 _NAMED = 5  # rows or cells that an error message lists
 _WEIGHT_RANGE = 1e60
+_PLAIN = "?efd" + np.typecodes["AllInteger"]
 NOT_FINITE = "the table must be finite, but has NaN, infinite or masked cells"
 
 
@@ -43,15 +44,22 @@ def warn(message: str, category: type[Warning]) -> None:
 
 def on_gpu(y: Any) -> bool:
     """Asked for its interface, a PyTorch tensor that records gradients would raise."""
-    return getattr(y, "is_cuda", None) is True or hasattr(y, "__cuda_array_interface__")
+    return type(y) is not np.ndarray and (getattr(y, "is_cuda", None) is True or hasattr(y, "__cuda_array_interface__"))
 
 
 def is_sparse(y: Any) -> bool:
     return hasattr(y, "tocsr")
 
 
+def is_plain(y: Any) -> bool:
+    """Whether this is a host array that every numeric metric takes as it is."""
+    return type(y) is np.ndarray and y.dtype.char in _PLAIN
+
+
 def as_array(y: Any) -> Array:
     """A real array on the host, or the user's own device array. Masked cells become NaN."""
+    if is_plain(y):
+        return y
     if hasattr(y, "detach"):  # a PyTorch tensor, which may track gradients or have a dtype that NumPy lacks
         y = y.detach()
         y = y.float() if y.is_floating_point() and y.element_size() < 4 else y
@@ -77,12 +85,16 @@ def _check_real(array: Array) -> None:
         raise ValueError(f"the input must hold real numbers, not {array.dtype}{advice}")
 
 
+def empty_error(shape: tuple[int, ...]) -> ValueError:
+    return ValueError(f"the input is empty: its shape is {tuple(shape)}")
+
+
 def count_rows(shape: tuple[int, ...], precomputed: bool) -> int:
     """The number of observations in a table, a condensed vector or a square matrix of this shape."""
     if len(shape) not in (1, 2):
         raise ValueError(f"the input must be a table or a condensed vector of distances, not of shape {tuple(shape)}")
     if not math.prod(shape):
-        raise ValueError(f"the input is empty: its shape is {tuple(shape)}")
+        raise empty_error(shape)
     if len(shape) == 2:
         if precomputed and shape[0] != shape[1]:
             raise ValueError(f"metric='precomputed' needs a square matrix or a condensed vector, not {tuple(shape)}")
@@ -96,9 +108,16 @@ def count_rows(shape: tuple[int, ...], precomputed: bool) -> int:
     return n
 
 
-def pieces(device: Device, array: Array) -> list[Array]:
-    """Consecutive runs of rows, of a size that suits the device."""
-    step = max(1, device.chunk // (array.size // len(array)))
+def frozen(array: np.ndarray, dtype: Any = None) -> np.ndarray:
+    """Numba compiles apart for read-only arrays, so what may be the user's is always passed as one."""
+    array = array.view() if dtype is None else array.view(dtype)
+    array.setflags(write=False)
+    return array
+
+
+def pieces(device: Device, array: Array, times: int = 1) -> list[Array]:
+    """Consecutive runs of rows, of a size that suits the device, or of so many times that."""
+    step = max(1, times * device.chunk // (array.size // len(array)))
     return [array[start : start + step] for start in range(0, len(array), step)]
 
 
@@ -160,17 +179,14 @@ def require_finite(device: Device, table: Array, advice: str = "") -> float:
     return max(-least, greatest)
 
 
-def _interface(y: Array) -> dict[str, Any]:
-    return y.__cuda_array_interface__ if on_gpu(y) else y.__array_interface__
-
-
 def dtype_of(y: Array) -> np.dtype:
-    return np.dtype(_interface(y)["typestr"])
+    return np.dtype(y.__cuda_array_interface__["typestr"]) if on_gpu(y) else y.dtype
 
 
 def usable_as_is(y: Array, other: type = np.float64) -> bool:
     """Whether reading needs no copy: the array is in C order, and of float64 or of one other type."""
-    return _interface(y).get("strides") is None and dtype_of(y) in (np.float64, other)
+    ordered = y.__cuda_array_interface__.get("strides") is None if on_gpu(y) else y.flags.c_contiguous
+    return ordered and dtype_of(y) in (np.float64, other)
 
 
 def host_reals(device: Device, values: Any) -> np.ndarray:

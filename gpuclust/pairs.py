@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -28,11 +29,16 @@ _CHECKED_CELLS = 1 << 20  # pairs in a tile of the search for undefined ones
 
 def take_input(y: Any, metric: Any) -> Any:
     """`y` in the form that its metric reads: an array, a sparse matrix or a `Frame`."""
+    measure = lookup(metric)
+    if inputs.is_plain(y) and (measure is None or measure.reads != "frame"):
+        return y
     if isinstance(y, frames.Frame) or inputs.is_sparse(y):
         return y
     if hasattr(y, "detach") or inputs.on_gpu(y):
         return inputs.as_array(y)
-    measure = lookup(metric)
+    if measure is MEASURES["hamming"]:
+        array = inputs.as_array(y)
+        return frames.read_frame(y) if array.ndim == 2 and frames.may_round(array) else array
     if not callable(metric) and (measure is None or measure.reads != "frame"):
         return inputs.as_array(y)
     if callable(metric) and frames.is_frame(y):
@@ -52,14 +58,16 @@ class Pairs:
     Making one checks names and shapes and measures nothing, so that a job can be refused before its values are read.
     """
 
-    def __init__(self, y: Any, metric: Any, params: dict[str, Any]) -> None:
-        self.y = take_input(y, metric)
-        self.params = params
-        precomputed = isinstance(metric, str) and metric == "precomputed"
-        self.n = inputs.count_rows(self.y.shape, precomputed)
-        self.d = 0 if precomputed or len(self.y.shape) == 1 else self.y.shape[1]  # 0 for stored distances
+    def __init__(self, y: Any, metric: Any, params: dict[str, Any], take: Callable = take_input) -> None:
+        self.y = take(y, metric)
+        self.params = frames.by_names(y, params)
+        shape, precomputed = self.y.shape, isinstance(metric, str) and metric == "precomputed"
+        self.n = inputs.count_rows(shape, precomputed)
+        self.d = 0 if precomputed or len(shape) == 1 else shape[1]  # 0 for stored distances
         self.function: Any = metric if self.d and callable(metric) else None
         self.measure: Measure | None = find_measure(metric, params) if self.d and self.function is None else None
+        if self.measure is MEASURES["hamming"] and isinstance(self.y, frames.Frame):
+            self.measure = MEASURES["nominal"]
         self._sparse = inputs.is_sparse(self.y)
         self.copied = frames.is_frame(y)  # `y` is not the user's own array
         if params and not self.d:
@@ -68,18 +76,15 @@ class Pairs:
             raise ValueError("distances cannot be sparse, since every pair needs one: pass a dense array")
         if self._sparse and self.measure and not self.measure.sparse:
             raise ValueError(f"metric {metric!r} needs a dense table: pass X.toarray()")
+        self.packed = self._packed()
+        # About how many cells a prepared point has.
+        self.width = 1 if self._sparse or self.function is not None else bits.words(self.d) if self.packed else self.d
 
-    @property
-    def packed(self) -> bool:
+    def _packed(self) -> bool:
         """Whether the rows are sure to be held as bits."""
         if self.measure is None or self.measure.reads != "bits" or self.params.get("w") is not None:
             return False
         return self.measure is not MEASURES["hamming"] or getattr(self.y, "dtype", None) == np.bool_
-
-    @property
-    def width(self) -> int:
-        """About how many cells a prepared point has."""
-        return 1 if self._sparse or self.function is not None else bits.words(self.d) if self.packed else self.d
 
     def open(self, backend: Any, n_jobs: int | None, pairs: float | None = None) -> Backend:
         """The back end for about one pass over the pairs, or over this many of them."""
@@ -101,10 +106,12 @@ class Pairs:
         moved = inputs.on_gpu(self.y) != (backend.name == "cuda")
         if self.measure is None:
             return 8 * cells * (moved or not inputs.usable_as_is(self.y, np.float32))
-        at_once = backend.chunk * (usable_cores() if backend.name == "cpu" else 1)  # cells in the pieces at work
+        at_once = backend.chunk  # cells in the pieces at work
+        if backend.name == "cpu" and max(cells, 64 * self.n * self.width * self.packed) > at_once:
+            at_once *= usable_cores()
         if self.measure.reads == "frame":
             return 8 * cells * self.measure.copies + _ROW_BYTES * self.n + self._tile_bytes(backend)
-        own = cells * inputs.dtype_of(self.y).itemsize * (self.copied or (moved and inputs.on_gpu(self.y)))
+        own = cells * inputs.dtype_of(self.y).itemsize if self.copied or (moved and backend.name == "cpu") else 0
         if self.packed:  # a host table is packed piece by piece, wherever to
             return own + 16 * self.n * (self.width + 2) + 4 * min(64 * self.n * self.width, at_once)
         # A table may be copied once more: to normalise it, or to reorder it and leave out repeated rows.
@@ -129,6 +136,8 @@ class Pairs:
     def prepare(self, backend: Backend, clustering: bool = False, split: int | None = None) -> Prepared:
         """`read` for a table. With `split`, only pairs across that row need have a distance."""
         data = self._prepare(backend, clustering)
+        if not data.doubts:
+            return data
         require_defined(backend, data, self._tile_bytes(backend) // 12, split)
         return data._replace(doubts=())
 
@@ -141,7 +150,7 @@ class Pairs:
             table = backend.asarray(y) if inputs.on_gpu(y) else y
             return function.prepare(self.function, table, self.params, signed=not clustering)
         if self._sparse and measure.sparse:
-            return measure.sparse(backend, sparse.read(backend, y), **self.params)
+            return measure.sparse(backend, sparse.read(backend, y, measure is MEASURES["hamming"]), **self.params)
         if measure.reads == "reals":
             table = inputs.read_table(backend, y)
             if clustering:

@@ -21,7 +21,7 @@ GPU_WORTHWHILE = 2e9
 def open_backend(backend: Any, n_jobs: int | None, data: Any, cells: float) -> Backend:
     """The back end for a job of about `cells` pairs times columns on `data`. Use it as a context manager."""
     threads, like = _threads(n_jobs), data if on_gpu(data) else None
-    if _is_client(backend):
+    if not isinstance(backend, str) and _is_client(backend):
         from gpuclust.backends.dask import DaskBackend
 
         return DaskBackend(backend, threads)

@@ -9,6 +9,7 @@ from gpuclust.measures import gaps
 from gpuclust.measures.formulas import GAPPED_CORRELATION, GAPPED_COSINE, GAPPED_RANKS, SQEUCLIDEAN, Metric
 from gpuclust.measures.keys import row_keys
 from gpuclust.measures.measure import Doubt, Prepared, by_pieces, column_weights, make_metric, refuse, row_scales
+from gpuclust.measures.quantitative import is_moderate
 
 CONSTANT_ROWS = "correlation is undefined for constant rows"
 ZERO_ROWS = "cosine is undefined for all-zero rows"
@@ -25,7 +26,7 @@ def flatness(d: int) -> float:
 def angular(device: Device, table: Array, w: Any = None, centred: bool = False, **options: Any) -> Prepared:
     """1 - cos is half the squared distance between unit vectors, which keeps its digits when they nearly agree."""
     xp = device.xp
-    _, overlap = gaps.inspect(device, table, usual=_CORRELATION_OVERLAP if centred else 1, **options)
+    span, overlap = gaps.inspect(device, table, usual=_CORRELATION_OVERLAP if centred else 1, **options)
     weights = None
     if w is not None:
         if overlap and centred:
@@ -34,20 +35,23 @@ def angular(device: Device, table: Array, w: Any = None, centred: bool = False, 
         table, weights = table[:, weights > 0], weights[weights > 0] / weights.max()
     if overlap:
         return _gapped(device, table, weights, centred, overlap)
-    points = xp.empty(table.shape)
+    points, moderate = xp.empty(table.shape), weights is None and is_moderate(span)
+    total = table.shape[1] if weights is None else weights.sum()
 
     def normalise(rows: Array, out: Array) -> Array:
         """Returns which rows have no direction."""
-        low, high = rows.min(axis=1), rows.max(axis=1)
-        largest = xp.maximum(-low, high)
-        if bool((flat := low == high if centred else largest == 0).any()):
+        if centred and bool((flat := (rows == rows[:, :1]).all(axis=1)).any()):
             return flat
-        xp.multiply(rows, row_scales(xp, largest), out=out)
+        if not moderate:
+            rows = xp.multiply(rows, row_scales(xp, abs(rows).max(axis=1)), out=out)
         for _ in range(2 if centred else 0):  # the second pass removes the rounding of the first mean
-            out -= (out.mean(axis=1) if weights is None else (out * weights).sum(axis=1) / weights.sum())[:, None]
+            sums = (rows if weights is None else rows * weights).sum(axis=1, keepdims=True)
+            rows = xp.subtract(rows, sums / total, out=out)
         if weights is not None:
-            out *= xp.sqrt(weights)
-        out /= xp.sqrt((out * out).sum(axis=1, keepdims=True))
+            rows = xp.multiply(rows, xp.sqrt(weights), out=out)
+        lengths = xp.sqrt((rows * rows).sum(axis=1))
+        if not xp.count_nonzero(flat := lengths == 0):
+            xp.divide(rows, lengths[:, None], out=out)
         return flat
 
     refuse(device, by_pieces(device, normalise, table, points), CONSTANT_ROWS if centred else ZERO_ROWS)

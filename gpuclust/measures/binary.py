@@ -1,11 +1,13 @@
 """Coefficients of 0/1 data. Without weights the rows are packed, and compared 64 columns at a time."""
 
 from fractions import Fraction
+from functools import lru_cache
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuclust.frames import WHOLE
 from gpuclust.inputs import Array, Device, first_cells, read_table, refuse_cells, require_finite
 from gpuclust.measures.bits import pack
 from gpuclust.measures.formulas import (
@@ -24,6 +26,12 @@ from gpuclust.measures.measure import Doubt, Prepared, by_pieces, column_weights
 NOT_BINARY = "this metric needs 0/1 data (see 'hamming', 'nominal' and 'gower' for others), but some cells are neither"
 
 
+@lru_cache
+def _as_ratio(u: float) -> tuple[float, int]:
+    share = Fraction(u).limit_denominator(2**32)
+    return share.as_integer_ratio() if abs(share - u) <= 1e-15 * min(share, 1 - share) else (u, 1)
+
+
 class Coefficient(NamedTuple):
     """A binary measure."""
 
@@ -38,12 +46,9 @@ class Coefficient(NamedTuple):
     def constants(self, total: float, u: Any = None) -> tuple[float, ...]:
         """With whole weights the last step is one division of exact numbers, so equal ratios tie whatever u is."""
         u = self.u if u is None else u
-        if not isinstance(u, Real) or not 0 < float(u) < 1:
+        if not isinstance(u, (float, Real)) or not 0 < float(u) < 1:
             raise ValueError(f"u must be between 0 and 1, not {u!r}")
-        share = Fraction(float(u)).limit_denominator(2**32)
-        match, whole = (
-            share.as_integer_ratio() if abs(share - float(u)) <= 1e-15 * min(share, 1 - share) else (float(u), 1)
-        )
+        match, whole = _as_ratio(float(u))
         return total, whole - match, match, self.absences
 
     def checked(self, device: Device, data: Prepared, ones: Array, total: float) -> Prepared:
@@ -101,5 +106,11 @@ def hamming(device: Device, table: Array, w: Any = None) -> Prepared:
     largest = require_finite(device, table, "; metric='gower' allows gaps")
     if w is None and largest <= 1 and not first_cells(device, table, not_binary):
         return binary(COEFFICIENTS["matching"]._replace(strict=False), device, table)
-    points, weights = read_table(device, table), column_weights(device, w, table.shape[1])
+    weights, xp = column_weights(device, w, table.shape[1]), device.xp
+    if largest >= WHOLE and table.dtype.kind != "f":
+        table, points = device.asarray(table), xp.empty(table.shape)
+        for at in range(table.shape[1]):  # ranks keep them apart
+            points[:, at] = xp.searchsorted(xp.sort(table[:, at]), table[:, at])
+    else:
+        points = read_table(device, table)
     return Prepared(points, make_metric(device, UNEQUAL, points, weights.sum(), weights=weights))

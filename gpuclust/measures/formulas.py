@@ -78,7 +78,7 @@ def _gap(x: Real, y: Real, column: Real, k: Reals) -> Reals:
 
 
 def _power(x: Real, y: Real, column: Real, k: Reals) -> Reals:
-    return (abs(x - y) ** k[0],)
+    return (column * abs(x - y) ** k[0],)
 
 
 def _arc(totals: Reals, k: Reals) -> Real:

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.inputs import Array, Device, extremes, pieces, refuse_cells, require_finite
+from gpuclust.inputs import Array, Device, pieces, refuse_cells, require_finite
 from gpuclust.measures.bits import pack
 from gpuclust.measures.formulas import COMMON_BITS
+from gpuclust.measures.magnitudes import Span, magnitudes
 from gpuclust.measures.measure import Doubt, by_pieces, make_metric
 
 PARAMETERS = ("missing", "min_overlap")
@@ -28,18 +29,18 @@ def allowed_overlap(missing: Any = "raise", min_overlap: Any = None, usual: int 
     return int(min_overlap)
 
 
-def inspect(device: Device, table: Array, **options: Any) -> tuple[float, int]:
-    """The largest known magnitude, and `allowed_overlap`, which is 0 too where the table makes it idle."""
+def inspect(device: Device, table: Array, **options: Any) -> tuple[Span, int]:
+    """The known magnitudes, and `allowed_overlap`, which is 0 too where the table makes it idle."""
     xp, overlap = device.xp, allowed_overlap(**options)
-    least, greatest = extremes(device, table)
-    if math.isfinite(largest := max(-least, greatest)):
-        return largest, overlap if overlap > table.shape[1] else 0
+    least, largest = magnitudes(device, table)
+    if math.isfinite(largest):
+        return (least, largest), overlap if overlap > table.shape[1] else 0
     if not overlap:
         require_finite(device, table, ADVICE if math.isnan(largest) else "")
     largest = max(device.each(lambda piece: float(known_magnitudes(xp, piece).max()), pieces(device, table)))
     if math.isinf(largest):
         refuse_cells(device, table, xp.isinf, "a gap must be NaN, but the table has infinite cells")
-    return largest, overlap
+    return (least, largest), overlap
 
 
 def known_magnitudes(xp: Any, rows: Array) -> Array:

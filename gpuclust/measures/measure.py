@@ -41,13 +41,22 @@ class Measure(NamedTuple):
 
 
 def make_metric(device: Device, formula: Formula, points: Array, *constants: float, weights: Any = None) -> Metric:
-    columns = device.xp.ones(points.shape[1]) if weights is None else device.asarray(weights)
+    columns = _ones(device.xp, points.shape[1]) if weights is None else device.asarray(weights)
     return Metric(formula, columns, (*map(float, constants), *[0.0] * (CONSTANTS - len(constants))))
+
+
+def _ones(xp: Any, count: int) -> Array:
+    """In a third of the time that `ones` takes for a few."""
+    ones = xp.empty(count)
+    ones.fill(1.0)
+    return ones
 
 
 def column_weights(device: Device, w: Any, d: int, some: bool = True) -> np.ndarray:
     """Checked weights on the host; ones by default. Unless `some` is false, they may not all be zero."""
-    weights = np.ones(d) if w is None else host_reals(device, w)
+    if w is None:
+        return _ones(np, d)
+    weights = host_reals(device, w)
     if weights.shape != (d,):
         raise ValueError(f"w needs one weight for each of the {d} columns, but has shape {weights.shape}")
     if not (np.isfinite(weights) & (weights >= 0)).all():
@@ -63,6 +72,8 @@ def by_pieces(device: Device, function: Callable[..., Any], *tables: Array, cell
     `cells` is the work in a row, if that is more than the first table's width.
     """
     step = max(1, device.chunk // (cells or tables[0].shape[1]))
+    if len(tables[0]) <= step:
+        return function(*tables)
     starts = range(0, len(tables[0]), step)
     results = device.each(lambda at: function(*(table[at : at + step] for table in tables)), starts)
     return None if results[0] is None else device.xp.concatenate(results)
@@ -70,7 +81,7 @@ def by_pieces(device: Device, function: Callable[..., Any], *tables: Array, cell
 
 def refuse(device: Device, wrong: Array, problem: str) -> None:
     """Raise an error that lists the rows or columns where `wrong` holds, if there are any."""
-    if places := np.flatnonzero(device.to_host(wrong)).tolist():
+    if places := device.to_host(wrong).ravel().nonzero()[0].tolist():
         raise ValueError(f"{problem}: {listed(places)}")
 
 

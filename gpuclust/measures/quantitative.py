@@ -1,6 +1,7 @@
 """Norms of a difference between rows of numbers."""
 
 import math
+from fractions import Fraction
 from numbers import Real
 from typing import Any
 
@@ -8,7 +9,8 @@ import numpy as np
 
 from gpuclust.inputs import Array, Device, pieces, require_finite
 from gpuclust.measures import gaps
-from gpuclust.measures.formulas import ARC, CHEBYSHEV, CITYBLOCK, EUCLIDEAN, GAPPED, MINKOWSKI, STEEP, Formula
+from gpuclust.measures.formulas import ARC, CHEBYSHEV, CITYBLOCK, EUCLIDEAN, GAPPED, MINKOWSKI, STEEP, Formula, Metric
+from gpuclust.measures.magnitudes import Span, finite_magnitudes
 from gpuclust.measures.measure import Prepared, column_weights, make_metric, refuse
 
 # Exponents of two that the p-th power of a difference should stay within, leaving room for sums and sizes.
@@ -17,18 +19,6 @@ _DIGITS = 53
 _STEEP_ABOVE = 32  # beyond this p, that range is too narrow for differences that span all the digits
 _MAXIMUM_FROM = 1e18  # from this p, the largest difference is the norm to every digit
 _POLE = float(np.float32(math.pi / 2))  # a little beyond it, as single precision has it
-
-
-def _least_magnitude(device: Device, table: Array) -> float:
-    """Leaving out zeros. Magnitudes order as their bits do, and subtracting one sends zero to the top."""
-
-    def least(piece: Array) -> int:
-        words = device.xp.abs(piece).view(np.uint64)
-        words -= np.uint64(1)
-        return int(words.min())
-
-    bits = min(device.each(least, pieces(device, table)))
-    return float(np.uint64((bits + 1) % 2**64).view(np.float64))
 
 
 def require_unswamped(device: Device, values: Array, largest: float, exponent: int, power: float) -> None:
@@ -45,65 +35,83 @@ def require_unswamped(device: Device, values: Array, largest: float, exponent: i
         )
 
 
-def in_range(device: Device, table: Array, largest: float, p: float = 2.0) -> tuple[Array, int]:
-    """The table times 2**-exponent, such that p-th powers of differences neither overflow nor vanish."""
+def is_moderate(span: Span, p: float = 2.0) -> bool:
+    """Whether p-th powers of differences between such values neither overflow nor vanish."""
+    return (math.frexp(span[1])[1] + 1) * p <= _HIGHEST and (math.frexp(span[0])[1] - _DIGITS) * p >= _LOWEST
+
+
+def in_range(device: Device, table: Array, p: float = 2.0, span: Span | None = None) -> tuple[Array, int]:
+    """The table times 2**-exponent, such that it `is_moderate`. Without its `span`, it may have no gaps."""
+    span = span or finite_magnitudes(device, table)
     power = 1.0 if p > _STEEP_ABOVE else float(p)  # those formulas take no powers of differences
-    p = max(power, 2.0)
-    highest = math.frexp(largest)[1] + 1
-    lowest = math.frexp(_least_magnitude(device, table))[1] - _DIGITS
-    if highest * p <= _HIGHEST and lowest * p >= _LOWEST:
+    if is_moderate(span, p := max(power, 2.0)):
         return table, 0
-    exponent = highest - int(_HIGHEST / p)
-    require_unswamped(device, table, largest, exponent, power)
+    exponent = math.frexp(span[1])[1] + 1 - int(_HIGHEST / p)
+    require_unswamped(device, table, span[1], exponent, power)
     return device.xp.ldexp(table, np.int32(-exponent)), exponent
 
 
 def is_steep(p: Any) -> bool:
     """Whether Minkowski's metric needs the formula that only the CPU runs."""
-    return isinstance(p, Real) and _STEEP_ABOVE < float(p) < _MAXIMUM_FROM
+    return p is not None and isinstance(p, Real) and _STEEP_ABOVE < float(p) < _MAXIMUM_FROM
 
 
 def norm_formula(p: Any, d: int) -> Formula:
-    if not isinstance(p, Real) or not float(p) > 0:
+    if not isinstance(p, (int, float, Real)) or not float(p) > 0:  # an abstract class is slow to ask
         raise ValueError(f"p must be a positive number, not {p!r}")
-    if math.log2(d) / float(p) > _HIGHEST / 2:
+    p = float(p)
+    if math.log2(d) / p > _HIGHEST / 2:
         raise ValueError(f"p={p!r} is too small: the distances over {d} columns would overflow")
-    if float(p) > _STEEP_ABOVE:
+    if p > _STEEP_ABOVE:
         return STEEP if is_steep(p) else CHEBYSHEV
-    formulas: dict[Any, Formula] = {1: CITYBLOCK, 2: EUCLIDEAN}
-    return formulas.get(p, MINKOWSKI)
+    return EUCLIDEAN if p == 2 else CITYBLOCK if p == 1 else MINKOWSKI
 
 
-def weight_factors(device: Device, w: Any, d: int, p: float) -> np.ndarray:
-    """What to multiply the columns by, so that the plain norm is the weighted one."""
-    weights = column_weights(device, w, d, some=False)
+def weight_factors(weights: np.ndarray, p: float) -> np.ndarray:
+    """What to multiply the columns by, so that the plain norm is the weighted one. For p of at least 1."""
     return np.sign(weights) if p == math.inf else weights ** (1 / float(p))
 
 
+def term_weights(weights: np.ndarray, p: float) -> tuple[np.ndarray, int]:
+    """For p below 1, where such factors leave the range: weights for the terms, and the norm's power of two."""
+    if not (largest := weights.max()):
+        return weights, 0
+    exponent = math.ceil((math.log2(largest) + math.log2((weights / largest).sum())) / p) - _HIGHEST // 2
+    whole, part = divmod(-exponent * Fraction(p), 1)
+    return np.ldexp(weights, whole) * 2.0 ** float(part), exponent
+
+
 def minkowski(device: Device, table: Array, p: float = 2.0, w: Any = None, **options: Any) -> Prepared:
-    xp, formula = device.xp, norm_formula(p, table.shape[1])
-    largest, overlap = gaps.inspect(device, table, **options)
+    xp, formula, p = device.xp, norm_formula(p, table.shape[1]), float(p)
+    span, overlap = gaps.inspect(device, table, **options)
+    weights, shift = None, 0
     if w is not None:
-        factors = weight_factors(device, w, table.shape[1], p)
-        if overlap and factors.any():
-            table, factors = table.take(device.asarray(np.flatnonzero(factors)), axis=1), factors[factors > 0]
-        # Differences from one row are exact where a large offset would make the products lose digits.
-        table = table - xp.nan_to_num(table[0])
-        table *= device.asarray(factors)
-        largest, _ = gaps.inspect(device, table, **options)
-    points, exponent = in_range(device, table, largest, p)
+        weights = column_weights(device, w, table.shape[1], some=False)
+        if overlap and weights.any():
+            table, weights = table.take(device.asarray(np.flatnonzero(weights)), axis=1), weights[weights > 0]
+        if p < 1:
+            weights, shift = term_weights(weights, p)
+        else:
+            # Differences from one row are exact where a large offset would make the products lose digits.
+            table = table - xp.nan_to_num(table[0])
+            table *= device.asarray(weight_factors(weights, p))
+            weights = None
+        span, _ = gaps.inspect(device, table, **options)
+    points, exponent = in_range(device, table, p, span)
     d = table.shape[1]
     if overlap:
-        metric = make_metric(device, GAPPED[formula], points, p, d)
-        return Prepared(points, metric, exponent, zeros="some", doubts=(gaps.too_few(device, points, overlap),))
-    return Prepared(points, make_metric(device, formula, points, p), exponent, d ** min(1 / float(p) - 0.5, 0))
+        metric = make_metric(device, GAPPED[formula], points, p, d, weights=weights)
+        return Prepared(points, metric, exponent + shift, zeros="some", doubts=(gaps.too_few(device, points, overlap),))
+    floor = d ** min(1 / p - 0.5, 0) if weights is None else float(weights.min()) ** (1 / p)
+    return Prepared(points, make_metric(device, formula, points, p, weights=weights), exponent + shift, floor)
 
 
 def squared(data: Prepared) -> Prepared:
     """The squares of Euclidean distances."""
-    assert data.metric.formula.root_of is not None
-    metric = data.metric._replace(formula=data.metric.formula.root_of)
-    return data._replace(metric=metric, exponent=2 * data.exponent, floor=0.0)
+    formula, columns, constants = data.metric
+    assert formula.root_of is not None
+    metric = Metric(formula.root_of, columns, constants)
+    return Prepared(data.points, metric, 2 * data.exponent, 0.0, data.zeros, data.doubts)
 
 
 def sqeuclidean(device: Device, table: Array, **options: Any) -> Prepared:

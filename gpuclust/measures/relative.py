@@ -13,7 +13,7 @@ EMPTY_ROWS = "jensenshannon is undefined for all-zero rows"
 
 
 def canberra(device: Device, table: Array, w: Any = None) -> Prepared:
-    points, _ = in_range(device, table, require_finite(device, table), p=1)
+    points, _ = in_range(device, table, p=1)
     weights = column_weights(device, w, table.shape[1], some=False)
     return Prepared(points, make_metric(device, CANBERRA, points, weights=weights))
 
@@ -25,7 +25,7 @@ def opposed(xp: Any, sums: Array) -> Array:
 
 
 def braycurtis(device: Device, table: Array, w: Any = None) -> Prepared:
-    points, _ = in_range(device, table, require_finite(device, table), p=1)
+    points, _ = in_range(device, table, p=1)
     metric = make_metric(device, BRAYCURTIS, points, weights=column_weights(device, w, table.shape[1]))
     # Uneven factors keep centred rows from all summing to zero.
     factors = (metric.columns > 0) * device.xp.sqrt(2.0 + device.xp.arange(table.shape[1]))

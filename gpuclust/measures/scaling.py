@@ -6,19 +6,28 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.inputs import Array, Device, extremes, host_reals, listed, require_finite
+from gpuclust.inputs import Array, Device, host_reals, listed, require_finite
 from gpuclust.measures import gaps
+from gpuclust.measures.magnitudes import magnitudes
 from gpuclust.measures.measure import Prepared, by_pieces, refuse, row_scales
 from gpuclust.measures.quantitative import minkowski
+from gpuclust.measures.scores import usual_scores
 
 CONSTANT_COLUMNS = "constant or empty columns have no spread to scale by"
 _LONG_ROW = 256
 _ROUNDING = float(np.finfo(np.float64).eps)
 
 
-def standardized(device: Device, table: Array, q: float = 2.0, ddof: float = 0.0) -> Array:
-    """A new table of (x - mean) / (sum(|x - mean|**q) / (known - ddof))**(1/q) by column. Gaps stay."""
-    xp = device.xp
+def standardized(device: Device, table: Array, q: float = 2.0, ddof: float = 0.0, fitted: int | None = None) -> Array:
+    """A new table of (x - mean) / (sum(|x - mean|**q) / (known - ddof))**(1/q) by column. Gaps stay.
+
+    The means and sums are over the first `fitted` rows, or over all.
+    """
+    xp, n, d = device.xp, fitted or len(table), table.shape[1]
+    if q == 2 and xp is np and (out := usual_scores(device, table, ddof, n)) is not None:
+        return out
+    if not (complete := math.isfinite(magnitudes(device, table)[1])):
+        gaps.inspect(device, table, missing="pairwise")
 
     def down(source: Array, reduce: str, function: Any = None, blank: float = 0.0) -> Array:
         """Reduce the known cells of each column, or a function of them."""
@@ -33,12 +42,10 @@ def standardized(device: Device, table: Array, q: float = 2.0, ddof: float = 0.0
                 cells = xp.concatenate([folded.reshape(side, d), cells[whole:]])
             return getattr(cells, reduce)(axis=0, keepdims=True)
 
-        parts = by_pieces(device, part, source)
+        parts = by_pieces(device, part, source[:n])
         return parts[0] if len(parts) == 1 else getattr(parts, reduce)(axis=0)
 
-    n, d = table.shape
     side = min(math.isqrt(n), _LONG_ROW // d) if n > _LONG_ROW > 4 * d else 1
-    complete = not math.isnan(extremes(device, table)[0])
     ends = xp.stack([down(table, "min", blank=np.inf), down(table, "max", blank=-np.inf)])
     refuse(device, ends[0] >= ends[1], CONSTANT_COLUMNS)
     known = n if complete else down(table, "sum", xp.ones_like)
@@ -60,7 +67,6 @@ def standardized(device: Device, table: Array, q: float = 2.0, ddof: float = 0.0
 def standardize(device: Device, table: Array, q: Any) -> Array:
     if not isinstance(q, Real) or not float(q) > 0:
         raise ValueError(f"q must be a positive number, not {q!r}")
-    gaps.inspect(device, table, missing="pairwise")
     return standardized(device, table, float(q))
 
 
@@ -72,16 +78,16 @@ def inverse_variances(device: Device, V: Any, d: int) -> np.ndarray:
     return 1 / variances
 
 
-def seuclidean(device: Device, table: Array, V: Any = None) -> Prepared:
+def seuclidean(device: Device, table: Array, V: Any = None, fitted: int | None = None) -> Prepared:
     require_finite(device, table)
     if V is not None:
         return minkowski(device, table, w=inverse_variances(device, V, table.shape[1]))
-    return minkowski(device, standardized(device, table, ddof=1) if len(table) > 1 else table)
+    return minkowski(device, standardized(device, table, ddof=1.0, fitted=fitted) if len(table) > 1 else table)
 
 
-def mahalanobis(device: Device, table: Array, VI: Any = None, ddof: Any = None) -> Prepared:
+def mahalanobis(device: Device, table: Array, VI: Any = None, ddof: Any = None, fitted: int | None = None) -> Prepared:
     """Euclidean distance after whitening."""
-    n, d = table.shape
+    n, d = fitted or len(table), table.shape[1]
     require_finite(device, table)
     copies = device.duplicates(table)
     if VI is not None:
@@ -95,12 +101,12 @@ def mahalanobis(device: Device, table: Array, VI: Any = None, ddof: Any = None) 
             raise ValueError(f"the covariance of {d} columns is singular with only {n} rows: pass VI, or fewer columns")
         if not isinstance(ddof, Real) or not 0 <= float(ddof) < n:
             raise ValueError(f"ddof must be at least 0 and below the number of rows, not {ddof!r}")
-        refuse(device, table.min(axis=0) == table.max(axis=0), "the covariance is singular, since columns are constant")
-        points = standardized(device, table)
+        refuse(device, (table[:n] == table[0]).all(axis=0), "the covariance is singular, since columns are constant")
+        points = standardized(device, table, fitted=n)
         for _ in range(2):  # the second pass restores the digits that an ill-conditioned covariance loses
-            _transform(device, points, _whitener(device.to_host(points.T @ points) / (n - float(ddof))))
+            _transform(device, points, _whitener(device.to_host(points[:n].T @ points[:n]) / (n - float(ddof))))
     # A matrix product may round equal rows differently.
-    repeats = device.xp.flatnonzero(copies != device.xp.arange(n))
+    repeats = device.xp.flatnonzero(copies != device.xp.arange(len(table)))
     points[repeats] = points[copies[repeats]]
     return minkowski(device, points)
 

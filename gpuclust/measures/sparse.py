@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuclust.frames import may_round
 from gpuclust.inputs import NOT_FINITE, Device, cells_error, read_raw
 from gpuclust.measures import angles, gaps, quantitative, relative, scaling
 from gpuclust.measures.binary import NOT_BINARY, Coefficient, not_binary
@@ -64,11 +65,15 @@ def held(matrix: Any) -> int:
     return 64 * matrix.nnz + packed + 128 * min(matrix.nnz, _PIECE) + 256 * n + 64 * d
 
 
-def read(device: Device, matrix: Any) -> Rows:
+def read(device: Device, matrix: Any, nominal: bool) -> Rows:
+    """If the values are `nominal`, any that are distinct will do."""
     matrix = (matrix.get() if type(matrix).__module__.startswith("cupy") else matrix).tocsr(copy=True)
     matrix.sum_duplicates()
     matrix.eliminate_zeros()
-    values = read_raw(device, matrix.data).astype(np.float64, copy=False)
+    values = read_raw(device, matrix.data)
+    if nominal and values.dtype.kind != "f" and may_round(values):
+        values = np.searchsorted(np.sort(values), values) + 1
+    values = values.astype(np.float64, copy=False)
     rows = Rows(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), values, np.ones(matrix.shape[1]))
     rows.refuse(~np.isfinite(values), NOT_FINITE)
     return rows
@@ -94,7 +99,7 @@ def _prepared(device: Device, formula: Formula, rows: Rows, *constants: float, e
 def _in_range(device: Device, rows: Rows, p: float = 2.0) -> tuple[Rows, int]:
     if not len(rows.values):
         return rows, 0
-    values, exponent = quantitative.in_range(device, rows.values, float(abs(rows.values).max()), p)
+    values, exponent = quantitative.in_range(device, rows.values, p)
     return rows._replace(values=values), exponent
 
 
@@ -110,21 +115,30 @@ def _no_gaps(options: dict[str, Any]) -> None:
 def minkowski(device: Device, rows: Rows, p: float = 2.0, w: Any = None, **options: Any) -> Prepared:
     _no_gaps(options)
     d = len(rows.weights)
-    formula, factors = quantitative.norm_formula(p, d), quantitative.weight_factors(device, w, d, p)
-    rows, exponent = _in_range(device, rows._replace(values=rows.values * factors[rows.columns]), p)
-    return _prepared(device, formula, rows, p, exponent=exponent)
+    formula, shift = quantitative.norm_formula(p, d), 0
+    if w is not None:
+        weights = column_weights(device, w, d, some=False)
+        if p < 1:
+            weights, shift = quantitative.term_weights(weights, float(p))
+            rows = rows._replace(weights=weights)
+        else:
+            rows = rows._replace(values=rows.values * quantitative.weight_factors(weights, p)[rows.columns])
+    rows, exponent = _in_range(device, rows, p)
+    return _prepared(device, formula, rows, p, exponent=exponent + shift)
 
 
-def seuclidean(device: Device, rows: Rows, V: Any = None) -> Prepared:
-    n, d = len(rows.counts), len(rows.weights)
+def seuclidean(device: Device, rows: Rows, V: Any = None, fitted: int | None = None) -> Prepared:
+    n, d = fitted or len(rows.counts), len(rows.weights)
     if V is None:
-        rows, _ = _in_range(device, rows)
-        stored, sample = np.bincount(rows.columns, minlength=d), np.zeros(d)
-        sample[rows.columns] = rows.values
-        varied = np.bincount(rows.columns, rows.values != sample[rows.columns], d) > 0
+        columns, largest = rows.columns[: rows.starts[n]], np.zeros(d)
+        np.maximum.at(largest, columns, abs(rows.values[: len(columns)]))
+        rows = rows._replace(values=rows.values * row_scales(np, largest)[rows.columns, 0])
+        values, stored, sample = rows.values[: len(columns)], np.bincount(columns, minlength=d), np.zeros(d)
+        sample[columns] = values
+        varied = np.bincount(columns, values != sample[columns], d) > 0
         refuse(device, ~varied & (stored % n == 0), scaling.CONSTANT_COLUMNS)
-        means = np.bincount(rows.columns, rows.values, d) / n
-        V = (np.bincount(rows.columns, (rows.values - means[rows.columns]) ** 2, d) + (n - stored) * means**2) / (n - 1)
+        means = np.bincount(columns, values, d) / n
+        V = (np.bincount(columns, (values - means[columns]) ** 2, d) + (n - stored) * means**2) / (n - 1)
     return minkowski(device, rows, w=scaling.inverse_variances(device, V, d))
 
 

@@ -78,7 +78,7 @@ def find_measure(metric: object, parameters: Collection[str]) -> Measure:
     """The measure of this name, which must take all these parameters."""
     if (measure := lookup(metric)) is None:
         raise ValueError(f"unknown metric {metric!r}; choose from {', '.join(MEASURES)}, a function, or 'precomputed'")
-    if unknown := [parameter for parameter in parameters if parameter not in measure.parameters]:
+    if parameters and (unknown := [parameter for parameter in parameters if parameter not in measure.parameters]):
         takes = ", ".join(measure.parameters) or "none"
         raise TypeError(f"unexpected parameter {unknown[0]!r}; metric {metric!r} takes {takes}")
     return measure

@@ -8,8 +8,9 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
 
-from gpuclust import cdist, linkage, pdist, similarity
+from gpuclust import AgglomerativeClustering, cdist, linkage, pdist, similarity
 from tests.measures.tables import by_loop
 
 SIZES = ["small", "medium", "large", "huge"]
@@ -80,6 +81,56 @@ def test_unused_levels_count_only_between_used_ones():
 def test_weights_in_a_series_go_by_name():
     found = pdist(pd.DataFrame({"a": [0, 1, 4], "b": [5, 0, 1]}), "gower", w=pd.Series({"b": 0, "a": 1}))
     assert_allclose(found, [0.25, 1, 0.75])
+
+
+@pytest.mark.parametrize(
+    ("metric", "parameter"), [("cityblock", "w"), ("hamming", "w"), ("seuclidean", "V"), ("mahalanobis", "VI")]
+)
+def test_numeric_metrics_match_names_too(metric, parameter):
+    frame = pd.DataFrame(np.random.default_rng(0).integers(4, size=(30, 3)), columns=list("abc"))
+    named = pd.Series({"a": 1, "b": 9, "c": 100})
+    named = frame.cov() * np.outer(named, named) if parameter == "VI" else named
+    shuffled = named.loc[list("cab"), list("bca")] if parameter == "VI" else named[list("cab")]
+
+    def results(given):
+        params = {parameter: given}
+        model = AgglomerativeClustering(6, linkage="average", metric=metric, metric_params=params).fit(frame)
+        across = cdist(frame[:4], frame, metric, **params)
+        return pdist(frame, metric, **params), across, model.linkage_matrix_, model.predict(frame.iloc[::-1] + 1)
+
+    for found, wanted in zip(results(shuffled), results(named.to_numpy()), strict=True):
+        assert_array_equal(found, wanted)
+
+
+def test_a_series_with_other_names_or_fewer():
+    frame = pd.DataFrame({"a": [0, 1], "b": [0, 10]})
+    assert pdist(frame, "cityblock", w=pd.Series([2, 3])) == 32
+    assert pdist(frame, "cityblock", w=pd.Series({"b": 3})) == 31
+    with pytest.raises(ValueError, match=r"V must be.*columns: 0"):
+        pdist(frame, "seuclidean", V=pd.Series({"b": 3}))
+
+
+@pytest.mark.parametrize("metric", ["hamming", "nominal"])
+@pytest.mark.parametrize("large", [2**53, -(2**62), 2**63, 10**30])
+def test_large_integers_stay_apart(backend, metric, large):
+    rows = [[large, 0], [large + 1, 0], [large, 1]]
+    halves = [[code, other / 2] for code, other in rows]
+    tables = [rows, halves, np.array(rows, object), pd.DataFrame(halves)]
+    if large < 2**64:
+        array = np.array(rows, np.int64 if large < 2**63 else np.uint64)
+        tables += [array, pl.DataFrame({"a": array[:, 0], "b": [0.0, 0.0, 0.5]})]
+        tables += [csr_array(array)] * (metric == "hamming")
+        assert_array_equal(cdist(array, np.array([[large, 0.0]]), metric, backend=backend), [[0], [0.5], [0.5]])
+    for table in tables:
+        assert_array_equal(pdist(table, metric, backend=backend), [0.5, 0.5, 1])
+        assert_array_equal(cdist(table[:1], table[1:], metric, backend=backend), [[0.5, 0.5]])
+
+
+def test_large_integers_beside_gaps():
+    cells = {"a": [2**60 + 1, 2**60, None, 2**61], "b": [1, 1, 1, 1]}
+    for frame in (pd.DataFrame(cells, dtype="Int64"), pl.DataFrame(cells)):
+        assert_array_equal(pdist(frame, "nominal", missing="pairwise"), [0.5, 0, 0.5, 0, 0.5, 0])
+        assert_array_equal(pdist(frame, "gower"), [0, 0, 0.5, 0, 0.5, 0])
 
 
 def test_named_traits():

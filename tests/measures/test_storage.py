@@ -1,7 +1,5 @@
 """Sparse rows, packed bits, device arrays, and what fits in memory."""
 
-import tracemalloc
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -14,6 +12,7 @@ from gpuclust.measures import MEASURES
 from gpuclust.pairs import Pairs
 from tests.measures import tables
 from tests.measures.tables import expected, parameters, table_for, with_gaps
+from tests.test_limits import peak_of
 
 
 def thinned(metric):
@@ -61,27 +60,17 @@ def test_sparse_rows_are_not_sent_to_a_cluster():
         assert type(Pairs(np.eye(3), "cosine", {}).open(client, None)) is not CpuBackend
 
 
-def peak(function):
-    function()  # compiling allocates too
-    tracemalloc.start()
-    try:
-        function()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-
-
 @pytest.mark.parametrize("metric", ["cosine", "jaccard"])
 def test_a_wide_sparse_matrix_is_never_dense(metric):
     rng = np.random.default_rng(0)
     matrix = sparse.csr_array((np.ones(4000), (np.arange(4000) // 10, rng.integers(200_000, size=4000))))
-    assert peak(lambda: linkage(matrix, "average", metric)) < 12e6
+    assert peak_of(lambda: linkage(matrix, "average", metric))[1] < 12e6
 
 
 def test_fingerprints_stay_packed():
     table = (np.random.default_rng(0).random((1500, 2048)) < 0.05).astype(np.uint8)
     limit = 3_000_000  # less than the table at a byte a cell, or the matrix
-    assert peak(lambda: linkage(table, "average", "jaccard", memory_limit=limit)) < limit
+    assert peak_of(lambda: linkage(table, "average", "jaccard", memory_limit=limit))[1] < limit
 
 
 def held_cases():
@@ -102,7 +91,7 @@ def test_held_bounds_what_reading_allocates(metric, kind):
     pairs = Pairs(table, metric, params)
     with pairs.open("cpu", 1) as backend:
         for backend.chunk in (1 << 10, 1 << 20):
-            assert peak(lambda: pairs.read(backend)) <= pairs.held(backend) + 80_000  # NumPy's own buffers
+            assert peak_of(lambda: pairs.read(backend))[1] <= pairs.held(backend) + 80_000  # NumPy's own buffers
 
 
 def test_a_result_too_large_is_refused_before_reading(backend):

@@ -53,6 +53,14 @@ def test_zeros_between_different_rows_are_not_rebalanced(backend, force):
         assert_replays(linkage(table, method, "gower", backend=backend), expected(table, "gower"), method)
 
 
+def test_weighted_terms_in_every_search(backend, force):
+    table, params = table_for("minkowski", n=90, d=3), {"p": 0.5, "w": [1e-3, 2, 0.3]}
+    for method, search in itertools.product(("single", "average"), ("scan", "tree")):
+        force(without_matrix(method, search))
+        z = linkage(table, method, "minkowski", backend=backend, **params)
+        assert_same_tree(z, hierarchy.linkage(expected(table, "minkowski", **params), method))
+
+
 def test_haversine_through_the_tree(backend, force):
     table = table_for("haversine", n=90)
     force(without_matrix("single", "tree"))

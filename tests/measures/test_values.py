@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 from scipy.spatial import distance
 
-from gpuclust import cdist, pdist, point_symmetry, similarity, standardize
+from gpuclust import AgglomerativeClustering, cdist, pdist, point_symmetry, similarity, standardize
 from gpuclust.measures import MEASURES
 from tests.conftest import REFERENCE, reference_cases
 from tests.measures import tables
@@ -89,6 +89,32 @@ def test_powers_keep_their_digits_at_any_scale(p):
         )
 
 
+@pytest.mark.parametrize("w", [[1, 1e-4, 1], [1e-4, 2e-4, 3e-4], [0, 300, 0.1]])
+def test_weights_at_a_small_power(backend, w):
+    table, params = table_for("minkowski", d=3), {"p": 0.01, "w": w}
+    table[1, :2] = table[0, :2]
+    wanted = expected(table, "minkowski", **params)
+    assert_allclose(pdist(table, "minkowski", backend=backend, **params), wanted, rtol=1e-11, atol=1e-300)
+    assert_allclose(pdist(csr_array(table), "minkowski", **params), wanted, rtol=1e-11, atol=1e-300)
+    gapped, params = np.c_[table, np.full(40, np.nan)], {"p": 0.01, "w": [*w, 1], "missing": "pairwise"}
+    factor = (1 + 1 / np.count_nonzero(w)) ** 100
+    assert_allclose(pdist(gapped, "minkowski", backend=backend, **params) / factor, wanted, rtol=1e-11, atol=1e-300)
+
+
+@pytest.mark.parametrize(
+    ("metric", "make"), [("seuclidean", np.asarray), ("seuclidean", csr_array), ("mahalanobis", np.asarray)]
+)
+def test_new_rows_are_measured_at_any_scale(backend, metric, make):
+    table, new = table_for(metric, d=3), 5 * table_for(metric, d=3, seed=1)
+
+    def labels(scales):
+        model = AgglomerativeClustering(6, linkage="average", metric=metric, backend=backend)
+        return model.fit(make(table * scales)).predict(make(new * scales))
+
+    for scales in (1e200, 1e-200, [1e200, 1, 1e-200]):
+        assert_array_equal(labels(scales), labels(1))
+
+
 def test_jensen_shannon_keeps_its_digits_for_nearly_equal_rows():
     for step in 2.0 ** -np.arange(1, 40):
         t = np.longdouble(step)
@@ -158,6 +184,15 @@ def test_standardize_long_narrow_table():
     for cells in (table, with_gaps(table)):
         wanted = (cells - np.nanmean(cells, axis=0)) / np.nanstd(cells, axis=0)
         assert_allclose(standardize(cells), wanted, rtol=1e-9, atol=1e-12)
+
+
+@pytest.mark.parametrize("shape", [(2, 1), (1001, 7), (90, 700), (3000, 200)])
+@pytest.mark.parametrize("first", [0, 1e9])
+def test_standardize_keeps_its_digits_far_from_the_origin(shape, first):
+    whole = np.random.default_rng(0).permutation(shape[0] * shape[1]).reshape(shape).astype(np.longdouble)
+    whole[0] += first
+    wanted = ((whole - whole.mean(axis=0)) / whole.std(axis=0)).astype(np.float64)
+    assert_allclose(standardize(whole + 1.7e15), wanted, rtol=1e-14, atol=1e-14)
 
 
 def test_point_symmetry(backend):

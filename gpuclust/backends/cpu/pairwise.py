@@ -6,11 +6,11 @@ import numpy as np
 
 from gpuclust.backends.cpu.arithmetic import ROWS
 from gpuclust.backends.cpu.lower import lower
-from gpuclust.backends.cpu.pool import Pool, spans
+from gpuclust.backends.cpu.pool import Pool
 from gpuclust.backends.cpu.selection import RUN
 from gpuclust.backends.cpu.strips import Block, new_block, pack, strip
-from gpuclust.backends.views import Members, Stored, View, condensed_starts
-from gpuclust.jit import kernel
+from gpuclust.backends.views import Members, Stored, View
+from gpuclust.jit import kernel, u64
 
 # Work is counted in cells: one column of one pair, about a twentieth of a nanosecond.
 LEAST_TASK = 2e7  # starting a thread costs a fifth of this
@@ -36,50 +36,54 @@ def task_side(count: int, cells: float) -> int:
 
 @kernel
 def _write(
-    view: Any, block: Block, rows: np.ndarray, columns: np.ndarray, out: np.ndarray, starts: np.ndarray, skip: int
+    view: Any, block: Block, rows: np.ndarray, columns: np.ndarray, tile: tuple, upper: bool, out: np.ndarray
 ) -> None:
-    """out[starts[r] + c] = distance(rows[r], columns[c]) wherever c >= r + skip."""
-    done = 0
-    while done < len(columns):
-        count, lanes = pack(view, block, columns[done:])
-        for top in range(0, min(len(rows), done + count - skip), ROWS):
-            for r in range(strip(view, block, columns[done : done + count], lanes, rows, top)):
-                first = max(top + r + skip - done, 0)
-                source, target = block.out[r, first:count], out[starts[top + r] + done + first :]
-                for c in range(len(source)):
-                    target[c] = source[c]
-        done += count
+    """Fill in one tile of the rectangle or, if `upper`, of the condensed vector."""
+    first, last, left, right = tile
+    down, n = rows[first:last], len(columns)
+    while left < right:
+        count, lanes = pack(view, block, columns[left:right])
+        for top in range(first, min(last, left + count - 1) if upper else last, ROWS):
+            for r in range(strip(view, block, columns[left : left + count], lanes, down, top - first)):
+                i = top + r
+                skipped = max(i + 1 - left, 0) if upper else 0
+                start = i * n + left + skipped - upper * ((i + 1) * (i + 2) // 2)
+                for c in range(count - skipped):
+                    out[u64(start + c)] = block.out[r, u64(skipped + c)]
+        left += count
 
 
-def _fill(pool: Pool, view: View, rows: Any, columns: Any, out: np.ndarray, starts: np.ndarray, upper: bool) -> None:
-    cells, lowered = pair_cells(view, columns), lower(view)
-    small = len(rows) * len(columns) * cells <= LEAST_TASK * (1 + upper)
-    height = len(rows) if small else min(task_side(len(rows), cells), len(rows))
-    width = max(height, int(min(LARGEST_TASK / 8, max(LEAST_TASK, cells * height * len(columns) / 4)) / cells / height))
-
-    def task(tile: tuple[slice, slice]) -> None:
-        down, across = tile
-        skip = down.start + 1 - across.start if upper else -len(rows)
-        part = columns[across]
-        _write(lowered, new_block(view, part), rows[down], part, out, starts[down] + across.start, skip)
-
-    tiles = [
-        (down, slice(left, left + width))
-        for down in spans(len(rows), height)
-        for left in range(down.start if upper else 0, len(columns), width)
+def _tiles(m: int, n: int, cells: float, upper: bool) -> list[tuple[int, int, int, int]]:
+    """The first and last rows and columns of each task."""
+    if m * n * cells <= LEAST_TASK * (1 + upper):
+        return [(0, m, 0, n)]
+    height = min(task_side(m, cells), m)
+    width = max(height, int(min(LARGEST_TASK / 8, max(LEAST_TASK, cells * height * n / 4)) / cells / height))
+    return [
+        (top, min(top + height, m), left, min(left + width, n))
+        for top in range(0, m, height)
+        for left in range(top if upper else 0, n, width)
     ]
-    pool.each(task, tiles)
+
+
+def _fill(pool: Pool, view: View, rows: np.ndarray, columns: np.ndarray, upper: bool, out: np.ndarray) -> None:
+    lowered = lower(view)
+
+    def task(tile: tuple[int, int, int, int]) -> None:
+        _write(lowered, new_block(view, columns[tile[2] : tile[3]]), rows, columns, tile, upper, out)
+
+    pool.each(task, _tiles(len(rows), len(columns), pair_cells(view, columns), upper))
 
 
 def tabulate(pool: Pool, view: View, slots: np.ndarray) -> np.ndarray:
     out = np.empty(len(slots) * (len(slots) - 1) // 2)
     if out.size:
-        _fill(pool, view, slots, slots, out, condensed_starts(np, len(slots)), upper=True)
+        _fill(pool, view, slots, slots, True, out)
     return out
 
 
 def cross(pool: Pool, view: View, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     out = np.empty((len(rows), len(columns)))
     if out.size:
-        _fill(pool, view, rows, columns, out.reshape(-1), np.arange(len(rows)) * len(columns), upper=False)
+        _fill(pool, view, rows, columns, False, out.ravel())
     return out

@@ -20,6 +20,7 @@ BLOCK_BYTES = 1 << 18  # packed queries stay in the level-2 cache
 BLOCK_LANES = 448  # not a power of two, or the rows of a strip would compete for one set of the cache
 MEMBER_LANES = 192
 STORED_LANES = 1344  # long runs of a row keep the memory system streaming
+_FLOAT64 = np.dtype(np.float64)
 
 
 class Block(NamedTuple):
@@ -29,10 +30,10 @@ class Block(NamedTuple):
     rows: np.ndarray  # int32 (ROWS,): its targets
     panels: np.ndarray  # the packed queries, as `tiles` takes them
     # For `Members`, whose lanes are the queries' points:
-    pairs: np.ndarray  # (ROWS, points): distances from ROWS target points
-    profiles: np.ndarray  # (ROWS, points): the same, reduced over each target
-    lanes: np.ndarray  # int32 (2, points): each lane's point, and its query
-    picks: np.ndarray  # int32 (2, ROWS): each target point, and its target
+    pairs: Any = None  # (ROWS, points): distances from ROWS target points
+    profiles: Any = None  # (ROWS, points): the same, reduced over each target
+    lanes: Any = None  # int32 (2, points): each lane's point, and its query
+    picks: Any = None  # int32 (2, ROWS): each target point, and its target
 
 
 def block_lanes(view: Any) -> int:
@@ -48,24 +49,21 @@ def _depth(view: Any) -> int:
 
 
 def new_block(view: Any, queries: np.ndarray) -> Block:
-    lanes, points = min(block_lanes(view), -(-len(queries) // RUN) * RUN), 0
-    dtype, depth = (np.dtype(np.float64), 0) if isinstance(view, Stored) else (view.points.dtype, _depth(view))
+    lanes, points = -(-len(queries) // RUN) * RUN, 0
+    lanes = lanes if lanes == RUN else min(block_lanes(view), lanes)
+    dtype, depth = (_FLOAT64, 0) if isinstance(view, Stored) else (view.points.dtype, _depth(view))
     if isinstance(view, Members):
         largest = view.count[queries].max(where=view.profiled[queries] < 0, initial=block_lanes(view))
         points = -(-int(largest) // RUN) * RUN
-    width = PANEL_BYTES // dtype.itemsize
-    floats = aligned((ROWS * (lanes + 2 * points) + max(lanes, points) * depth,), dtype)
-    pairs, profiles = floats[: 2 * ROWS * points].reshape(2, ROWS, points)
-    rest = floats[2 * ROWS * points :]
-    return Block(
-        rest[: ROWS * lanes].reshape(ROWS, lanes),
-        np.empty(ROWS, np.int32),
-        rest[ROWS * lanes :].reshape(max(lanes, points) // width, depth, width),
-        pairs,
-        profiles,
-        np.empty((2, points), np.int32),
-        np.empty((2, ROWS), np.int32),
-    )
+    width, packed = PANEL_BYTES // dtype.itemsize, max(lanes, points)
+    floats = aligned((ROWS * lanes + packed * depth,), dtype)
+    out = np.ndarray((ROWS, lanes), dtype, floats)
+    panels = np.ndarray((packed // width, depth, width), dtype, floats, out.nbytes)
+    return Block(out, np.empty(ROWS, np.int32), panels, *(_for_members(points, dtype) if points else ()))
+
+
+def _for_members(points: int, dtype: np.dtype) -> tuple[np.ndarray, ...]:
+    return *aligned((2, ROWS, points), dtype), np.empty((2, points), np.int32), np.empty((2, ROWS), np.int32)
 
 
 def by_view(implementations: dict[type, Callable]) -> Any:
