@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuclust import drivers, plan
 from gpuclust.backends.protocol import Backend
-from gpuclust.backends.views import Array, Centres, Merges, Stored
+from gpuclust.backends.views import Array, Centres, Merges, Stored, new_lists
 from gpuclust.measures import Prepared
 from gpuclust.measures.quantitative import require_unswamped, squared
 from gpuclust.memory import Refusal
@@ -59,8 +59,8 @@ def _from_table(
             rows, weights = rows[firsts == rows], np.bincount(firsts, weights)
             data = data._replace(points=data.points.take(backend.asarray(rows), axis=0))
     route = plan.choose(plan.Job.for_table(backend, rule, len(rows), data), budget)
-    if route.arranged:
-        order = backend.arrange(data.points)
+    if route.arranged or route.sampled:
+        order = backend.arrange(data.points) if route.arranged else _soonest_first(backend, data, route.sampled)
         rows, data = rows.take(backend.to_host(order)), data._replace(points=data.points.take(order, axis=0))
     backend.scratch = min(backend.scratch, route.scratch)
     sizes = xp.asarray(weights.take(rows))
@@ -70,6 +70,13 @@ def _from_table(
     ]
     check = None if data.zeros == "equivalent" else lambda *_: False  # then only the copies, above, are balanced
     return _assemble(batches, rule, route, rooted, data.exponent, check)
+
+
+def _soonest_first(backend: Backend, data: Prepared, sampled: int) -> Array:
+    """The rows by their distance to a sample, which is roughly the order in which they merge. See `Matrix`."""
+    rows, lists = backend.xp.arange(len(data.points), dtype=np.int32), new_lists(backend.xp, len(data.points))
+    backend.scan(Centres(data.points, data.metric), lists, rows, rows[:: -(-len(rows) // sampled)].copy())
+    return backend.xp.argsort(lists.dist, kind="stable")
 
 
 def _table_space(backend: Backend, rule: Rule, sizes: Array, data: Prepared, route: plan.Plan) -> Space:
@@ -136,6 +143,8 @@ def _drive(space: Space, route: plan.Plan) -> Iterator[Merges]:
     match route.driver:
         case "rounds":
             return drivers.rounds(space, route.pace)
+        case "prim":
+            return drivers.prim(space)
         case "spanning tree":
             return drivers.spanning_tree(space, route.pace.width)
     return drivers.ordered(space)
@@ -156,7 +165,7 @@ def _assemble(
     batches.clear()
     np.maximum(merges.height, 0.0, out=merges.height)
     if rule.reducible:
-        if route.driver != "spanning tree":
+        if route.driver in ("rounds", "ordered"):
             clamp(merges)
         merges = by_height(merges)
     # Under flexible linkage the order in which copies join sets later heights. Those stay as the chain gave them, so

@@ -40,6 +40,7 @@ class Tuning(NamedTuple):
     tree_columns: float  # the tree beats a scan up to this many columns for each doubling of the rows
     arranged_columns: int  # up to here a scan gains more from bounding boxes than it pays to arrange the rows
     rounds_rows: int  # from here rounds beat the ordered loop on a stored matrix
+    prim_rows: int  # up to here Prim's algorithm beats Borůvka's on a narrow table; half of it on a matrix
     on_matrix: Pace
     window: int  # also the number of clusters at which a matrix takes over from summaries
     eager: float  # see `Pace`
@@ -47,11 +48,13 @@ class Tuning(NamedTuple):
 
 
 TUNING = {
-    "cpu": Tuning(1800, 4000, 64, 16, 0.37, 256, 12_000, Pace(16, 0.3, 0.01, handover=2000), 1024, 0.3, 1 << 22),
+    "cpu": Tuning(1800, 4000, 64, 16, 0.37, 256, 12_000, 3000, Pace(16, 0.3, 0.01, handover=2000), 1024, 0.3, 1 << 22),
     # A round makes about 70 launches and 13 waits however few it merges: as dear as some 100 ordered merges.
-    "cuda": Tuning(20_000, 60_000, 16, 0, 0.3, 0, 2048, Pace(8, 1.0, 0.01, handover=2048), 8192, 0.5, 1 << 30),
+    "cuda": Tuning(20_000, 60_000, 16, 0, 0.3, 0, 2048, 0, Pace(8, 1.0, 0.01, handover=2048), 8192, 0.5, 1 << 30),
 }
 _FEW_COLUMNS = 4
+_PRIM_CELLS = 32  # beyond this, tiles into a matrix are faster than measuring one row at a time
+_CACHED_ROWS = 1500  # a matrix this small stays in the cache, where the order of its rows hardly matters
 _PROBED_ROWS, _PROBED_COLUMNS = 256, 128
 _CLUSTERED_TREE = 1.75  # how much further the tree goes on clustered rows
 _SINGLE_TREE = 1.45  # single linkage builds its tree once and has no sizes to allow for, so it goes further
@@ -68,14 +71,17 @@ class Job(NamedTuple):
     in_place: bool = False  # the stored distances are float64, so they can be searched where they are
     clustered: bool = False  # rows are far nearer to their neighbours than to most others, so boxes rule out more
     cluster: str = ""  # see `Backend.cluster`
+    cells: float = math.inf  # what a pair costs, in columns of a sum of squares; unknown unless the table is dense
 
     @classmethod
     def for_table(cls, backend: Backend, rule: Rule, n: int, data: Prepared) -> "Job":
         formula = data.metric.formula
         squares = formula is SQEUCLIDEAN
-        job = cls(backend.name, rule, n, data.points.shape[1], squares, formula.boxed, squares or data.floor > 0)
-        worth_asking = job.norm and n > TUNING[backend.name].matrix_rows and _FEW_COLUMNS < job.d <= _PROBED_COLUMNS
-        return job._replace(clustered=worth_asking and _clustered(backend, data), cluster=backend.cluster)
+        d, norm = data.points.shape[1], squares or data.floor > 0
+        worth_asking = norm and n > TUNING[backend.name].matrix_rows and _FEW_COLUMNS < d <= _PROBED_COLUMNS
+        clustered = worth_asking and _clustered(backend, data)
+        cells = d * formula.cost if formula.layout == "dense" else math.inf
+        return cls(backend.name, rule, n, d, squares, formula.boxed, norm, False, clustered, backend.cluster, cells)
 
     @classmethod
     def for_distances(cls, backend: Backend, rule: Rule, n: int, dtype: Any) -> "Job":
@@ -92,20 +98,23 @@ def _clustered(backend: Backend, data: Prepared) -> bool:
 
 
 class Plan(NamedTuple):
-    driver: Literal["ordered", "rounds", "spanning tree"]
+    driver: Literal["ordered", "rounds", "spanning tree", "prim"]
     space: Literal["matrix", "input", "points", "summaries", "members"]
     search: Index = "scan"
     pace: Pace = Pace()
     profiles: int = 0  # rows of the members space's profiles
     scratch: int = 1 << 16
     arranged: bool = False  # the rows are first sorted into a k-d tree
+    sampled: int = 0  # or by their distance to the nearest of this many
 
 
 def memory(job: Job, plan: Plan) -> int:
     """Peak bytes, beyond the prepared input. The figures per row were measured with tracemalloc."""
     n, d = job.n, job.d
     per_row, side = 120, n if plan.space == "matrix" else 0
-    if plan.driver != "ordered" or plan.space != "matrix":
+    if plan.driver == "prim":
+        per_row += 8 * d * (plan.space == "points")
+    elif plan.driver != "ordered" or plan.space != "matrix":
         per_row += 12 * plan.pace.width + 40
     if plan.search == "screen":
         per_row += max(4 * d, 64 * (job.backend == "cuda")) + 8
@@ -128,11 +137,18 @@ def routes(job: Job, budget: int) -> Iterator[Plan]:
     """Every sensible route, fastest first, each sized to the budget where it can be."""
     tuning, rule, n = TUNING[job.backend], job.rule, job.n
     scratch = min(tuning.scratch, max(budget // 16, 1 << 14))
+    single, summarised = rule.name == "single", job.squares and (rule.squared or rule.averages)
     matrix = Plan("ordered", "matrix", scratch=scratch)
     if rule.reducible and n > tuning.rounds_rows:
         matrix = matrix._replace(driver="rounds", pace=tuning.on_matrix)
-    single, summarised = rule.name == "single", job.squares and (rule.squared or rule.averages)
-    if n <= SMALL or _matrix_wins(job, tuning, single, summarised):
+    if job.backend == "cpu" and n > max(_CACHED_ROWS, 4 * job.cells) and not single:
+        matrix = matrix._replace(sampled=max(int(1.5 * n / (job.cells + 32)), 16))  # a larger sample saves no more
+    if single and tuning.prim_rows:
+        if job.cells <= _PRIM_CELLS and n <= tuning.prim_rows:
+            yield Plan("prim", "points", scratch=scratch)
+        if n <= tuning.prim_rows // 2:
+            yield Plan("prim", "input" if job.in_place else "matrix", scratch=scratch)
+    elif n <= SMALL or _matrix_wins(job, tuning, single, summarised):
         yield matrix
     if single and not job.d:
         yield Plan("spanning tree", "input" if job.in_place else "matrix", pace=Pace(8), scratch=scratch)
@@ -204,7 +220,10 @@ def choose(job: Job, budget: int) -> Plan:
         logger.info(
             "%s linkage of %d %s on %s: %s driver, %s space%s; about %s of %s allowed%s",
             *(job.rule.name, job.n, "distinct rows" if job.d else "rows", job.backend, plan.driver, plan.space),
-            *("" if plan.space in ("matrix", "input") else f", {plan.search} search", format_size(memory(job, plan))),
+            *(
+                "" if plan.space in ("matrix", "input") or plan.driver == "prim" else f", {plan.search} search",
+                format_size(memory(job, plan)),
+            ),
             *(format_size(budget), _placement(job, plan)),
         )
     return plan
@@ -214,7 +233,7 @@ def _placement(job: Job, plan: Plan) -> str:
     if not job.cluster:
         return ""
     spread = plan.space == "members" or (plan.space in ("points", "summaries") and plan.search != "tree")
-    if spread and plan.driver != "ordered":
+    if spread and plan.driver in ("rounds", "spanning tree"):
         return f"; large scans run on {job.cluster}, and merging and small rounds in one place, the client"
     return f"; this route cannot gain from {job.cluster}, so it runs in one place, the client"
 
@@ -252,7 +271,8 @@ def admit(
 def budget(backend: Backend, memory_limit: float | str | None, rule: Rule, pairs: Pairs) -> int:
     """The bytes left for the route once the input is read. Refuses a hopeless job before that."""
     n, held = pairs.n, pairs.held(backend)
-    job = Job(backend.name, rule, n, pairs.width, squares=True, in_place=getattr(pairs.y, "dtype", None) != np.float32)
+    in_place = not pairs.d and getattr(pairs.y, "dtype", None) != np.float32
+    job = Job(backend.name, rule, n, pairs.width, squares=True, in_place=in_place)
     allowed = allowance(backend, memory_limit, 4 * held + 4 * n * n)
     if held + memory(job, Plan("ordered", "matrix")) > allowed and held + _least_memory(job) > allowed:
         # Which formula the metric needs is not known yet, so ask for what is enough either way.

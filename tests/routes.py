@@ -17,12 +17,13 @@ PACES = {
 
 def table_routes(method, metric="euclidean"):
     squares = metric in ("sqeuclidean", "cosine", "correlation")
-    yield Plan("ordered", "matrix")
+    yield Plan("ordered", "matrix", sampled=0 if method == "single" else 9)
     if method in ("centroid", "median"):
         yield from (Plan("ordered", "summaries", index) for index in INDEXES)
     elif method == "single":
         indexes = INDEXES if squares or metric == "euclidean" else ("scan", "tree")
         yield from (Plan("spanning tree", "points", index, PACES[index]) for index in indexes)
+        yield from (Plan("prim", space) for space in ("points", "matrix"))
     else:
         space = "summaries" if method == "ward" or (squares and method != "complete") else "members"
         yield Plan("rounds", "matrix", pace=ON_MATRIX)
@@ -32,7 +33,8 @@ def table_routes(method, metric="euclidean"):
 def distance_routes(method):
     yield Plan("ordered", "matrix")
     if method == "single":
-        yield from (Plan("spanning tree", space, pace=Pace(4)) for space in ("input", "matrix"))
+        for driver in ("spanning tree", "prim"):
+            yield from (Plan(driver, space, pace=Pace(4)) for space in ("input", "matrix"))
     elif method not in ("centroid", "median"):
         yield Plan("rounds", "matrix", pace=ON_MATRIX)
 

@@ -9,7 +9,7 @@ import pytest
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import pdist
 
-from gpuclust import linkage, memory
+from gpuclust import linkage, memory, plan
 from gpuclust.backends.cpu import CpuBackend, centres
 from gpuclust.backends.views import Members, Stored, condensed_starts
 from tests.cuda import emulated
@@ -105,6 +105,7 @@ def test_positions_past_two_to_the_31(n):
 def evaluations(monkeypatch):
     """Counts, at worst, the pairs of points or summaries that the CPU back end is asked to measure."""
     counted = [0]
+    monkeypatch.setitem(plan.TUNING, "cpu", plan.TUNING["cpu"]._replace(prim_rows=0))
 
     def points(view, slots):
         """A cluster with a profile is never taken apart."""

@@ -54,9 +54,6 @@ class Backend(Protocol):
     def each(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """Map over independent pieces of array work, on threads where that helps."""
 
-    def minimum_at(self, least: Array, places: Array, values: Array) -> None:
-        """`np.minimum.at` for float64 without NaN, at int32 places. CuPy's own rounds the result to float32."""
-
     def duplicates(self, points: Array) -> Array:
         """For each row, the first row with the same bits (int32). It may miss a few, but is never wrong."""
 
@@ -71,7 +68,7 @@ class Backend(Protocol):
         """A new condensed vector of max(value, 0) * scale, squared if asked, then over inertia[i] + inertia[j]."""
 
     def tabulate(self, view: View, slots: Array) -> Array:
-        """The condensed vector of distances among `slots`, which ascend. Not needed for `Stored`."""
+        """The condensed vector of distances among `slots`, in any order. Not needed for `Stored`."""
 
     def cross(self, view: View, rows: Array, columns: Array) -> Array:
         """The (rows, columns) matrix of distances, for slots in any order.
@@ -113,6 +110,13 @@ class Backend(Protocol):
         Candidates are measured in float64, lowest first, until none left can be nearer than the best. If the best
         is within the bound it becomes `near` and `dist`; if not, `near` is -1 and `dist` the bound. The list is
         stored again, with what was learnt and the same bound.
+        """
+
+    def shorten(self, edges: Merges, lists: Lists, rows: Array, groups: Array) -> Array:
+        """Give each group the shortest proven edge from `rows` to another group, if it is shorter than edges[group].
+
+        An edge is (row, near, dist), and of equal ones the first row's is taken. Returns the rows that have no such
+        edge, but whose `dist` is below their group's.
         """
 
     def inherit(self, lists: Lists, rule: Rule, merges: Merges, sizes: Array, parents: Array, lightest: float) -> None:

@@ -2,6 +2,6 @@
 
 from gpuclust.drivers.ordered import ordered
 from gpuclust.drivers.rounds import Pace, rounds
-from gpuclust.drivers.spanning import spanning_tree
+from gpuclust.drivers.spanning import prim, spanning_tree
 
-__all__ = ["Pace", "ordered", "rounds", "spanning_tree"]
+__all__ = ["Pace", "ordered", "prim", "rounds", "spanning_tree"]

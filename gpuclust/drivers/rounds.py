@@ -45,6 +45,7 @@ def rounds(space: Space, pace: Pace) -> Iterator[Merges]:
         yield from ordered(space)
     elif count > 1:
         slots = neighbours.live
+        slots = slots.take(backend.xp.argsort(neighbours.lists.dist.take(slots), kind="stable"))
         space = Matrix.among(space, slots, neighbours.level(0))
         del neighbours
         yield from _renamed(ordered(space) if pace.then is None else rounds(space, pace.then), backend.to_host(slots))

@@ -7,7 +7,11 @@ from gpuclust.spaces.space import Space
 
 
 class Matrix(Space):
-    """One triangle, 8 bytes a pair. Merging overwrites `values`; the spanning tree only reads them."""
+    """One triangle, 8 bytes a pair. Merging overwrites `values`; the spanning tree only reads them.
+
+    A slot's distances to lower slots are scattered, and cost a cache miss each. So merging is two or three times
+    faster if the slots that go first are the lowest.
+    """
 
     def __init__(self, backend: Backend, rule: Rule, sizes: Array, values: Array, starts: Array | None = None) -> None:
         super().__init__(backend, rule, sizes)

@@ -12,6 +12,7 @@ from numba.extending import intrinsic
 from gpuclust.backends.cpu import indirect
 from gpuclust.backends.cpu.lanes import F64, I64, PANEL_BYTES, ROWS, Lanes, data, extent
 from gpuclust.backends.cpu.lower import constants_of, tagged
+from gpuclust.backends.cpu.vectors import REALS, WIDTH
 from gpuclust.trace import trace
 
 LEAF = 32  # points in a leaf of the tree
@@ -146,6 +147,23 @@ def tiles(_: Any, view: Any, rows: Any, panels: Any, used: Any, out: Any) -> Any
 
 
 @intrinsic
+def across(_: Any, view: Any, slot: Any, panels: Any, panel: Any) -> Any:
+    """The formula from a row of a dense table to each lane of panels[panel], which is (d, WIDTH)."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
+        table, lanes = _Table(context, builder, view, arguments[0]), Lanes(builder, F64, WIDTH)
+        packed = data(context, builder, panels, arguments[2])
+
+        def pairs(lanes: Lanes, column: ir.Value) -> list:
+            line = builder.mul(table.cell(arguments[3], column), I64(WIDTH))
+            return [(lanes.load(packed, line), lanes.repeat(table.points, table.cell(arguments[1], column)))]
+
+        return table.finish(lanes, *table.sweep(lanes, I64(0), table.d, pairs, 1, False))
+
+    return REALS(view, types.int64, panels, types.int64), generate
+
+
+@intrinsic
 def pair(_: Any, view: Any, i: Any, j: Any) -> Any:
     """The distance between two slots of a `Centres` view, or between two points of a `Members` view."""
 
@@ -168,6 +186,12 @@ def pair(_: Any, view: Any, i: Any, j: Any) -> Any:
     return types.float64(view, types.int64, types.int64), generate
 
 
+def _gap(lanes: Lanes, low: ir.Value, high: ir.Value, other_low: ir.Value, other_high: ir.Value) -> tuple:
+    """The gap between two intervals, as a formula's x and y."""
+    ways = [lanes.apply("subtract", [low, other_high]), lanes.apply("subtract", [other_low, high])]
+    return lanes.apply("maximum", [lanes.apply("maximum", ways), lanes.constant(0)]), lanes.constant(0)
+
+
 @intrinsic
 def apart(_: Any, view: Any, boxes: Any, i: Any, others: Any, j: Any) -> Any:
     """The view's formula across the gap between boxes[i] and others[j]. A box is a row of lows and one of highs."""
@@ -180,12 +204,29 @@ def apart(_: Any, view: Any, boxes: Any, i: Any, others: Any, j: Any) -> Any:
                 row = builder.add(builder.shl(arguments[at + 1], I64(1)), I64(high))
                 return lanes.load(data(context, builder, signature.args[at], arguments[at]), table.cell(row, column))
 
-            gaps = [lanes.apply("subtract", [side(one, 0), side(other, 1)]) for one, other in ((1, 3), (3, 1))]
-            return [(lanes.apply("maximum", [lanes.apply("maximum", gaps), lanes.constant(0)]), lanes.constant(0))]
+            return [_gap(lanes, side(1, 0), side(1, 1), side(3, 0), side(3, 1))]
 
         return table.along(context.get_value_type(boxes.dtype), pairs)
 
     return boxes.dtype(view, boxes, types.int64, others, types.int64), generate
+
+
+@intrinsic
+def gaps(_: Any, view: Any, corners: Any, boxes: Any, i: Any) -> Any:
+    """As `apart`, between boxes[i] and each lane of `corners`, which is (d, WIDTH)."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
+        table, lanes = _Table(context, builder, view, arguments[0]), Lanes(builder, F64, WIDTH)
+        packed, box = data(context, builder, corners, arguments[1]), data(context, builder, boxes, arguments[2])
+        rows = [builder.add(builder.shl(arguments[3], I64(1)), I64(high)) for high in range(2)]
+
+        def pairs(lanes: Lanes, column: ir.Value) -> list:
+            x = lanes.load(packed, builder.mul(column, I64(WIDTH)))
+            return [_gap(lanes, x, x, *(lanes.repeat(box, table.cell(row, column)) for row in rows))]
+
+        return table.finish(lanes, *table.sweep(lanes, I64(0), table.d, pairs, 1, False))
+
+    return REALS(view, corners, boxes, types.int64), generate
 
 
 @intrinsic

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from gpuclust.backends.cpu import candidates, centres, layout, matrix, ordered, pairwise, scan, tree
+from gpuclust.backends.cpu import candidates, centres, layout, matrix, ordered, packets, pairwise, prim, scan, tree
 from gpuclust.backends.cpu.lower import lower, lower_rule
 from gpuclust.backends.cpu.pool import Pool, spans, usable_cores
 from gpuclust.backends.views import Centres, Lists, Merges, Stored, View, condensed_starts
@@ -51,9 +51,6 @@ class CpuBackend:
     def each(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         return self._pool.each(function, items)
 
-    def minimum_at(self, least: np.ndarray, places: np.ndarray, values: np.ndarray) -> None:
-        np.minimum.at(least, places, values)
-
     def duplicates(self, points: np.ndarray) -> np.ndarray:
         return layout.duplicates(self._pool, points)
 
@@ -87,7 +84,7 @@ class CpuBackend:
             boxes = tree.build(self._pool, view, targets)
             self._fixed = (view, targets, boxes) if view.offsets is None and view.spread is None else None
         tree.label(boxes, np.empty(0, np.int32) if groups is None else groups)
-        tree.descend(self._pool, boxes, view, lists, rows, ceilings)
+        packets.descend(self._pool, boxes, view, lists, rows, ceilings)
 
     def screen(self, view: Centres) -> centres.CpuScreen:
         return centres.CpuScreen(self._pool, view)
@@ -98,6 +95,10 @@ class CpuBackend:
             step = int(_TASK_LISTS / lists.ids.shape[1] / (1 + cells / 32)) + 1
             parents, groups = (np.empty(0, np.int32) if array is None else array for array in (parents, groups))
             self.each(lambda at: candidates.settle(lowered, lists, rows[at], parents, groups), spans(len(rows), step))
+
+    def shorten(self, edges: Merges, lists: Lists, rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        doubtful = np.empty(len(rows), np.int32)
+        return doubtful[: candidates.shorten(edges, lists, rows, groups, doubtful)]
 
     def inherit(self, lists: Lists, rule: Rule, merges: Merges, sizes: Any, parents: Any, lightest: float) -> None:
         tag, k = lower_rule(rule), lists.ids.shape[1]
@@ -127,6 +128,10 @@ class CpuBackend:
         self, view: Stored | Centres, rule: Rule, sizes: Any, ceiling: float = np.inf, lists: Lists | None = None
     ) -> Iterator[Merges]:
         return ordered.ordered(self._pool, view, rule, sizes, ceiling, lists)
+
+    def prim(self, view: Stored | Centres) -> Merges:
+        """Single linkage in one short pass on one thread, which only a CPU gains from. Formulas must be dense."""
+        return prim.prim(view)
 
 
 def _device_to_host(array: Any) -> Any:

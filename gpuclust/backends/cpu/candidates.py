@@ -1,4 +1,4 @@
-"""Upkeep of candidate lists. The contracts are in `Backend.settle` and `Backend.inherit`."""
+"""Upkeep of candidate lists. The contracts are in `Backend.settle`, `shorten` and `inherit`."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from gpuclust.backends.cpu.arithmetic import update
 from gpuclust.backends.cpu.selection import insert
 from gpuclust.backends.cpu.strips import between
 from gpuclust.backends.views import Lists, Merges
-from gpuclust.jit import helper, kernel
+from gpuclust.jit import helper, i64, kernel, u32, u64
 
 
 @helper
@@ -75,6 +75,24 @@ def settle(view: Any, lists: Lists, rows: np.ndarray, parents: np.ndarray, group
                 ids[t], low[t] = -1, bound
         low[k - 1] = bound
         lists.near[i], lists.dist[i] = (near, best) if best <= bound else (-1, bound)
+
+
+@kernel
+def shorten(edges: Merges, lists: Lists, rows: np.ndarray, groups: np.ndarray, doubtful: np.ndarray) -> int:
+    """Writes the rows to return into `doubtful`, and returns their count."""
+    unproven = u64(0)
+    for i in rows:
+        group, near, dist = u32(groups[u32(i)]), lists.near[u32(i)], lists.dist[u32(i)]
+        proven, shorter = groups[u32(i if near < 0 else near)] != groups[u32(i)], dist < edges.height[group]
+        if proven & shorter:
+            edges.kept[group], edges.gone[group], edges.height[group] = i, near, dist
+        doubtful[unproven] = i
+        unproven += u64(shorter & ~proven)
+    count = u64(0)
+    for i in doubtful[:unproven]:
+        doubtful[count] = i
+        count += u64(lists.dist[u32(i)] < edges.height[u32(groups[u32(i)])])
+    return i64(count)
 
 
 @kernel

@@ -84,8 +84,11 @@ class Lanes:
 
     def apply(self, operator: str, operands: Sequence[ir.Value]) -> ir.Value:
         builder, first = self.builder, operands[0]
-        if operator == "add" and isinstance(_element(first.type), ir.IntType):
+        whole = isinstance(_element(first.type), ir.IntType)
+        if whole and operator == "add":
             return builder.add(*operands)
+        if whole and operator in ("equal", "not_equal"):
+            return builder.icmp_signed("==" if operator == "equal" else "!=", *operands)
         if operator in _ARITHMETIC:
             return getattr(builder, _ARITHMETIC[operator])(*operands, flags=("contract",))
         if operator in _BITWISE:

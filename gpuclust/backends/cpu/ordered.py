@@ -18,7 +18,7 @@ from gpuclust.backends.cpu.centres import box_margins, frame, join
 from gpuclust.backends.cpu.lower import lower, lower_rule
 from gpuclust.backends.cpu.pool import Pool, spans
 from gpuclust.backends.cpu.queue import GONE, Queue, new_queue, note, seed
-from gpuclust.backends.cpu.selection import AHEAD, prefetch, rarely
+from gpuclust.backends.cpu.selection import AHEAD, first_least, prefetch, rank
 from gpuclust.backends.cpu.strips import by_view
 from gpuclust.backends.views import Centres, Lists, Merges, Stored
 from gpuclust.jit import helper, i64, kernel, u32, u64
@@ -32,6 +32,7 @@ _REBUILD = 0.7  # share of slots left at which the tree is built again
 class _Matrix(NamedTuple):
     source: Stored
     live: np.ndarray  # ascending
+    veil: np.ndarray  # by slot: infinite once it is gone, else 0
 
 
 class _Forest(NamedTuple):
@@ -43,38 +44,20 @@ class _Forest(NamedTuple):
 
 
 @helper
-def _rank(live: np.ndarray, count: int, slot: int) -> int:
-    below, above = 0, count
-    while below < above:
-        middle = (below + above) // 2
-        below, above = (middle + 1, above) if live[middle] < slot else (below, middle)
-    return below
-
-
-@helper
-def _row_minimum(view: Stored, slot: int, later: np.ndarray) -> tuple[float, int]:
-    start, best, near = view.starts[slot], np.inf, i64(slot)
-    for other in later:
-        value = view.values[u64(start + other)]
-        if rarely(value < best):
-            best, near = value, i64(other)
-    return best, near
+def _matrix_minimum(store: _Matrix, slot: int) -> tuple[float, int]:
+    return first_least(store.source.values, store.source.starts[slot], store.veil, slot + 1, len(store.veil))
 
 
 @kernel
-def _row_minima(view: Stored, queue: Queue, live: np.ndarray, first: int, last: int) -> None:
-    for at in range(first, last):
-        queue.low[live[at]], queue.near[live[at]] = _row_minimum(view, live[at], live[at + 1 :])
+def _matrix_start(store: _Matrix, queue: Queue, first: int, last: int) -> None:
+    for slot in store.live[first:last]:
+        queue.low[slot], queue.near[slot] = _matrix_minimum(store, i64(slot))
 
 
-def _matrix_nearest(store: _Matrix, queue: Queue, slot: int) -> tuple[float, int]:
-    return _row_minimum(store.source, slot, store.live[_rank(store.live, queue.clock[1], slot) + 1 : queue.clock[1]])
-
-
-def _matrix_merge(store: _Matrix, queue: Queue, rule: Any, a: int, b: int, height: float) -> tuple[float, int]:
+def _matrix_merge(store: _Matrix, queue: Queue, rule: Any, a: int, b: int, height: float) -> None:
     (values, starts), live, sizes, count = store.source, store.live, queue.sizes, queue.clock[1]
-    na, nb, row_a, row_b = sizes[a], sizes[b], starts[a], starts[b]
-    rank_a, rank_b = _rank(live, count, a), _rank(live, count, b)
+    na, nb, row_a = sizes[a], sizes[b], starts[a]
+    rank_a, rank_b = rank(live, count + 1, a), rank(live, count + 1, b)
     for t in range(rank_a):
         c, ahead = u32(live[u64(t)]), starts[u32(live[u64(min(t + AHEAD // 2, rank_a))])]
         prefetch(values, ahead + a)
@@ -83,43 +66,38 @@ def _matrix_merge(store: _Matrix, queue: Queue, rule: Any, a: int, b: int, heigh
         value = values[at] = update(rule, values[at], values[u64(starts[c] + b)], height, na, nb, sizes[c])
         if value < queue.low[c]:
             note(queue, i64(c), value, a)
-    best, near = np.inf, a
     for t in range(rank_a + 1, rank_b):
         c = u32(live[u64(t)])
         prefetch(values, starts[u32(live[u64(min(t + AHEAD, rank_b))])] + b)
         at = u64(row_a + c)
-        value = values[at] = update(rule, values[at], values[u64(starts[c] + b)], height, na, nb, sizes[c])
-        if rarely(value < best):
-            best, near = value, i64(c)
-    for t in range(rank_b, count):
-        c = live[u64(t)] = u32(live[u64(t + 1)])
-        at = u64(row_a + c)
-        value = values[at] = update(rule, values[at], values[u64(row_b + c)], height, na, nb, sizes[c])
-        if rarely(value < best):
-            best, near = value, i64(c)
-    sizes[a], sizes[b] = na + nb, 0.0
-    return best, near
+        values[at] = update(rule, values[at], values[u64(starts[c] + b)], height, na, nb, sizes[c])
+    # Along two rows it is faster to take vectors, gone slots and all.
+    to_a, to_b, others = values[row_a + b + 1 :], values[starts[b] + b + 1 :], sizes[b + 1 :]
+    for t in range(len(others)):
+        to_a[t] = update(rule, to_a[t], to_b[t], height, na, nb, others[t])
+    later = live[rank_b : count + 1]
+    for t in range(len(later) - 1):
+        later[t] = later[t + 1]
+    sizes[a], sizes[b], store.veil[b] = na + nb, 0.0, np.inf
 
 
-def _forest_nearest(store: _Forest, queue: Queue, slot: int) -> tuple[float, int]:
+def _forest_nearest(store: _Forest, slot: int) -> tuple[float, int]:
     pad(store.low, store.ids, i64(0), np.inf)
     trees.climb(store.tree, store.source, store.trail, store.tree.lane[slot] // LEAF)
     trees.search(store.tree, store.source, store.trail, slot, store.low, store.ids, i64(0), i64(0))
     return store.low[0, 0], i64(store.ids[0, 0])
 
 
-def _forest_merge(store: _Forest, queue: Queue, rule: Any, a: int, b: int, height: float) -> tuple[float, int]:
+def _forest_merge(store: _Forest, queue: Queue, rule: Any, a: int, b: int, height: float) -> None:
     tree = store.tree
     join(store.source, rule, queue.sizes, a, b)
     trees.place(tree, store.source, a)
     trees.remove(tree, b)
     trees.refit_above(tree, a)
     trees.refit_above(tree, b)
-    return _nearest(store, queue, a)
 
 
-_nearest = by_view({_Matrix: _matrix_nearest, _Forest: _forest_nearest})
-# Merges b into a, and returns the nearest that a then owns.
+_nearest = by_view({_Matrix: lambda store, slot: _matrix_minimum(store, slot), _Forest: _forest_nearest})
 _merge = by_view({_Matrix: _matrix_merge, _Forest: _forest_merge})
 
 
@@ -140,9 +118,8 @@ def _advance(store: Any, queue: Queue, rule: Any, ceiling: float, out: Merges) -
             queue.clock[1] -= 1
             queue.born[slot], queue.born[gone] = queue.clock[0], GONE
             note(queue, gone, np.inf, gone)
-            low, near = _merge(store, queue, rule, slot, gone, height)
-        else:
-            low, near = _nearest(store, queue, slot)
+            _merge(store, queue, rule, slot, gone, height)
+        low, near = _nearest(store, slot)
         note(queue, slot, low, near)
     return done
 
@@ -169,8 +146,8 @@ def ordered(
     queue = new_queue(sizes, len(live))
     store: Any
     if isinstance(view, Stored):
-        store, built, cells = _Matrix(view, live), 0, 1
-        pool.each(lambda at: _row_minima(view, queue, live, at.start, at.stop), spans(len(live), (1 << 21) // n + 1))
+        store, built, cells = _Matrix(view, live, np.where(sizes, 0.0, np.inf)), 0, 1
+        pool.each(lambda at: _matrix_start(store, queue, at.start, at.stop), spans(len(live), (1 << 21) // n + 1))
     else:
         assert lists is not None
         dtype = _precision(view, lists.dist[live])

@@ -10,18 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuclust.backends.cpu.arithmetic import LEAF, apart, leaf, pair
-from gpuclust.backends.cpu.candidates import pad
 from gpuclust.backends.cpu.centres import box_margins, coordinate, frame
 from gpuclust.backends.cpu.lower import aligned, lower
 from gpuclust.backends.cpu.pool import Pool, spans
 from gpuclust.backends.cpu.selection import insert, pop_least
-from gpuclust.backends.views import Centres, Lists
+from gpuclust.backends.views import Centres
 from gpuclust.jit import helper, i64, kernel, u32
 
 DEPTH = 34  # slots have 31 bits
-_MIXED = -1
+MIXED = -1
 _TASK_LEAVES = 512
-_TASK_ROWS = 1024
 
 
 class Tree(NamedTuple):
@@ -31,7 +29,7 @@ class Tree(NamedTuple):
     parent: np.ndarray
     boxes: np.ndarray  # (nodes, 2, d)
     inertia: np.ndarray  # by node: the largest within
-    group: np.ndarray  # by node: the group of all within, or _MIXED
+    group: np.ndarray  # by node: the group of all within, or MIXED
     node: np.ndarray  # by leaf
     slots: np.ndarray  # (leaves, LEAF); spare lanes are -1
     groups: np.ndarray  # (leaves, LEAF)
@@ -88,7 +86,7 @@ def _branch(targets: np.ndarray, right: np.ndarray, parent: np.ndarray, runs: np
 
 
 @helper
-def _entry(array: np.ndarray | None, slot: int, default: float) -> float:
+def entry(array: np.ndarray | None, slot: int, default: float) -> float:
     if array is None:
         return default
     return array[slot]
@@ -103,7 +101,7 @@ def place(tree: Tree, view: Any, slot: int) -> None:
         tree.leaves[index, c, lane] = coordinate(view.points, view.offsets, tree.origin, slot, c) * tree.scale
         tree.boxes[node, 0, c] = min(tree.boxes[node, 0, c], tree.leaves[index, c, lane])
         tree.boxes[node, 1, c] = max(tree.boxes[node, 1, c], tree.leaves[index, c, lane])
-    tree.inertia[node] = max(tree.inertia[node], _entry(view.inertia, slot, 0.5))
+    tree.inertia[node] = max(tree.inertia[node], entry(view.inertia, slot, 0.5))
 
 
 @helper
@@ -172,14 +170,14 @@ def label(tree: Tree, groups: np.ndarray) -> None:
     for node in range(len(tree.right) - 1, -1, -1):
         right = tree.right[node]
         if right >= 0:
-            tree.group[node] = tree.group[right] if tree.group[right] == tree.group[node + 1] else _MIXED
+            tree.group[node] = tree.group[right] if tree.group[right] == tree.group[node + 1] else MIXED
             continue
         slots, labels, mixed = tree.slots[~right], tree.groups[~right], False
         for lane in range(LEAF):
             slot = u32(max(slots[lane], slots[0]))
             labels[lane] = groups[slot] if len(groups) else slot
             mixed |= labels[lane] != labels[0]
-        tree.group[node] = _MIXED if mixed else labels[0]
+        tree.group[node] = MIXED if mixed else labels[0]
 
 
 def build(pool: Pool, view: Centres, targets: np.ndarray, dtype: Any = np.float64) -> Tree:
@@ -237,9 +235,9 @@ def search(
         norm += (tree.slack * x) * x
     # A node is out of reach when its gap is at least limit * (inertia + its inertia) + extra.
     unit = tree.scale * tree.scale / tree.keep
-    inertia, limit = _entry(view.inertia, slot, 0.5), low[row, last] * unit
-    extra = (norm + tree.underflow) / tree.keep - _entry(view.spread, slot, 0.0) * unit
-    plain = not tree.slack and not _entry(view.inertia, slot, 0.0)  # the tree's distances are the view's
+    inertia, limit = entry(view.inertia, slot, 0.5), low[row, last] * unit
+    extra = (norm + tree.underflow) / tree.keep - entry(view.spread, slot, 0.0) * unit
+    plain = not tree.slack and not entry(view.inertia, slot, 0.0)  # the tree's distances are the view's
     for level in range(DEPTH):
         node = trail.nodes[0, level]
         if node < 0:
@@ -270,30 +268,3 @@ def search(
                 break
             depth -= 1
             node, gap = trail.nodes[1, depth], trail.gaps[1, depth]
-
-
-@kernel
-def _search_rows(tree: Tree, view: Centres, trail: Trail, lists: Lists, rows: np.ndarray, ceilings: np.ndarray) -> None:
-    climbed, group, found = -1, _MIXED, np.inf
-    for at in range(len(rows)):
-        slot, ceiling = rows[at], np.inf
-        index = tree.lane[slot] // LEAF
-        if index != climbed:
-            climb(tree, view, trail, index)
-            climbed = index
-        if len(ceilings):
-            if tree.groups[index, tree.lane[slot] % LEAF] != group:
-                group, found = tree.groups[index, tree.lane[slot] % LEAF], np.inf
-            ceiling = min(ceilings[at], found)
-        pad(lists.low, lists.ids, slot, ceiling)
-        search(tree, view, trail, slot, lists.low, lists.ids, slot, lists.low.shape[1] - 1)
-        lists.near[slot], lists.dist[slot] = lists.ids[slot, 0], lists.low[slot, 0]
-        found = min(found, lists.dist[slot])
-
-
-def descend(pool: Pool, tree: Tree, view: Centres, lists: Lists, rows: np.ndarray, ceilings: np.ndarray | None) -> None:
-    lowered, limits = lower(view), np.empty(0) if ceilings is None else ceilings
-    step = min(max(_TASK_ROWS, len(rows) // 64), 1 + (1 << 17) // view.points.shape[1] ** 2)
-    pool.each(
-        lambda at: _search_rows(tree, lowered, new_trail(tree), lists, rows[at], limits[at]), spans(len(rows), step)
-    )

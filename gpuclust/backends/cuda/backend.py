@@ -68,6 +68,7 @@ class CudaBackend:
         return [function(item) for item in items]
 
     def minimum_at(self, least: Array, places: Array, values: Array) -> None:
+        """`np.minimum.at` for float64 without NaN, at int32 places. CuPy's own rounds the result to float32."""
         kernel("minimum_at.cu", "minimum_at").over(len(places), least, places, values, len(places))
 
     def duplicates(self, points: Array) -> Array:
@@ -117,6 +118,17 @@ class CudaBackend:
             return
         launch = kernel("settle.cu", "settle", view_code(view))
         launch.over(len(rows), view, lists, rows, len(rows), parents, groups, threads_each=WARP)
+
+    def shorten(self, edges: Merges, lists: Lists, rows: Array, groups: Array) -> Array:
+        xp, before = self.xp, edges.height.copy()
+        owners, near, dist = groups.take(rows), lists.near.take(rows), lists.dist.take(rows)
+        proven = groups.take(xp.where(near < 0, rows, near)) != owners
+        self.minimum_at(edges.height, owners, xp.where(proven, dist, np.inf))
+        least, first = edges.height.take(owners), xp.full(len(before), len(groups) - 1, np.int32)
+        xp.minimum.at(first, owners, xp.where(proven & (dist == least), rows, np.int32(len(groups) - 1)))
+        for ends, shorter in ((edges.kept, first), (edges.gone, lists.near.take(first))):
+            ends[:] = xp.where(edges.height < before, shorter, ends)
+        return rows[~proven & (dist < least)]
 
     def inherit(self, lists: Lists, rule: Rule, merges: Merges, sizes: Array, parents: Array, lightest: float) -> None:
         launch = kernel("inherit.cu", "inherit", rule_code(rule))

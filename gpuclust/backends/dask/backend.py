@@ -47,6 +47,7 @@ _BANDS = 16  # at least, since a band computes the whole of its square on the di
 class _Job(NamedTuple):
     """A call that is worth spreading."""
 
+    ledger: Ledger
     key: int
     kind: str  # the workers' back end
     workers: int
@@ -85,7 +86,8 @@ class DaskBackend(CpuBackend):
         count = len(slots)
         entries = count * (count - 1) // 2
         cells = pair_cells(view, slots) if isinstance(view, Members) and entries else 0
-        if cells > 8 * _BYTE_CELLS * self._threads and (job := self._prepare(view, entries * cells, slots, False, 0)):
+        if cells > 8 * _BYTE_CELLS * self._threads and (job := self._prepare(view, entries * cells, False, 0)):
+            job.ledger.post("tabulated", slots)
             height = max(min(_BAND_ENTRIES // count, count // max(_BANDS, 2 * job.workers)), 1)
             out = np.empty(entries)
             with suppress(DesertedError):
@@ -120,8 +122,8 @@ class DaskBackend(CpuBackend):
             self._table[1].close()
             self._table = None
 
-    def _prepare(self, view: View, work: float, targets: np.ndarray, screened: bool, width: int) -> _Job | None:
-        """Post the view and the targets, unless the call is better made here."""
+    def _prepare(self, view: View, work: float, screened: bool, width: int) -> _Job | None:
+        """Post the view, unless the call is better made here."""
         if isinstance(view, Stored) or work < 4 * _PIECE_CELLS:
             return None
         sent = self._table is not None and self._table[0].points is view.points and self._table[1].started
@@ -139,8 +141,7 @@ class DaskBackend(CpuBackend):
         kind = next((kit.backend for kit in kits), crew.kind)
         if isinstance(view, Members):
             ledger.post_members(key, view)
-        ledger.post_slots("targets", targets)
-        return _Job(key, kind, max(len(crew.workers(kind, needed)), 1), work, needed)
+        return _Job(ledger, key, kind, max(len(crew.workers(kind, needed)), 1), work, needed)
 
     def _run(self, job: _Job, pieces: Sequence[Call]) -> Iterator[tuple[int, Reply]]:
         """Waiting for a worker as long as the job would take here costs at most twice the better choice."""
@@ -163,10 +164,11 @@ class DaskBackend(CpuBackend):
         if not len(rows):
             return False
         work = len(rows) * len(targets) * pair_cells(view, targets) * (_SCREENED if screened else 1)
-        job = self._prepare(view, work / (1 + (rows is targets)), targets, screened, lists.ids.shape[1])
+        job = self._prepare(view, work / (1 + (rows is targets)), screened, lists.ids.shape[1])
         if job is None:
             return False
-        ledger, _ = self._replicated(view)  # type: ignore[arg-type]
+        ledger = job.ledger
+        ledger.post_slots("targets", targets)
         if groups is not None:
             ledger.post("groups", groups)
 

@@ -200,8 +200,8 @@ class Replica:
         return Reply(span, tuple(backend.to_host(array.take(rows[span], axis=0)) for array in lists[:2]))
 
     def tabulate(self, key: int, band: slice) -> Reply:
-        """The part of the condensed vector among "targets" that belongs to a band of them."""
-        slots = self._slots("targets")
+        """The part of the condensed vector among the slots "tabulated" that belongs to a band of them."""
+        slots = self._arrays["tabulated"]
         tile = self._backend.to_host(self._backend.cross(self._view(key), slots[band], slots[band.start :]))
         values = np.concatenate([row[t + 1 :] for t, row in enumerate(tile)])
         start = band.start * (2 * len(slots) - 1 - band.start) // 2

@@ -1,0 +1,159 @@
+"""Searching the tree for many rows. Neighbouring rows walk it together, one in each lane of a vector.
+
+A walk for one row spends most of its time on branches that cannot be predicted. A packet pays for them once.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuclust.backends.cpu.arithmetic import LEAF, ROWS, gaps, tiles
+from gpuclust.backends.cpu.lower import aligned, lower
+from gpuclust.backends.cpu.pool import Pool, spans
+from gpuclust.backends.cpu.selection import first_bit
+from gpuclust.backends.cpu.strips import Block, new_block, pack
+from gpuclust.backends.cpu.tree import DEPTH, MIXED, Tree, entry
+from gpuclust.backends.cpu.vectors import WIDTH, as_truths, as_word, count_true, load, repeated, store, where
+from gpuclust.backends.views import Centres, Lists
+from gpuclust.jit import helper, i64, kernel, u32
+
+_TASK_ROWS = 2048
+_STACK = DEPTH + WIDTH
+
+
+class _Packet(NamedTuple):
+    """One thread's scratch. The last axis of each array but `targets` and `stack` is the lane."""
+
+    corners: np.ndarray  # (d,): the rows in the tree's coordinates
+    terms: np.ndarray  # (2,): a node is out of reach at a gap of limit * (terms[0] + its inertia) + terms[1]
+    labels: np.ndarray  # int32 (2,): the row's group, and its leaf's node
+    low: np.ndarray  # (k,): the lists
+    ids: np.ndarray
+    targets: np.ndarray  # int32 (LEAF,): the slots of a leaf
+    values: np.ndarray  # (LEAF,): the distances to them
+    stack: np.ndarray  # int64 (_STACK, 2): a node, and a word of the lanes that may need it
+    gaps: np.ndarray  # (_STACK,): to those nodes
+
+
+def _new_packet(d: int, k: int) -> _Packet:
+    reals, whole = aligned((_STACK + LEAF + 2 + k + d, WIDTH), np.float64), aligned((k + 2, WIDTH), np.int32)
+    gaps, values, rest = reals[:_STACK], reals[_STACK : _STACK + LEAF], reals[_STACK + LEAF :]
+    targets, stack = np.empty(LEAF, np.int32), np.empty((_STACK, 2), np.int64)
+    return _Packet(rest[2 + k :], rest[:2], whole[:2], rest[2 : 2 + k], whole[2:], targets, values, stack, gaps)
+
+
+@helper
+def _board(tree: Tree, view: Any, packet: _Packet, slot: int, lane: int, ceiling: float) -> None:
+    index, place, norm = u32(tree.lane[slot] // LEAF), u32(tree.lane[slot] % LEAF), 0.0
+    for c in range(len(tree.origin)):
+        x = packet.corners[c, lane] = tree.leaves[index, c, place]
+        norm += (tree.slack * x) * x
+    packet.terms[0, lane] = entry(view.inertia, slot, 0.5)
+    packet.terms[1, lane] = (norm + tree.underflow - entry(view.spread, slot, 0.0)) / tree.keep
+    packet.labels[0, lane], packet.labels[1, lane] = tree.groups[index, place], tree.node[index]
+    for t in range(len(packet.low)):
+        packet.low[t, lane], packet.ids[t, lane] = ceiling, -1
+
+
+@helper
+def _insert(packet: _Packet, values: Any, slot: np.int32) -> None:
+    """Into each lane's sorted list, after its equals."""
+    moving, ids = values, repeated(slot)
+    for t in range(len(packet.low)):
+        low, held = load(packet.low, t * WIDTH), load(packet.ids, t * WIDTH)
+        later = values < low
+        store(packet.low, t * WIDTH, where(later, moving, low))
+        store(packet.ids, t * WIDTH, where(later, ids, held))
+        moving, ids = where(later, low, moving), where(later, held, ids)
+
+
+@helper
+def _visit(tree: Tree, view: Centres, block: Block, packet: _Packet, index: int, active: Any) -> None:
+    """Offer a leaf's slots to the active lanes."""
+    size = 0
+    for t in range(LEAF):
+        packet.targets[t] = max(tree.slots[index, t], tree.slots[index, 0])
+        size += tree.slots[index, t] >= 0
+    for top in range(0, size, ROWS):
+        tiles(view, packet.targets[top:], block.panels, WIDTH, packet.values[top:])
+    groups, limits, hits = load(packet.labels, 0), load(packet.low, packet.low.size - WIDTH), 0
+    for t in range(size):
+        hits |= (
+            i64(as_word(active & (groups != tree.groups[index, t]) & (load(packet.values, t * WIDTH) < limits)) != 0)
+            << t
+        )
+    while hits:
+        t = u32(first_bit(hits))
+        hits &= hits - 1
+        values = where(active & (groups != tree.groups[index, t]), load(packet.values, t * WIDTH), np.inf)
+        _insert(packet, values, packet.targets[t])
+
+
+@helper
+def _walk(tree: Tree, view: Centres, block: Block, packet: _Packet, lanes: int) -> None:
+    """Each lane first meets its own leaf, which gives it a limit, and then the rest from the root."""
+    stack, groups, homes = packet.stack, load(packet.labels, 0), load(packet.labels, WIDTH)
+    node, allowed, depth = 0, lanes & as_word(homes != 0), 0
+    while True:
+        stack[depth, 0], stack[depth, 1] = node, allowed
+        store(packet.gaps, depth * WIDTH, repeated(0.0))
+        depth += 1
+        if not lanes:
+            break
+        node = i64(packet.labels[1, u32(first_bit(lanes))])
+        allowed = lanes & as_word(homes == node)
+        lanes ^= allowed
+    inertias, extra, unit = load(packet.terms, 0), load(packet.terms, WIDTH), 1 / tree.keep
+    while depth:
+        depth -= 1
+        node = u32(stack[u32(depth), 0])
+        reach = load(packet.low, packet.low.size - WIDTH) * unit * (inertias + tree.inertia[node]) + extra
+        active = (
+            as_truths(stack[u32(depth), 1]) & (load(packet.gaps, depth * WIDTH) < reach) & (groups != tree.group[node])
+        )
+        if not as_word(active):
+            continue
+        left, right = i64(node + 1), i64(tree.right[node])
+        if right < 0:
+            _visit(tree, view, block, packet, u32(~right), active)
+            continue
+        to_left, to_right = gaps(view, packet.corners, tree.boxes, left), gaps(view, packet.corners, tree.boxes, right)
+        rightward = count_true(active & (to_right < to_left)) > count_true(active & (to_left < to_right))
+        for child, gap, at in ((left, to_left, depth + (not rightward)), (right, to_right, depth + rightward)):
+            stack[u32(at), 0], stack[u32(at), 1] = child, as_word(active & (homes != child))
+            store(packet.gaps, at * WIDTH, gap)
+        depth += 2
+
+
+@kernel
+def _search(
+    tree: Tree, view: Centres, block: Block, packet: _Packet, lists: Lists, rows: np.ndarray, ceilings: np.ndarray
+) -> None:
+    group, found = MIXED, np.inf  # the last group met, and the least distance found for it
+    for start in range(0, len(rows), WIDTH):
+        queries = rows[start : start + WIDTH]
+        pack(view, block, queries)
+        for lane in range(WIDTH):
+            at = min(start + lane, len(rows) - 1)
+            slot, ceiling = rows[at], ceilings[at] if len(ceilings) else np.inf
+            kin = len(ceilings) and tree.groups.flat[tree.lane[slot]] == group
+            _board(tree, view, packet, slot, lane, min(ceiling, found) if kin else ceiling)
+        _walk(tree, view, block, packet, (1 << len(queries)) - 1)
+        for lane, slot in enumerate(queries):
+            for t in range(len(packet.low)):
+                lists.low[slot, t], lists.ids[slot, t] = packet.low[t, lane], packet.ids[t, lane]
+            lists.near[slot], lists.dist[slot] = packet.ids[0, lane], packet.low[0, lane]
+            found = min(found, packet.low[0, lane]) if packet.labels[0, lane] == group else packet.low[0, lane]
+            group = packet.labels[0, lane]
+
+
+def descend(pool: Pool, tree: Tree, view: Centres, lists: Lists, rows: np.ndarray, ceilings: np.ndarray | None) -> None:
+    """As `Backend.descend`, through a labelled float64 tree."""
+    d, lowered, limits = view.points.shape[1], lower(view), np.empty(0) if ceilings is None else ceilings
+    step = WIDTH * (min(max(_TASK_ROWS, len(rows) // 64), (1 << 17) // d**2) // WIDTH + 1)
+
+    def task(at: slice) -> None:
+        block, packet = new_block(view, rows[:WIDTH]), _new_packet(d, lists.low.shape[1])
+        _search(tree, lowered, block, packet, lists, rows[at], limits[at])
+
+    pool.each(task, spans(len(rows), step))
