@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import Tags, get_tags
+from sklearn.utils._param_validation import validate_parameter_constraints
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpuclust.inputs import on_gpu
@@ -24,6 +25,10 @@ class Clusterer(ClusterMixin, BaseEstimator):
         bare.backend = None
         return super(Clusterer, bare).__sklearn_clone__().set_params(backend=self.backend)
 
+    def _validate_params(self) -> None:
+        """scikit-learn's own reads the constructor's signature each time, which takes as long as a small fit."""
+        validate_parameter_constraints(self._parameter_constraints, vars(self), type(self).__name__)
+
     def _validated(self, X: Any, *, fitting: bool, min_rows: int = 1) -> Any:
         """Check the shape of X, and record (when `fitting`) or compare the number and names of its columns.
 
@@ -33,7 +38,8 @@ class Clusterer(ClusterMixin, BaseEstimator):
         """
         if not fitting:
             check_is_fitted(self)
-        if not (on_gpu(X) or hasattr(X, "columns") or hasattr(X, "detach") or isinstance(X, np.ma.MaskedArray)):
+        ready = type(X) is np.ndarray and X.dtype.kind in "biuf" and X.ndim == 2 and X.size and len(X) >= min_rows
+        if not (ready or on_gpu(X) or hasattr(X, "columns") or hasattr(X, "detach") or np.ma.isMaskedArray(X)):
             tags = get_tags(self).input_tags
             X = np.array(X, dtype=object) if tags.string and isinstance(X, list | tuple) else X
             accepted = {"dtype": None if tags.string else "numeric", "accept_sparse": tags.sparse}
