@@ -1,6 +1,5 @@
 """Flat clusters from a tree, and how clear its structure is."""
 
-import math
 from numbers import Integral
 from typing import Any
 
@@ -126,7 +125,14 @@ def coefficient(Z: Any) -> float:
     0.5
     """
     tree = read_tree(Z)
-    if not tree.heights.any():
-        return math.nan
-    first_merges = np.flatnonzero(tree.children < tree.n) >> 1
-    return float((1 - tree.heights.take(first_merges) / tree.heights.max()).sum() / tree.n)
+    return _coefficient(tree.children, tree.heights)
+
+
+@kernel
+def _coefficient(children: np.ndarray, heights: np.ndarray) -> float:
+    n, greatest, total = len(heights) + 1, 0.0, 0.0
+    for height in heights:
+        greatest = height if height > greatest else greatest
+    for t in range(n - 1):
+        total += (1 - heights[t] / greatest) * (int(children[t, 0] < n) + int(children[t, 1] < n))
+    return total / n if greatest else np.nan

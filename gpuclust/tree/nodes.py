@@ -33,8 +33,9 @@ _FAULTS = (
 
 
 @kernel
-def _link(z: np.ndarray, tree: Tree) -> tuple[int, int]:
-    """Fill in the tree, whose `starts` come as zeros. Returns the first bad row and its fault, or -1 twice."""
+def _link(z: np.ndarray, *arrays: np.ndarray) -> tuple[int, int]:
+    """Fill in a tree's arrays, whose `starts` come as zeros. Returns the first bad row and its fault, or -1 twice."""
+    tree = Tree(*arrays)  # Numba takes longer to read the type of a named tuple than to check a small tree
     n = len(tree.order)
     tree.sizes[:n] = 1
     for t in range(n - 1):
@@ -67,9 +68,9 @@ def read_tree(Z: Any) -> Tree:
     if z.ndim != 2 or z.shape[1] != 4:
         raise ValueError(f"Z must be a linkage matrix, of shape (n - 1, 4), but has shape {z.shape}")
     n = len(z) + 1
-    sizes, starts = np.zeros((2, 2 * n - 1), np.int32)
+    sizes, starts = np.empty(2 * n - 1, np.int32), np.zeros(2 * n - 1, np.int32)
     tree = Tree(np.empty((n - 1, 2), np.int32), np.empty(n - 1), sizes, starts, np.empty(n, np.int32))
-    row, fault = _link(np.require(z, np.float64, ["C", "W", "A"]), tree)
+    row, fault = _link(np.require(z, np.float64, ["C", "W", "A"]), *tree)
     if row >= 0:
         raise ValueError(f"Z is not a linkage matrix: row {row}, {z[row].tolist()}, {_FAULTS[fault]}")
     return tree
