@@ -93,6 +93,14 @@ def test_cophenetic_correlation_agrees_with_scipy(backend, form, method, limit):
     assert found == pytest.approx(hierarchy.cophenet(z, squareform(square))[0], rel=1e-12)
 
 
+def test_tiles_on_the_diagonal_in_parts(backend, monkeypatch):
+    monkeypatch.setattr("gpuclust.tree.cophenetic._HOST_SIDE", 40)
+    monkeypatch.setattr("gpuclust.tree.sweep._BAND_CHUNKS", 1e-6)
+    x = table(150)
+    z = hierarchy.linkage(x, "average")
+    assert cophenetic_correlation(z, x, backend=backend) == pytest.approx(hierarchy.cophenet(z, pdist(x))[0], rel=1e-12)
+
+
 def test_cophenetic_correlation_keeps_its_digits_and_knows_when_it_is_undefined():
     y = pdist(table(30))
     z = hierarchy.linkage(y, "average")

@@ -5,16 +5,20 @@ the gaps between them. So a tile of cophenetic distances follows from running ma
 """
 
 import math
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Array
+from gpuclust.jit import kernel
 from gpuclust.pairs import Pairs
 from gpuclust.progress import Progress
 from gpuclust.tree.nodes import read_tree
-from gpuclust.tree.sweep import Options, require_same_rows, sweeping
+from gpuclust.tree.sweep import Options, Tile, require_same_rows, sweeping
+
+_HOST_SIDE = 512  # of a tile on the diagonal, whose heights are made on the host
 
 
 def cophenetic_correlation(
@@ -60,41 +64,61 @@ def cophenetic_correlation(
     require_same_rows(pairs, n, "Z")
     options = Options(backend, memory_limit, n_jobs, progress)
     with sweeping("cophenetic correlation", pairs, tree.order, options, count) as sweep:
-        if n == 1 or tree.heights.min() == tree.heights.max():
+        least, greatest = tree.heights.min(initial=np.inf), tree.heights.max(initial=0)
+        if least >= greatest:
             return math.nan
         device, xp = sweep.backend, sweep.backend.xp
-        joined = tree.sizes[tree.children].prod(axis=1, dtype=np.float64)
-        heights = (tree.heights - tree.heights.min()) / np.ptp(tree.heights)
+        joined = np.multiply(*tree.sizes[tree.children.T], dtype=np.float64)
+        heights = (tree.heights - least) / (greatest - least)
         heights -= (joined * heights).sum() / count
         gaps = np.zeros(n, np.int32)  # the merge that closes the gap before each position
         gaps[tree.starts[tree.children[:, 1]]] = np.arange(n - 1)
         # Distances are shifted by a typical one, which saves digits, and scaled so that their squares stay in range.
-        sample = device.to_host(sweep.measure(slice(0, 1), slice(1, n)))
-        typical, unit = float(np.median(sample)), 2.0 ** -max(math.frexp(sample.max())[1], -1000)
-        on_device = device.asarray(heights)
+        sample = np.sort(device.to_host(sweep.measure(slice(0, 1), slice(1, n)))[0])
+        typical, unit = float(sample[len(sample) // 2]), 2.0 ** -max(math.frexp(sample[-1])[1], -1000)
 
         def moments(values: Array, down: slice, across: slice) -> np.ndarray:
             values -= typical
             values *= unit
-            values = xp.triu(values, 1) if down == across else values
-            tile = _joining_heights(device, gaps, on_device, down, across)
-            sums = values.sum(), xp.einsum("ij,ij->", values, values), xp.einsum("ij,ij->", values, tile)
-            return np.array([float(value) for value in sums])
+            if down == across:
+                values.reshape(-1)[:: len(values) + 1] = 0.0
+            share, tile = 0.5 if down == across else 1.0, _joining_heights(device, gaps, heights, down, across)
+            sums = xp.einsum("ij->", values), xp.einsum("ij,ij->", values, values), xp.einsum("ij,ij->", values, tile)
+            return np.array([float(value) for value in sums]) * (share, share, 1.0)
 
-        total, squares, products = sum((part for _, part in sweep.map(moments, sweep.triangle(0, n))), np.zeros(3))
+        tiles = chain.from_iterable(_small_on_diagonal(*tile) for tile in sweep.triangle(0, n))
+        total, squares, products = sum((part for _, part in sweep.map(moments, tiles)), np.zeros(3))
     variances = (squares - total * total / count) * (joined * heights * heights).sum()
-    return float(np.clip(products / math.sqrt(variances), -1, 1)) if variances > 0 else math.nan
+    return float(max(-1, min(products / math.sqrt(variances), 1))) if variances > 0 else math.nan
 
 
-def _joining_heights(backend: Backend, gaps: np.ndarray, heights: Array, down: slice, across: slice) -> Array:
-    """The tile's cophenetic distances. Only those above the diagonal mean anything."""
-    xp, width = backend.xp, across.stop - across.start
+def _small_on_diagonal(down: slice, across: slice) -> list[Tile]:
+    if down != across or down.stop - down.start <= _HOST_SIDE:
+        return [(down, across)]
+    middle = (down.start + down.stop) // 2
+    first, second = slice(down.start, middle), slice(middle, down.stop)
+    return [*_small_on_diagonal(first, first), (first, second), *_small_on_diagonal(second, second)]
+
+
+def _joining_heights(backend: Backend, gaps: np.ndarray, heights: np.ndarray, down: slice, across: slice) -> Array:
+    """The tile's cophenetic distances above the diagonal, and zeros elsewhere."""
     if down == across:
-        latest = xp.triu(xp.broadcast_to(backend.asarray(gaps[across]), (width, width)), 1)
-        for reach in (1 << power for power in range(width.bit_length())):  # CuPy has no running maximum
-            latest[:, reach:] = xp.maximum(latest[:, reach:], latest[:, :-reach])
-        return heights[latest]
+        _fill_triangle(gaps[across], heights, tile := np.empty((across.stop - across.start,) * 2))
+        return backend.asarray(tile)
     before = np.append(gaps[down.start + 1 : down.stop], gaps[down.stop : across.start + 1].max())
-    rows = backend.asarray(np.maximum.accumulate(before[::-1])[::-1].copy())
-    columns = backend.asarray(np.maximum.accumulate(gaps[across]))
-    return xp.where(rows[:, None] > columns, heights[rows][:, None], heights[columns])
+    latest = np.maximum.accumulate(before[::-1])[::-1].copy(), np.maximum.accumulate(gaps[across])
+    rows, columns, row_heights, column_heights = map(backend.asarray, (*latest, *map(heights.take, latest)))
+    return backend.xp.where(rows[:, None] > columns, row_heights[:, None], column_heights)
+
+
+@kernel
+def _fill_triangle(gaps: np.ndarray, heights: np.ndarray, tile: np.ndarray) -> None:
+    """A row is the one below it, but for the columns that its own gap is the last to join."""
+    tile[-1] = 0.0
+    for i in range(len(tile) - 2, -1, -1):
+        row, below, j = tile[i], tile[i + 1], i + 1
+        for column in range(len(row)):
+            row[column] = below[column]
+        while j < len(row) and gaps[j] <= gaps[i + 1]:
+            row[j] = heights[gaps[i + 1]]
+            j += 1

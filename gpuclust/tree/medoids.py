@@ -1,5 +1,6 @@
 """The most central row of each flat cluster."""
 
+import math
 from itertools import chain, pairwise
 from numbers import Real
 from typing import Any
@@ -15,6 +16,7 @@ from gpuclust.tree.sweep import Options, Sweep, require_same_rows, sweeping
 from gpuclust.tree.totals import Runs, has_means, means
 
 _TIE = 1e-12  # sums this close are equal but for rounding, which differs between back ends
+_SHARED_CHUNKS = 16  # work that takes about as long as a call for one more tile
 
 
 def medoids(
@@ -96,10 +98,11 @@ def _own_sums(sweep: Sweep, runs: Runs) -> np.ndarray:
     def reduce(values: Array, down: slice, across: slice) -> list[np.ndarray]:
         if runs.owners[down.start] != runs.owners[across.stop - 1]:
             values *= owners[down, None] == owners[across]
-        return [backend.to_host(values.sum(axis=axis)) for axis in ((1,) if down == across else (1, 0))]
+        return [backend.to_host(backend.xp.einsum(axes, values)) for axes in ("ij->i", "ij->j")[: 1 + (down != across)]]
 
     # Small clusters share a tile, and those of one or two rows need none.
-    starts, sizes, shared = starts[sizes > 2], sizes[sizes > 2], sweep.side // 4
+    starts, sizes = starts[sizes > 2], sizes[sizes > 2]
+    shared = min(sweep.side // 4, math.ceil(math.sqrt(_SHARED_CHUNKS * backend.chunk / sweep.pair_cells)))
     edges = starts[(np.diff(starts // shared, prepend=-1) > 0) | (sizes >= shared)].tolist()
     tiles = chain.from_iterable(sweep.triangle(start, stop) for start, stop in pairwise([*edges, n]))
     for tile, parts in sweep.map(reduce, tiles):

@@ -6,7 +6,8 @@ of that subtree, ending at some m; steps across to some k; and covers w's side. 
     path[u, w] = the least path[u, m] + distance[m, k] + path[k, w],
 
 where m is any leaf in the other half of u's side, and k likewise. That is two (min, +) products for each merge. One
-square matrix, with the leaves in the tree's order, holds the distances above its diagonal and the paths below it.
+square matrix, with the leaves in the tree's order, holds the distances above its diagonal and, turned by half a circle,
+the paths below it. So a chain, which adds leaves on the left, reads and writes both along rows.
 """
 
 from itertools import pairwise
@@ -97,7 +98,7 @@ def require_room(pairs: Pairs, options: Options) -> int:
             f"would need {format_size(_own_bytes(pairs.n))}. Leave the leaves as they are, or order a sample"
         )
     with CpuBackend(1) as host:
-        return spare_bytes(host, _TASK, pairs, options.memory_limit, _own_bytes(pairs.n))
+        return spare_bytes(host, _TASK, pairs, options.memory_limit, _own_bytes(pairs.n), pairs.n**2)
 
 
 def ordered(tree: Tree, pairs: Pairs, options: Options) -> np.ndarray:
@@ -146,9 +147,9 @@ def _join(host: Backend, matrix: np.ndarray, lefts: list[slice], rights: list[sl
     """Fill in the paths between the two sides of a merge, by tiled products."""
 
     def paths(first: slice, last: slice) -> np.ndarray:
-        return matrix[first, last] if first.start > last.start else matrix[last, first].T
+        return turned[first, last] if first.start < last.start else turned[last, first].T
 
-    right = slice(rights[0].start, rights[-1].stop)
+    turned, right = matrix[::-1, ::-1], slice(rights[0].start, rights[-1].stop)
     height = _BAND * len(matrix) // (right.stop - right.start)
     for half, other in zip(lefts, lefts[::-1], strict=True):
         for top in range(half.start, half.stop, height):
@@ -176,30 +177,36 @@ def _far_ends(tree: Tree, node: int, position: int) -> tuple[int, int]:
 
 @helper
 def _path(matrix: np.ndarray, first: int, last: int) -> float:
-    return matrix[u64(max(first, last)), u64(min(first, last))]
+    return matrix[u64(len(matrix) - 1 - min(first, last)), u64(len(matrix) - 1 - max(first, last))]
 
 
 @kernel
 def _join_light(matrix: np.ndarray, tree: Tree, start: int, stop: int, arrived: np.ndarray) -> None:
     """As `_join`, for a run of merges. Most are tiny or, along a chain, add a single leaf."""
+    n = len(matrix)
     for t in range(start, stop):
         left, right = tree.children[t, 0], tree.children[t, 1]
         middle, end = tree.starts[right], tree.starts[right] + tree.sizes[right]
+        # These run from the right side's last leaf to its first, as the rows of paths do.
+        turned, entries = slice(n - end, n - middle), arrived[: end - middle]
+        second = end - _far_ends(tree, right, middle)[0]  # the size of the right side's second half
         for u in range(tree.starts[left], middle):
-            arrived[middle:end] = np.inf
+            exits = matrix[n - 1 - u, turned]
+            entries[:] = np.inf
             m_start, m_stop = _far_ends(tree, left, u)
             for m in range(m_start, m_stop):
-                length = _path(matrix, u, m)
-                for k in range(middle, end):
-                    arrived[u64(k)] = min(arrived[u64(k)], length + matrix[u64(m), u64(k)])
-            k_start, k_stop = _far_ends(tree, right, middle)
-            for w in range(middle, end):
-                if w == k_start:
-                    k_start, k_stop = _far_ends(tree, right, w)
-                least = np.inf
-                for k in range(k_start, k_stop):
-                    least = min(least, arrived[u64(k)] + _path(matrix, k, w))
-                matrix[u64(w), u64(u)] = least
+                length, steps = _path(matrix, u, m), matrix[m]
+                for k in range(len(entries)):
+                    entries[k] = min(entries[k], length + steps[u64(end - 1 - k)])
+            exits[:] = entries[0] if len(exits) == 1 else np.inf
+            for k in range(second, len(exits)):
+                inside, least = matrix[n - end + k, turned][:second], np.inf
+                length = entries[k]
+                for w in range(len(inside)):
+                    exits[w] = min(exits[w], length + inside[w])
+                for w in range(len(inside)):  # a loop of its own, so that the first one vectorises
+                    least = min(least, entries[w] + inside[w])
+                exits[k] = least
 
 
 @kernel
@@ -210,16 +217,17 @@ def _trace(matrix: np.ndarray, tree: Tree, ends: np.ndarray, children: np.ndarra
     ends[2 * n - 2, 0], ends[2 * n - 2, 1] = 0, n - 1
     for w in range(n - 1, middle - 1, -1):
         for u in range(middle):
-            if matrix[w, u] < least:
-                least, ends[2 * n - 2, 0], ends[2 * n - 2, 1] = matrix[w, u], u, w
+            if _path(matrix, u, w) < least:
+                least, ends[2 * n - 2, 0], ends[2 * n - 2, 1] = _path(matrix, u, w), u, w
     for t in range(n - 2, -1, -1):
         left, right, first, last = tree.children[t, 0], tree.children[t, 1], ends[n + t, 0], ends[n + t, 1]
         u, w, least = min(first, last), max(first, last), np.inf
         (m_start, m_stop), (k_start, k_stop) = _far_ends(tree, left, u), _far_ends(tree, right, w)
         leaving, entering = m_start, k_start
         for m in range(m_stop - 1, m_start - 1, -1):
+            behind = _path(matrix, u, m)
             for k in range(k_start, k_stop):
-                length = _path(matrix, u, m) + matrix[m, k] + _path(matrix, k, w)
+                length = behind + matrix[u64(m), u64(k)] + _path(matrix, k, w)
                 if length < least:
                     least, leaving, entering = length, m, k
         flip = int(first > last)

@@ -4,12 +4,14 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuclust import plan
+from gpuclust.backends.cpu.pool import spans
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Array, Centres, Stored
 from gpuclust.pairs import Pairs, point_view
@@ -22,6 +24,8 @@ _LEAST_SIDE = 32
 _ROW_BYTES = 200  # the tree, the labels and the bookkeeping of any one pass
 _IN_FLIGHT = 1 << 29  # bytes of tiles at once: enough for many cores, and one tile on a GPU
 _TILE_CHUNKS = 1 << 15  # the most work in a tile, in chunks of pairs times columns; keeps Ctrl-C prompt
+_BAND_CHUNKS = 128  # the least work in a band of a tile, below which calls and copies cost more than they save
+_BANDS = 8
 _SAFE_EXPONENT = 400  # stored distances beyond 2 to this power, either way, are rescaled before they are summed
 
 
@@ -51,15 +55,19 @@ class Sweep:
         return 0 if isinstance(self.view, Stored) else self.view.points.shape[1]
 
     @property
+    def pair_cells(self) -> float:
+        """The work in one pair."""
+        return (1 if isinstance(self.view, Stored) else self.view.metric.formula.cost) * (self._columns + 16)
+
+    @cached_property
     def side(self) -> int:
         """Of the largest tile. It ignores the number of threads, since it decides the order of sums."""
-        chunk, cost = self.backend.chunk, 1 if isinstance(self.view, Stored) else self.view.metric.formula.cost
-        side = math.isqrt(2 * chunk)
-        while side // 2 >= _LEAST_SIDE and (
-            8 * _tile_bytes(side, self._columns) > self.spare
-            or side * side * cost * (self._columns + 16) > _TILE_CHUNKS * chunk
+        chunk = self.backend.chunk
+        side = math.isqrt(2 * chunk) * 7 // 8  # the columns of a power of two would compete for one set of the cache
+        while side > _LEAST_SIDE and (
+            8 * _tile_bytes(side, self._columns) > self.spare or side * side * self.pair_cells > _TILE_CHUNKS * chunk
         ):
-            side //= 2
+            side = max(side // 2, _LEAST_SIDE)
         return side
 
     def squared(self) -> "Sweep":
@@ -81,11 +89,27 @@ class Sweep:
 
     def measure(self, down: slice, across: slice) -> Array:
         """A new array of distances, for positions that are the same or do not overlap."""
-        values = self.backend.cross(self.view, self.order[down], self.order[across])
-        if down == across:  # a few metrics put a row at a distance from itself
-            values.reshape(-1)[:: len(values) + 1] = 0.0
+        rows, columns = self.order[down], self.order[across]
+        values = self._square(rows) if down == across else self.backend.cross(self.view, rows, columns)
         if self.scale != 1:
             values *= self.scale
+        return values
+
+    def _square(self, slots: Array) -> Array:
+        """Where pairs are costly, the upper half is measured in bands of columns, and mirrored."""
+        backend, m = self.backend, len(slots)
+        bands = min(m * m * self.pair_cells // (_BAND_CHUNKS * backend.chunk), _BANDS)
+        if bands < 2:
+            values = backend.cross(self.view, slots, slots)
+        else:
+            values = backend.xp.empty((m, m))
+
+            def fill(band: slice) -> None:
+                values[: band.stop, band] = part = backend.cross(self.view, slots[: band.stop], slots[band])
+                values[band, : band.start] = part[: band.start].T
+
+            backend.each(fill, spans(m, _LEAST_SIDE * math.ceil(m / _LEAST_SIDE / bands))[::-1])
+        values.reshape(-1)[:: m + 1] = 0.0  # a few metrics put a row at a distance from itself
         return values
 
     def map(self, reduce: Callable[[Array, slice, slice], Any], tiles: Iterable[Tile]) -> Iterator[tuple[Tile, Any]]:
@@ -114,11 +138,13 @@ def require_same_rows(pairs: Pairs, n: int, name: str) -> None:
         raise ValueError(f"{name} is for {n:,} rows, but y is for {pairs.n:,}")
 
 
-def spare_bytes(backend: Backend, task: str, pairs: Pairs, memory_limit: float | str | None, own: int = 0) -> int:
-    """What is left for a sweep beside the input and `own` bytes of the caller's. Refuses a job that cannot fit."""
+def spare_bytes(
+    backend: Backend, task: str, pairs: Pairs, memory_limit: float | str | None, own: int, work: int
+) -> int:
+    """What is left for `work` pairs beside the input and `own` bytes of the caller's. Refuses a job that cannot fit."""
     held = own + pairs.held_as_points(backend) + _ROW_BYTES * pairs.n
     needed = held + 2 * _tile_bytes(_LEAST_SIDE, pairs.width)
-    return plan.admit(backend, memory_limit, needed, f"{task} of {pairs.n:,} rows", most=needed + 8 * pairs.n**2) - held
+    return plan.admit(backend, memory_limit, needed, f"{task} of {pairs.n:,} rows", most=needed + 16 * work) - held
 
 
 @contextmanager
@@ -141,7 +167,7 @@ def sweeping(
         reporting(options.progress, work, "pair") as advance,
     ):
         stack = 0 if split is None else getattr(pairs.y, "nbytes", 0)
-        spare = spare_bytes(backend, task, pairs, options.memory_limit, stack + own * (backend.name == "cpu"))
+        spare = spare_bytes(backend, task, pairs, options.memory_limit, stack + own * (backend.name == "cpu"), work)
         data = pairs.read(backend) if split is None else pairs.prepare(backend, split=split)
         view, exponent = point_view(backend, data)
         magnitude = math.frexp(data.largest)[1] if isinstance(data, Distances) else 0

@@ -15,6 +15,7 @@ Reduction = Literal["sum", "min", "max"]
 
 COMBINE = {"sum": (np.add, 0.0), "min": (np.minimum, np.inf), "max": (np.maximum, -np.inf)}
 _BAND_BYTES = 1 << 28
+_SHORT_RUN = 8  # NumPy reduces shorter ones slowly if they lie along memory
 
 
 class Runs(NamedTuple):
@@ -43,6 +44,8 @@ def _fold(sweep: Sweep, values: Array, runs: Runs, span: slice, how: Reduction =
     """Reduce the rows of `values`, which are the span's positions, to one for each run."""
     inside = runs.within(span)
     edges = runs.bounds[inside.start : inside.stop + 1].clip(span.start, span.stop) - span.start
+    if len(values) < _SHORT_RUN * len(edges):
+        values = sweep.backend.xp.ascontiguousarray(values)
     changes = [0, *(np.flatnonzero(np.diff(edges, 2)) + 1).tolist(), len(edges) - 1]
     groups = (values[edges[a] : edges[b]].reshape(b - a, -1, values.shape[1]) for a, b in pairwise(changes))
     return sweep.backend.xp.concatenate([getattr(group, how)(axis=1) for group in groups])
