@@ -10,6 +10,7 @@ import numpy as np
 from gpuclust import frames, inputs, plan
 from gpuclust.backends import open_backend
 from gpuclust.backends.cpu import CpuBackend
+from gpuclust.backends.cpu.pairwise import pair_cells
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Array, Centres, new_lists
 from gpuclust.measures import MEASURES, lookup, quantitative, scaling
@@ -253,7 +254,7 @@ def _distances(
         data = pairs.prepare(device, split=split)
         view, slots = Centres(data.points, data.metric), xp.arange(n, dtype=np.int32)
         finish = partial(_finished, device, data.exponent, fall)
-        step = _STEP_WORK[device.name] // ((data.points.shape[1] + 16) * data.metric.formula.cost)
+        step = int(_STEP_WORK[device.name] / pair_cells(view, slots))
         if count > step or spills:
             spare = plan.allowance(device, memory_limit, needed + 8 * _BAND_CELLS) - needed
             out = (np if spills else xp).empty(count)

@@ -1,11 +1,13 @@
 """SciPy's sparse matrices. A pair is measured on the cells that either row stores, so nothing is made dense."""
 
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuclust.frames import may_round
 from gpuclust.inputs import NOT_FINITE, Device, cells_error, read_raw
+from gpuclust.jit import MIX
 from gpuclust.measures import angles, gaps, quantitative, relative, scaling
 from gpuclust.measures.binary import NOT_BINARY, Coefficient, not_binary
 from gpuclust.measures.bits import words
@@ -17,12 +19,15 @@ from gpuclust.measures.formulas import (
     SQEUCLIDEAN,
     UNEQUAL,
     Formula,
+    Metric,
     over_sparse,
 )
 from gpuclust.measures.keys import row_keys
+from gpuclust.measures.magnitudes import magnitudes
 from gpuclust.measures.measure import Doubt, Prepared, column_weights, make_metric, refuse, row_scales
 
 _WORDS_PER_CELL = 8  # binary rows are packed unless that takes more words than this for each stored cell
+_WIDE = 1 << 21  # every task keeps a bit for each column, so beyond this many the empty ones are left out
 _PIECE = 1 << 14  # cells whose terms are worked out at once
 
 
@@ -34,16 +39,23 @@ class Rows(NamedTuple):
     values: np.ndarray
     weights: np.ndarray  # by column
     alone: np.ndarray = np.empty((0, 2, 0))  # (n, 2, totals): a formula's totals for (row, zeros) and (zeros, row)
+    longest: int = 0  # the most cells in a row
 
     @property
     def counts(self) -> np.ndarray:
-        return np.diff(self.starts)
+        return self.starts[1:] - self.starts[:-1]
 
     def reduced(self, reduce: np.ufunc, values: np.ndarray) -> np.ndarray:
         """A reduction of each row's part of `values`; 0 for an empty row."""
-        out, filled = np.zeros(len(self.counts)), self.counts > 0
+        if (filled := self.counts > 0).all():
+            return reduce.reduceat(values, self.starts[:-1])
+        out = np.zeros(len(filled), values.dtype)
         out[filled] = reduce.reduceat(values, self.starts[:-1][filled])
         return out
+
+    def between(self, top: int, bottom: int) -> "Rows":
+        cells = slice(self.starts[top], self.starts[bottom])
+        return Rows(self.starts[top : bottom + 1] - cells.start, self.columns[cells], self.values[cells], self.weights)
 
     def times(self, factors: np.ndarray) -> "Rows":
         """Each row multiplied by its factor."""
@@ -67,33 +79,63 @@ def held(matrix: Any) -> int:
 
 def read(device: Device, matrix: Any, nominal: bool) -> Rows:
     """If the values are `nominal`, any that are distinct will do."""
-    matrix = (matrix.get() if type(matrix).__module__.startswith("cupy") else matrix).tocsr(copy=True)
-    matrix.sum_duplicates()
-    matrix.eliminate_zeros()
-    values = read_raw(device, matrix.data)
+    matrix = (matrix.get() if type(matrix).__module__.startswith("cupy") else matrix).tocsr()
+    starts, columns = matrix.indptr.astype(np.int64), matrix.indices[: matrix.indptr[-1]].astype(np.int64)
+    values = read_raw(device, matrix.data)[: len(columns)]
+    if not _tidy(starts, columns, values):
+        matrix = type(matrix)((values.copy(), columns, starts), matrix.shape)
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+        starts, columns, values = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), matrix.data
     if nominal and values.dtype.kind != "f" and may_round(values):
         values = np.searchsorted(np.sort(values), values) + 1
-    values = values.astype(np.float64, copy=False)
-    rows = Rows(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), values, np.ones(matrix.shape[1]))
-    rows.refuse(~np.isfinite(values), NOT_FINITE)
+    rows = Rows(starts, columns, values.astype(np.float64), column_weights(device, None, matrix.shape[1]))
+    rows.refuse(~np.isfinite(rows.values), NOT_FINITE)
     return rows
 
 
-def _prepared(device: Device, formula: Formula, rows: Rows, *constants: float, exponent: int = 0) -> Prepared:
-    def contents(i: int) -> bytes:
-        span = slice(rows.starts[i], rows.starts[i + 1])
-        return rows.columns[span].tobytes() + rows.values[span].tobytes()
+def _tidy(starts: np.ndarray, columns: np.ndarray, values: np.ndarray) -> bool:
+    """Whether there are no zeros, and each row's columns ascend. SciPy's own flag may be stale."""
+    rising = np.ones(len(columns) + 1, bool)
+    np.less(columns[:-1], columns[1:], out=rising[1:-1])
+    rising[starts] = True
+    return bool(rising.all() and (values != 0).all())
 
-    points = row_keys(range(len(rows.counts)), contents)
+
+def _first_copies(rows: Rows) -> np.ndarray:
+    """As `row_keys`, which only rows whose fingerprint another shares need go through."""
+    words = rows.values.view(np.uint64) >> np.uint64(29)
+    words ^= rows.values.view(np.uint64)
+    words += rows.columns.view(np.uint64)
+    words *= MIX
+    words ^= words >> np.uint64(32)
+    order = np.argsort(prints := rows.reduced(np.add, words))
+    same = prints[order[1:]] == prints[order[:-1]]
+    points = np.arange(len(order), dtype=np.float64)[:, None]
+    if same.any():
+        suspects = np.union1d(order[1:][same], order[:-1][same])
+        spans = list(map(slice, rows.starts[suspects].tolist(), rows.starts[suspects + 1].tolist()))
+        keys = row_keys(spans, lambda span: rows.columns[span].tobytes() + rows.values[span].tobytes())
+        points[suspects] = suspects[keys.astype(np.intp)]
+    return points
+
+
+def _prepared(device: Device, formula: Formula, rows: Rows, *constants: float, exponent: int = 0) -> Prepared:
+    points = _first_copies(rows)
     metric = make_metric(device, over_sparse(formula), points, *constants)
     alone = np.zeros((len(points), 2, formula.totals))
-    for at in range(0, len(rows.values), _PIECE):
-        values, weights = rows.values[at : at + _PIECE], rows.weights[rows.columns[at : at + _PIECE]]
-        owners = np.searchsorted(rows.starts, np.arange(at, at + len(values)), "right") - 1
-        for side, cells in enumerate([(values, 0 * values), (0 * values, values)]):
+    edges = sorted({0, *np.searchsorted(rows.starts, range(_PIECE, len(rows.values), _PIECE)).tolist(), len(points)})
+    for top, bottom in pairwise(edges):
+        part = rows.between(top, bottom)
+        zeros, weights = np.zeros(len(part.values)), rows.weights[part.columns]
+        for side, cells in enumerate([(part.values, zeros), (zeros, part.values)]):
             for k, terms in enumerate(formula.terms(*cells, weights, metric.constants)):
-                alone[owners[0] : owners[-1] + 1, side, k] += np.bincount(owners - owners[0], terms)
-    return Prepared(points, metric._replace(columns=rows._replace(alone=alone)), exponent)
+                alone[top:bottom, side, k] = part.reduced(np.add, terms)
+    if len(rows.weights) > max(_WIDE, len(rows.values)):
+        used, columns = np.unique(rows.columns, return_inverse=True)
+        rows = rows._replace(columns=columns, weights=rows.weights[used])
+    rows = rows._replace(alone=alone, longest=int(rows.counts.max()))
+    return Prepared(points, Metric(metric.formula, rows, metric.constants), exponent)
 
 
 def _in_range(device: Device, rows: Rows, p: float = 2.0) -> tuple[Rows, int]:
@@ -144,8 +186,10 @@ def seuclidean(device: Device, rows: Rows, V: Any = None, fitted: int | None = N
 
 def cosine(device: Device, rows: Rows, w: Any = None, **options: Any) -> Prepared:
     _no_gaps(options)
-    weights = column_weights(device, w, len(rows.weights))
-    rows = rows._replace(values=rows.values * np.sqrt(weights / weights.max())[rows.columns]).rescaled()
+    if w is not None:
+        weights = column_weights(device, w, len(rows.weights))
+        rows = rows._replace(values=rows.values * np.sqrt(weights / weights.max())[rows.columns])
+    rows = rows if quantitative.is_moderate(magnitudes(device, rows.values)) else rows.rescaled()
     lengths = np.sqrt(rows.reduced(np.add, rows.values**2))
     refuse(device, lengths == 0, angles.ZERO_ROWS)
     return _prepared(device, SQEUCLIDEAN, rows.times(1 / lengths), exponent=-1)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.spatial.distance import squareform
 
 from gpuclust import cdist, distance, linkage, pdist, standardize
 from gpuclust.backends import open_backend
@@ -40,6 +41,28 @@ def test_sparse_rows_keep_their_digits():
     table[1:20] = table[0] + 1e-6 * table[21:] / 1e6
     for scale in (1, 2.0**700):
         assert_allclose(pdist(sparse.csr_array(table * scale)) / scale, expected(table, "euclidean"), rtol=1e-11)
+
+
+@pytest.mark.parametrize("d", [70, 3000, 2**22])
+@pytest.mark.parametrize("metric", ["cityblock", "braycurtis"])
+def test_a_sparse_pair_has_the_same_bits_in_any_tile(metric, d):
+    """More rows than a block has lanes, of very unequal lengths, with copies."""
+    rng = np.random.default_rng(0)
+    table = rng.random((600, 70)) * (rng.random((600, 70)) < rng.random((600, 1)) ** 4)
+    table[:, 0], table[9], table[500:520] = rng.random(600), 0, table[100:120]
+    cells = sparse.coo_array(table)
+    matrix = sparse.csr_array((cells.data, (cells.row, cells.col * ((d - 1) // 69))), shape=(600, d))
+    found = pdist(matrix, metric)
+    assert_allclose(found, expected(table, metric), rtol=1e-12)
+    rows, columns = rng.permutation(600)[:90], rng.permutation(600)
+    across = cdist(matrix[rows[rows != 9]], matrix[columns], metric)
+    assert_array_equal(across, squareform(found)[rows[rows != 9]][:, columns])
+
+
+def test_copies_among_sparse_rows_are_one_point():
+    matrix = sparse.csr_array([[0, 0], [1, 0], [0, 1], [1, 0], [0, 0], [1, 2], [2, 1], [1, 2]])
+    points = Pairs(matrix, "euclidean", {}).read(CpuBackend(1)).points
+    assert_array_equal(points.ravel(), [0, 1, 2, 1, 0, 5, 6, 5])
 
 
 def test_untidy_sparse_input_is_read_and_left_alone(backend):

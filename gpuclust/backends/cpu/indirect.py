@@ -108,9 +108,37 @@ def emit_pair(context: Any, builder: ir.IRBuilder, kind: Any, metric: ir.Value, 
     return _call(context, builder, _PAIRS[tagged(kind[0]).layout], signature, [metric, *rows])
 
 
+@intrinsic
+def fill_index(_: Any, view: Any, slots: Any, used: Any, index: Any) -> Any:
+    """`sparse.fill_index` for the first slots, if there is an index. Other views compile nothing for it."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
+        if index != types.none:
+            points, metric = cgutils.unpack_tuple(builder, arguments[0])[:2]
+            called = types.none(view[1], view[0], *signature.args[1:])
+            _call(context, builder, sparse.fill_index, called, [metric, points, *arguments[1:]])
+
+    return types.none(view, slots, types.int64, index), generate
+
+
+@intrinsic
+def indexed(_: Any, view: Any, index: Any) -> Any:
+    """The view with the index, if there is one, as the last part of its metric."""
+    if index == types.none:
+        return view(view, index), lambda context, builder, signature, arguments: arguments[0]
+    metric = types.Tuple([*view[1], index])
+    kind = types.NamedTuple([view[0], metric, *view.types[2:]], view.instance_class)
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
+        parts = cgutils.unpack_tuple(builder, arguments[0])
+        parts[1] = context.make_tuple(builder, metric, [*cgutils.unpack_tuple(builder, parts[1]), arguments[1]])
+        return context.make_tuple(builder, kind, parts)
+
+    return kind(view, index), generate
+
+
 def emit_tile(context: Any, builder: ir.IRBuilder, kind: Any, metric: ir.Value, *arguments: ir.Value) -> None:
     """`arithmetic.tiles` for the used lanes, given the pointers and sizes that `sparse.tile` takes."""
-    formula = tagged(kind[0])
-    target = sparse.tile if formula.layout == "sparse" and formula.reduce is np.add else _TILES[formula.layout]
+    target = sparse.tile if len(kind) > 2 else _TILES[tagged(kind[0]).layout]
     signature = types.none(kind, _REALS, types.CPointer(types.int32), _REALS, *[types.int64] * 2, _REALS, types.int64)
     _call(context, builder, target, signature, [metric, *arguments])

@@ -1,5 +1,6 @@
 """Passes over many pairs into a condensed vector or a rectangle, and how such passes are cut into tasks."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,17 @@ from gpuclust.backends.cpu.lower import lower
 from gpuclust.backends.cpu.pool import Pool
 from gpuclust.backends.cpu.selection import RUN
 from gpuclust.backends.cpu.strips import Block, new_block, pack, strip
-from gpuclust.backends.views import Members, Stored, View
+from gpuclust.backends.views import Centres, Members, Stored, View
 from gpuclust.jit import kernel, u64
 
 # Work is counted in cells: one column of one pair, about a twentieth of a nanosecond.
 LEAST_TASK = 2e7  # starting a thread costs a fifth of this
 LARGEST_TASK = 2e9  # keeps Ctrl-C prompt
 PAIR_CELLS = 16  # what a pair costs beyond its columns
+_BAND = 256  # rows: enough to repay packing the columns, and few enough that their part of the result stays in cache
+_SPARSE_BAND = 1024  # an index costs more than packing
+_TASKS = 8  # so many for each thread keep them evenly busy
+_USUAL_ROW = 400  # stored cells in the rows that a sparse formula's cost is for
 
 
 def pair_cells(view: View, slots: np.ndarray) -> float:
@@ -25,7 +30,9 @@ def pair_cells(view: View, slots: np.ndarray) -> float:
     points = 1.0
     if isinstance(view, Members):
         points += float((view.count[slots] - 1).sum(where=view.profiled[slots] < 0)) / len(slots)
-    return points * points * (view.points.shape[1] * view.metric.formula.cost + PAIR_CELLS)
+    formula, rows, _ = view.metric
+    width = max(len(rows.values) / len(rows.alone) / _USUAL_ROW, 0.1) if formula.layout == "sparse" else 1.0
+    return points * points * (view.points.shape[1] * width * formula.cost + PAIR_CELLS)
 
 
 def task_side(count: int, cells: float) -> int:
@@ -36,29 +43,39 @@ def task_side(count: int, cells: float) -> int:
 
 @kernel
 def _write(
-    view: Any, block: Block, rows: np.ndarray, columns: np.ndarray, tile: tuple, upper: bool, out: np.ndarray
+    view: Any, block: Block, rows: np.ndarray, columns: np.ndarray, tile: tuple, upper: bool, trim: bool, out: Any
 ) -> None:
-    """Fill in one tile of the rectangle or, if `upper`, of the condensed vector."""
+    """Fill in one tile of the rectangle or, if `upper`, of the condensed vector.
+
+    With `trim`, panels that lie wholly below the diagonal are left out.
+    """
     first, last, left, right = tile
-    down, n = rows[first:last], len(columns)
+    down, n, width = rows[first:last], len(columns), block.panels.shape[2]
     while left < right:
         count, lanes = pack(view, block, columns[left:right])
         for top in range(first, min(last, left + count - 1) if upper else last, ROWS):
-            for r in range(strip(view, block, columns[left : left + count], lanes, down, top - first)):
+            idle = max(top + 1 - left, 0) // width * trim
+            rest = Block(block.out, block.rows, block.panels[idle:], *block[3:])
+            for r in range(strip(view, rest, columns[left : left + count], lanes - idle * width, down, top - first)):
                 i = top + r
                 skipped = max(i + 1 - left, 0) if upper else 0
-                start = i * n + left + skipped - upper * ((i + 1) * (i + 2) // 2)
+                source, target = skipped - idle * width, i * n + left + skipped - upper * ((i + 1) * (i + 2) // 2)
                 for c in range(count - skipped):
-                    out[u64(start + c)] = block.out[r, u64(skipped + c)]
+                    out[u64(target + c)] = block.out[r, u64(source + c)]
         left += count
 
 
-def _tiles(m: int, n: int, cells: float, upper: bool) -> list[tuple[int, int, int, int]]:
-    """The first and last rows and columns of each task."""
+def _tiles(m: int, n: int, cells: float, band: int, threads: int, upper: bool) -> list[tuple[int, int, int, int]]:
+    """The first and last rows and columns of each task.
+
+    Tasks are whole bands where they can be, or two threads would wait for the same new page of the result.
+    """
     if m * n * cells <= LEAST_TASK * (1 + upper):
         return [(0, m, 0, n)]
-    height = min(task_side(m, cells), m)
-    width = max(height, int(min(LARGEST_TASK / 8, max(LEAST_TASK, cells * height * n / 4)) / cells / height))
+    pairs = min(max(LEAST_TASK / 2 / cells, m * n / _TASKS / threads), LARGEST_TASK / 4 / cells)
+    height = math.ceil(min(max(band, pairs / n), m, max(pairs / RUN, pairs**0.5)))
+    width = math.ceil(pairs / height)
+    width += -width % RUN if width > RUN // 2 else 0
     return [
         (top, min(top + height, m), left, min(left + width, n))
         for top in range(0, m, height)
@@ -67,12 +84,13 @@ def _tiles(m: int, n: int, cells: float, upper: bool) -> list[tuple[int, int, in
 
 
 def _fill(pool: Pool, view: View, rows: np.ndarray, columns: np.ndarray, upper: bool, out: np.ndarray) -> None:
-    lowered = lower(view)
+    lowered, trim = lower(view), upper and isinstance(view, Centres)
 
     def task(tile: tuple[int, int, int, int]) -> None:
-        _write(lowered, new_block(view, columns[tile[2] : tile[3]]), rows, columns, tile, upper, out)
+        _write(lowered, new_block(view, columns[tile[2] : tile[3]]), rows, columns, tile, upper, trim, out)
 
-    pool.each(task, _tiles(len(rows), len(columns), pair_cells(view, columns), upper))
+    band = _BAND if isinstance(view, Stored) or view.metric.formula.layout == "dense" else _SPARSE_BAND
+    pool.each(task, _tiles(len(rows), len(columns), pair_cells(view, columns), band, pool.threads, upper))
 
 
 def tabulate(pool: Pool, view: View, slots: np.ndarray) -> np.ndarray:

@@ -23,6 +23,11 @@ def lane_row(panels: Any, depth: int, lane: int) -> int:
 
 
 @intrinsic
+def count_ones(_: Any, word: Any) -> Any:
+    return types.int64(types.uint64), lambda _, builder, __, words: builder.ctpop(words[0])
+
+
+@intrinsic
 def start(_: Any, tag: Any) -> Any:
     """The formula's totals before any column."""
     kind = types.UniTuple(types.float64, tagged(tag).totals)

@@ -10,9 +10,11 @@ import numpy as np
 from numba.extending import overload
 
 from gpuclust.backends.cpu.arithmetic import ROWS, pair, tiles
+from gpuclust.backends.cpu.indirect import fill_index, indexed
 from gpuclust.backends.cpu.lanes import PANEL_BYTES
 from gpuclust.backends.cpu.lower import aligned
 from gpuclust.backends.cpu.selection import RUN, prefetch
+from gpuclust.backends.cpu.sparse import has_index, new_index
 from gpuclust.backends.views import Centres, Members, Stored
 from gpuclust.jit import OPTIONS, helper, i64, u32, u64
 
@@ -20,6 +22,7 @@ BLOCK_BYTES = 1 << 18  # packed queries stay in the level-2 cache
 BLOCK_LANES = 448  # not a power of two, or the rows of a strip would compete for one set of the cache
 MEMBER_LANES = 192
 STORED_LANES = 1344  # long runs of a row keep the memory system streaming
+_PACKED_LINES = 128  # these stay in the level-1 cache until all their lanes are written
 _FLOAT64 = np.dtype(np.float64)
 
 
@@ -29,6 +32,7 @@ class Block(NamedTuple):
     out: np.ndarray  # (ROWS, lanes): the strip
     rows: np.ndarray  # int32 (ROWS,): its targets
     panels: np.ndarray  # the packed queries, as `tiles` takes them
+    by_column: Any = None  # a `sparse.Index` of the lanes, for sparse rows
     # For `Members`, whose lanes are the queries' points:
     pairs: Any = None  # (ROWS, points): distances from ROWS target points
     profiles: Any = None  # (ROWS, points): the same, reduced over each target
@@ -59,7 +63,10 @@ def new_block(view: Any, queries: np.ndarray) -> Block:
     floats = aligned((ROWS * lanes + packed * depth,), dtype)
     out = np.ndarray((ROWS, lanes), dtype, floats)
     panels = np.ndarray((packed // width, depth, width), dtype, floats, out.nbytes)
-    return Block(out, np.empty(ROWS, np.int32), panels, *(_for_members(points, dtype) if points else ()))
+    index = None
+    if depth and has_index(view.metric):
+        index = new_index(view.metric, view.points if points else view.points[queries], packed)
+    return Block(out, np.empty(ROWS, np.int32), panels, index, *(_for_members(points, dtype) if points else ()))
 
 
 def _for_members(points: int, dtype: np.dtype) -> tuple[np.ndarray, ...]:
@@ -121,10 +128,11 @@ def _pack_rows(panels: np.ndarray, line: int, array: np.ndarray | None, slots: n
         return line
     width, cells = panels.shape[2], array.size // len(array)
     for panel in range((count + width - 1) // width):
-        for lane in range(width):
-            start = slots[min(panel * width + lane, count - 1)] * cells
-            for cell in range(cells):
-                panels[panel, u64(line + cell), lane] = array.flat[u64(start + cell)]
+        for first in range(0, cells, _PACKED_LINES):
+            for lane in range(width):
+                start = slots[min(panel * width + lane, count - 1)] * cells
+                for cell in range(first, min(first + _PACKED_LINES, cells)):
+                    panels[panel, u64(line + cell), lane] = array.flat[u64(start + cell)]
     return line + cells
 
 
@@ -142,6 +150,7 @@ def _centres_pack(view: Centres, block: Block, queries: np.ndarray) -> tuple[int
     line = _pack_rows(block.panels, line, view.offsets, queries, count)
     line = _pack_rows(block.panels, line, view.spread, queries, count)
     _pack_rows(block.panels, line, view.inertia, queries, count)
+    fill_index(view, queries, count, block.by_column)
     return count, count
 
 
@@ -157,6 +166,7 @@ def _members_pack(view: Members, block: Block, queries: np.ndarray) -> tuple[int
                 lanes += 1
         count += 1
     _pack_rows(block.panels, i64(0), view.points, block.lanes[0], lanes)
+    fill_index(view, block.lanes[0], lanes, block.by_column)
     return count, lanes
 
 
@@ -194,14 +204,14 @@ def _stored_strip(view: Stored, block: Block, queries: np.ndarray, lanes: int) -
 
 
 def _centres_strip(view: Centres, block: Block, queries: np.ndarray, lanes: int) -> None:
-    tiles(view, block.rows, block.panels, lanes, block.out)
+    tiles(indexed(view, block.by_column), block.rows, block.panels, lanes, block.out)
 
 
 @helper
 def _fold_picks(view: Members, block: Block, picked: int, lanes: int) -> None:
     for r in range(picked, ROWS):
         block.picks[0, r] = block.picks[0, 0]
-    tiles(view, block.picks[0], block.panels, lanes, block.pairs)
+    tiles(indexed(view, block.by_column), block.picks[0], block.panels, lanes, block.pairs)
     for r in range(picked):
         profile, pairs, weight = block.profiles[block.picks[1, r]], block.pairs[r], view.weights[block.picks[0, r]]
         if view.farthest:
