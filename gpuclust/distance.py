@@ -11,11 +11,13 @@ from gpuclust import frames, inputs, plan
 from gpuclust.backends import open_backend
 from gpuclust.backends.cpu import CpuBackend
 from gpuclust.backends.cpu.pairwise import pair_cells
+from gpuclust.backends.cpu.pool import spans, usable_cores
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Array, Centres, new_lists
 from gpuclust.measures import MEASURES, lookup, quantitative, scaling
 from gpuclust.measures.formulas import MIRROR
 from gpuclust.measures.measure import make_metric
+from gpuclust.memory import waves
 from gpuclust.pairs import Pairs, take_input
 from gpuclust.progress import Advance, Progress, reporting
 
@@ -24,6 +26,7 @@ _SIMILARITIES = {"matching": 1, "jaccard": 1, "phi": 1, "nominal": 1, "ordinal":
 _AS_IS = 0
 _STEP_WORK = {"cpu": 1 << 35, "cuda": 1 << 41}  # pairs times columns between two reports of progress
 _BAND_CELLS = 1 << 24  # pairs in a band of rows
+_FEW = 32  # against more rows than this, measuring a table costs more than copying it
 _NO_MATRIX = "`linkage` takes the table itself, and needs no matrix"
 _WHOLE = 1 << 28  # bytes of a result that a GPU hands to the host in one piece
 
@@ -101,7 +104,12 @@ def cdist(
     (m, d), (n, other) = top.shape, bottom.shape
     if d != other:
         raise ValueError(f"XA and XB must have the same number of columns, not {d} and {other}")
-    pairs = Pairs(stacked(top, bottom, metric), metric, frames.by_names(XA if frames.is_frame(XA) else XB, params))
+    params = frames.by_names(XA if frames.is_frame(XA) else XB, params)
+    if min(m, n) <= _FEW and (m + n) * d > 2 * CpuBackend.chunk:
+        out = _in_pieces(top, bottom, metric, params, backend, memory_limit, n_jobs, progress)
+        if out is not None:
+            return out
+    pairs = Pairs(stacked(top, bottom, metric), metric, params)
     pairs.copied, to_gpu = True, inputs.on_gpu(XA) or inputs.on_gpu(XB)
     try:
         out = _distances(pairs, m, to_gpu, _AS_IS, backend, memory_limit, n_jobs, progress)
@@ -153,7 +161,7 @@ def standardize(X: Any, q: float = 2) -> Array:
     """
     X = _checked_table(inputs.as_array(X))
     with open_backend("cuda" if inputs.on_gpu(X) else "cpu", None, X, 0) as device:
-        return scaling.standardize(device, inputs.read_table(device, X), q)
+        return scaling.standardize(device, inputs.read_raw(device, X), q)
 
 
 def point_symmetry(X: Any, centers: Any, *, backend: Any = "auto", n_jobs: int | None = None) -> Array:
@@ -264,6 +272,52 @@ def _distances(
             out = finish(out.ravel())
             advance(count)
         return _delivered(device, out, to_gpu)
+
+
+def _in_pieces(
+    top: Any,
+    bottom: Any,
+    metric: Any,
+    params: dict[str, Any],
+    backend: Any,
+    memory_limit: Any,
+    n_jobs: Any,
+    progress: Progress,
+) -> np.ndarray | None:
+    """`cdist` of a few rows and many, which are read once: each piece is prepared and measured while in the cache.
+
+    None if the tables must be taken whole. That includes bad values, so that the error has their rows' numbers.
+    """
+    if not (isinstance(top, np.ndarray) and isinstance(bottom, np.ndarray) and isinstance(backend, str)):
+        return None
+    few, many = sorted((top, bottom), key=len)
+    pairs, m, count = Pairs(many, metric, params), len(few), len(top) * len(bottom)
+    if pairs.measure is None or pairs.measure.estimates or (device := pairs.open(backend, n_jobs, count)).name != "cpu":
+        return None
+    step = max(device.chunk // (max(pairs.width, pairs.d // 8) + m), 2 * _FEW)
+    held = Pairs(many[: m + step], metric, params).held(device) + 8 * (m + step) * (pairs.d + m)
+
+    def measure(at: slice) -> bool:
+        try:
+            data = Pairs(stacked(few, many[at], metric), metric, params).prepare(device, split=m)
+            slots = np.arange(len(data.points), dtype=np.int32)
+            part = device.cross(Centres(data.points, data.metric), slots[:m], slots[m:])
+            (out if few is top else out.T)[:, at] = _finished(device, data.exponent, _AS_IS, part)
+        except ValueError:
+            return False
+        return True
+
+    with device, reporting(progress, count, "pair") as advance:
+        task, most = f"finding {count:,} distances", 8 * count + held * usable_cores()
+        spare = plan.admit(device, memory_limit, 8 * count + held, task, most=most) - 8 * count
+        # Once it has seen a block this large, glibc reuses each piece's memory in place of asking for new pages.
+        np.empty(held, np.uint8)
+        out = np.empty((len(top), len(bottom)))
+        for wave in waves(spans(len(many), step), held, spare):
+            if not all(device.each(measure, wave)):
+                return None
+            advance(m * wave[-1].stop)
+    return out
 
 
 def _in_bands(

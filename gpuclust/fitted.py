@@ -6,7 +6,6 @@ from typing import Any
 
 from gpuclust.distance import stacked
 from gpuclust.frames import Frame, by_names
-from gpuclust.measures import MEASURES
 from gpuclust.pairs import Pairs, take_input
 
 
@@ -19,7 +18,7 @@ def with_new_rows(fitted: Any, metric: Any, params: dict[str, Any], new: Any) ->
         both = Frame([column._replace(fitted=n) for column in both.columns])
     try:
         pairs = Pairs(both, metric, params)
-        if pairs.measure in (MEASURES["seuclidean"], MEASURES["mahalanobis"]):
+        if pairs.measure and pairs.measure.estimates:
             pairs.params = params | {"fitted": n}
         yield pairs
     except ValueError as error:

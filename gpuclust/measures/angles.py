@@ -1,10 +1,13 @@
 """Cosine and the correlations."""
 
+import math
 from typing import Any
 
+import numba
 import numpy as np
 
-from gpuclust.inputs import Array, Device
+from gpuclust.inputs import Array, Device, frozen
+from gpuclust.jit import OPTIONS, kernel
 from gpuclust.measures import gaps
 from gpuclust.measures.formulas import GAPPED_CORRELATION, GAPPED_COSINE, GAPPED_RANKS, SQEUCLIDEAN, Metric
 from gpuclust.measures.keys import row_keys
@@ -21,6 +24,31 @@ _VANISHING = 1e-75  # the fourth power of anything smaller may underflow
 def flatness(d: int) -> float:
     """The share of a sum of d squares that rounding can leave behind when the mean is taken out."""
     return 4 * d * float(np.finfo(np.float64).eps)
+
+
+@numba.njit(**OPTIONS, fastmath={"reassoc"})
+def _sums(row: np.ndarray) -> tuple[float, float]:
+    """In vectors, so in an order that depends on the length alone."""
+    total = squares = 0.0
+    for c in range(len(row)):
+        total, squares = total + row[c], squares + row[c] * row[c]
+    return total, squares
+
+
+@kernel
+def _unit_rows(rows: np.ndarray, centred: bool, out: np.ndarray, flat: np.ndarray) -> None:
+    """`normalise` for a moderate host table without weights. NumPy pays more for a short row than for its cells."""
+    for i in range(len(rows)):
+        row = out[i]
+        for c in range(len(row)):
+            row[c] = rows[i, c]
+        for left in range(2 * centred, -1, -1):
+            total, squares = _sums(row)
+            for c in range(len(row) if left else 0):
+                row[c] -= total / len(row)
+        flat[i], length = squares == 0, math.sqrt(squares)
+        for c in range(len(row)):
+            row[c] /= length
 
 
 def angular(device: Device, table: Array, w: Any = None, centred: bool = False, **options: Any) -> Prepared:
@@ -40,6 +68,9 @@ def angular(device: Device, table: Array, w: Any = None, centred: bool = False, 
 
     def normalise(rows: Array, out: Array) -> Array:
         """Returns which rows have no direction."""
+        if moderate and xp is np:
+            _unit_rows(frozen(rows), centred, out, flat := np.empty(len(rows), bool))
+            return flat
         if centred and bool((flat := (rows == rows[:, :1]).all(axis=1)).any()):
             return flat
         if not moderate:

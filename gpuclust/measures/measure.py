@@ -38,6 +38,7 @@ class Measure(NamedTuple):
     reads: Literal["reals", "bits", "frame"] = "reals"
     copies: int = 2  # tables' worth of float64 that preparing and then reordering it can take
     sparse: Callable[..., Prepared] | None = None  # (device, CSR matrix, **parameters)
+    estimates: bool = False  # of an array, from all rows or the first `fitted`, so no row can be prepared on its own
 
 
 def make_metric(device: Device, formula: Formula, points: Array, *constants: float, weights: Any = None) -> Metric:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.inputs import Array, Device, host_reals, listed, require_finite
+from gpuclust.inputs import Array, Device, host_reals, listed, read_table, require_finite
 from gpuclust.measures import gaps
 from gpuclust.measures.magnitudes import magnitudes
 from gpuclust.measures.measure import Prepared, by_pieces, refuse, row_scales
@@ -24,8 +24,9 @@ def standardized(device: Device, table: Array, q: float = 2.0, ddof: float = 0.0
     The means and sums are over the first `fitted` rows, or over all.
     """
     xp, n, d = device.xp, fitted or len(table), table.shape[1]
-    if q == 2 and xp is np and (out := usual_scores(device, table, ddof, n)) is not None:
+    if q in (1, 2) and xp is np and (out := usual_scores(device, table, q, ddof, n)) is not None:
         return out
+    table = read_table(device, table)
     if not (complete := math.isfinite(magnitudes(device, table)[1])):
         gaps.inspect(device, table, missing="pairwise")
 

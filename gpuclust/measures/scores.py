@@ -1,6 +1,7 @@
-"""Standard scores of a host table in two passes, for the usual table: no gaps, and squares that stay in range.
+"""Standard scores of a host table in two passes, or three for q = 1, if its squares stay in range.
 
-Narrow rows are laid side by side, as a *line*, so that the loops fill their vectors whatever the table's width.
+Narrow rows are laid side by side, as a *line*, so that the loops fill their vectors whatever the table's width. For
+each cell of a line, `terms` holds its column's origin, mean as an offset from that, and reciprocal spread.
 """
 
 import math
@@ -11,41 +12,54 @@ from gpuclust.inputs import Device, frozen
 from gpuclust.jit import kernel, u64
 
 _LINE = 512  # cells
-_TASK = 1 << 18  # cells that are worth a thread
-_LEAST_ROWS = 64  # in a task, whose totals take two
+_TASK = 1 << 20  # cells that are worth a thread
+_LEAST_LINES = 64  # in a task, whose totals take three
 _CANCELLED = 16  # how much of a sum of squares the mean may take out before it is made again about that mean
 _LEAST_SQUARES = 2.0**-900  # squares that vanish are nothing beside this
 _DONE, _AGAIN, _UNUSUAL = range(3)
 
 
 @kernel
-def _total(cells: np.ndarray, terms: np.ndarray, totals: np.ndarray) -> None:
-    """Add each cell's offset from its origin to totals[0], and the square of that to totals[1]."""
-    width = terms.shape[1]
-    for start in range(0, len(cells), width):
-        for c in range(min(width, len(cells) - start)):
-            offset = cells[u64(start + c)] - terms[0, c]
-            totals[0, c] += offset
-            totals[1, c] += offset * offset
+def _begin(first: np.ndarray, terms: np.ndarray) -> None:
+    for start in range(0, terms.shape[1], len(first)):
+        for c in range(len(first)):
+            terms[0, u64(start + c)] = first[c] if abs(first[c]) < np.inf else 0.0
 
 
 @kernel
-def _conclude(totals: np.ndarray, terms: np.ndarray, n: int, d: int, ddof: float) -> int:
-    """Fill in each column's mean, as an offset from its origin, and the reciprocal of its spread."""
-    verdict = _DONE
-    for column in range(d):
-        total = squares = 0.0
-        for task in range(len(totals)):
-            for c in range(column, terms.shape[1], d):
-                total, squares = total + totals[task, 0, c], squares + totals[task, 1, c]
-        if not _LEAST_SQUARES < squares < np.inf:
-            return _UNUSUAL
-        mean = total / n
-        deviations = squares - total * mean
-        verdict = verdict if _CANCELLED * deviations >= squares else _AGAIN
-        factor = math.sqrt((n - ddof) / deviations)
-        for c in range(column, terms.shape[1], d):
-            terms[1, c], terms[2, c] = mean, factor
+def _total(cells: np.ndarray, terms: np.ndarray, absolute: bool, totals: np.ndarray) -> None:
+    """Add up the known cells, their offsets from the mean so far, and the squares or the magnitudes of those."""
+    width = terms.shape[1]
+    for start in range(0, len(cells), width):
+        for c in range(min(width, len(cells) - start)):
+            offset = cells[u64(start + c)] - terms[0, c] - terms[1, c]
+            known = offset == offset
+            offset = offset if known else 0.0
+            totals[0, c] += known
+            totals[1, c] += offset
+            totals[2, c] += abs(offset) if absolute else offset * offset
+
+
+@kernel
+def _conclude(totals: np.ndarray, terms: np.ndarray, d: int, absolute: bool, ddof: float) -> int:
+    """Fill in the means and spreads; if `absolute`, only the spreads, about means found before."""
+    width, sums, verdict = terms.shape[1], totals[0], _DONE
+    for task in range(len(totals)):
+        for start in range(0 if task else d, width, d):
+            for k in range(3):
+                for c in range(d):
+                    sums[k, c] += totals[task, k, u64(start + c)]
+    for c in range(d):
+        count, mean, powers = sums[0, c], sums[1, c] / sums[0, c], sums[2, c]
+        deviations = powers - sums[1, c] * mean
+        if absolute:
+            terms[2, c] = (count - ddof) / powers
+        else:
+            terms[1, c], terms[2, c] = mean, math.sqrt((count - ddof) / deviations)
+            usual = (powers > _LEAST_SQUARES) & (powers < np.inf)
+            verdict = max(verdict, _AGAIN * (_CANCELLED * deviations < powers) if usual else _UNUSUAL)
+    for c in range(d, width):
+        terms[1, c], terms[2, c] = terms[1, u64(c - d)], terms[2, u64(c - d)]
     return verdict
 
 
@@ -57,21 +71,27 @@ def _score(cells: np.ndarray, terms: np.ndarray, out: np.ndarray) -> None:
             out[u64(start + c)] = (cells[u64(start + c)] - terms[0, c] - terms[1, c]) * terms[2, c]
 
 
-def usual_scores(device: Device, table: np.ndarray, ddof: float, fitted: int) -> np.ndarray | None:
-    """By the means and spreads of the first `fitted` rows; None if those are not of the usual kind, or are constant."""
-    cells, d = frozen(table.ravel()), table.shape[1]
-    side = max(min(_LINE // d, math.isqrt(fitted)), 1)
-    terms, step = np.empty((3, side * d)), max(_TASK // (side * d), _LEAST_ROWS) * side * d
-    terms[0].reshape(side, d)[:] = table[0]
-    sample, totals = cells[: fitted * d], np.empty((-(-fitted * d // step), 2, side * d))
-    for _ in range(2):
-        totals.fill(0.0)
-        device.each(lambda t: _total(sample[t * step : (t + 1) * step], terms, totals[t]), range(len(totals)))
-        if (verdict := _conclude(totals, terms, fitted, d, ddof)) != _AGAIN:
-            break
+def usual_scores(device: Device, table: np.ndarray, q: float, ddof: float, fitted: int) -> np.ndarray | None:
+    """By the first `fitted` rows; None if a column of those is constant, infinite or of an extreme scale."""
+    cells = frozen(np.ascontiguousarray(table, np.float32 if table.dtype == np.float32 else np.float64).ravel())
+    d = table.shape[1]
+    width = d * max(min(_LINE // d, math.isqrt(fitted)), 1)
+    terms, step = np.zeros((3, width)), max(_TASK // width, _LEAST_LINES) * width
+
+    def estimate(absolute: bool) -> int:
+        sample, totals = cells[: fitted * d], np.zeros((-(-fitted * d // step), 3, width))
+        device.each(lambda t: _total(sample[t * step : (t + 1) * step], terms, absolute, totals[t]), range(len(totals)))
+        return _conclude(totals, terms, d, absolute, ddof)
+
+    _begin(cells[:d], terms)
+    if (verdict := estimate(False)) == _AGAIN:
         terms[0] += terms[1]
+        terms[1] = 0.0
+        verdict = estimate(False)
     if verdict != _DONE:
         return None
+    if q == 1:
+        estimate(True)
     out = np.empty(table.size)
     device.each(lambda at: _score(cells[at : at + step], terms, out[at : at + step]), range(0, len(out), step))
     return out.reshape(table.shape)

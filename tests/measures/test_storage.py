@@ -140,6 +140,28 @@ def test_long_jobs_go_band_by_band(backend, monkeypatch):
     assert pdist(table[:1], backend=backend).shape == (0,)
 
 
+@pytest.mark.parametrize("metric", MEASURES)
+def test_a_few_rows_against_many(metric, monkeypatch):
+    table, params = table_for(metric, n=300), parameters(metric)
+    wanted = cdist(table[:3], table[3:], metric, **params)
+    monkeypatch.setattr(CpuBackend, "chunk", 256)
+    assert_allclose(cdist(table[:3], table[3:], metric, **params), wanted, rtol=1e-12)
+    assert_allclose(cdist(table[3:], table[:3], metric, **params), wanted.T, rtol=1e-12)
+
+
+def test_many_rows_are_not_copied_for_a_few():
+    table, reports = np.random.default_rng(0).random((40_000, 50)), []
+    table[30_000:] *= 1e-200
+    limit, few = table.nbytes // 3, np.zeros((2, 50))
+    found, peak = peak_of(lambda: cdist(few, table, memory_limit=limit, progress=lambda *at: reports.append(at)))
+    assert peak < limit
+    assert reports[-1] == (80_000, 80_000)
+    assert_allclose(found[1, 30_000:], np.linalg.norm(table[30_000:] * 1e200, axis=1) / 1e200)
+    table[25_000, 7] = np.nan
+    with pytest.raises(ValueError, match="row 25000, column 7"):
+        cdist(table, few)
+
+
 def test_results_are_on_the_device_of_the_table(backend):
     if backend == "cpu":
         assert type(pdist([[1], [2]])) is np.ndarray

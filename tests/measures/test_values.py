@@ -186,13 +186,28 @@ def test_standardize_long_narrow_table():
         assert_allclose(standardize(cells), wanted, rtol=1e-9, atol=1e-12)
 
 
-@pytest.mark.parametrize("shape", [(2, 1), (1001, 7), (90, 700), (3000, 200)])
+@pytest.mark.parametrize("shape", [(2, 1), (1001, 7), (90, 700), (6000, 200)])
 @pytest.mark.parametrize("first", [0, 1e9])
 def test_standardize_keeps_its_digits_far_from_the_origin(shape, first):
     whole = np.random.default_rng(0).permutation(shape[0] * shape[1]).reshape(shape).astype(np.longdouble)
     whole[0] += first
     wanted = ((whole - whole.mean(axis=0)) / whole.std(axis=0)).astype(np.float64)
     assert_allclose(standardize(whole + 1.7e15), wanted, rtol=1e-14, atol=1e-14)
+    assert_allclose(standardize(whole + 1.7e15, 1), wanted / abs(wanted).mean(axis=0), rtol=1e-13, atol=1e-14)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_standardize_with_a_gap_first(dtype):
+    assert_array_equal(standardize(np.array([[np.nan], [2**23 + 1], [2**23 + 3]], dtype)), [[np.nan], [-1], [1]])
+    for cells, problem in (([np.nan, 0.1, 0.1, 0.1], "constant"), ([np.inf, 1, 2], "infinite")):
+        with pytest.raises(ValueError, match=problem):
+            standardize(np.array(cells, dtype)[:, None])
+
+
+def test_constant_rows_of_any_length_are_found():
+    for d in range(2, 200):
+        with pytest.raises(ValueError, match="constant rows: 1, 2"):
+            pdist([np.arange(d), np.full(d, 0.1), np.full(d, 1e15 / 3)], "correlation")
 
 
 def test_point_symmetry(backend):

@@ -13,16 +13,16 @@ from gpuclust.backends.cpu.arithmetic import ROWS, pair, tiles
 from gpuclust.backends.cpu.indirect import fill_index, indexed
 from gpuclust.backends.cpu.lanes import PANEL_BYTES
 from gpuclust.backends.cpu.lower import aligned
+from gpuclust.backends.cpu.panels import pack_rows
 from gpuclust.backends.cpu.selection import RUN, prefetch
 from gpuclust.backends.cpu.sparse import has_index, new_index
 from gpuclust.backends.views import Centres, Members, Stored
-from gpuclust.jit import OPTIONS, helper, i64, u32, u64
+from gpuclust.jit import OPTIONS, helper, u32, u64
 
 BLOCK_BYTES = 1 << 18  # packed queries stay in the level-2 cache
 BLOCK_LANES = 448  # not a power of two, or the rows of a strip would compete for one set of the cache
 MEMBER_LANES = 192
 STORED_LANES = 1344  # long runs of a row keep the memory system streaming
-_PACKED_LINES = 128  # these stay in the level-1 cache until all their lanes are written
 _FLOAT64 = np.dtype(np.float64)
 
 
@@ -121,21 +121,6 @@ def _members_between(view: Members, i: int, j: int) -> float:
 between = by_view({Stored: _stored_between, Centres: _centres_between, Members: _members_between})
 
 
-@helper
-def _pack_rows(panels: np.ndarray, line: int, array: np.ndarray | None, slots: np.ndarray, count: int) -> int:
-    """Spread rows of `array` over the lanes, from `line` on, and return the next line. Spare lanes repeat the last."""
-    if array is None:
-        return line
-    width, cells = panels.shape[2], array.size // len(array)
-    for panel in range((count + width - 1) // width):
-        for first in range(0, cells, _PACKED_LINES):
-            for lane in range(width):
-                start = slots[min(panel * width + lane, count - 1)] * cells
-                for cell in range(first, min(first + _PACKED_LINES, cells)):
-                    panels[panel, u64(line + cell), lane] = array.flat[u64(start + cell)]
-    return line + cells
-
-
 def _stored_pack(view: Stored, block: Block, queries: np.ndarray) -> tuple[int, int]:
     """Nothing is packed. In place of the lanes it returns how many of the last queries strictly ascend."""
     count, run = min(len(queries), block.out.shape[1]), 1
@@ -146,10 +131,10 @@ def _stored_pack(view: Stored, block: Block, queries: np.ndarray) -> tuple[int, 
 
 def _centres_pack(view: Centres, block: Block, queries: np.ndarray) -> tuple[int, int]:
     count = min(len(queries), block.out.shape[1])
-    line = _pack_rows(block.panels, i64(0), view.points, queries, count)
-    line = _pack_rows(block.panels, line, view.offsets, queries, count)
-    line = _pack_rows(block.panels, line, view.spread, queries, count)
-    _pack_rows(block.panels, line, view.inertia, queries, count)
+    line = pack_rows(block.panels, 0, view.points, queries, count)
+    line = pack_rows(block.panels, line, view.offsets, queries, count)
+    line = pack_rows(block.panels, line, view.spread, queries, count)
+    pack_rows(block.panels, line, view.inertia, queries, count)
     fill_index(view, queries, count, block.by_column)
     return count, count
 
@@ -165,7 +150,7 @@ def _members_pack(view: Members, block: Block, queries: np.ndarray) -> tuple[int
                 block.lanes[0, lanes], block.lanes[1, lanes] = view.order[t], count
                 lanes += 1
         count += 1
-    _pack_rows(block.panels, i64(0), view.points, block.lanes[0], lanes)
+    pack_rows(block.panels, 0, view.points, block.lanes[0], lanes)
     fill_index(view, block.lanes[0], lanes, block.by_column)
     return count, lanes
 
