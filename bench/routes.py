@@ -21,7 +21,7 @@ MATRIX = {"prim_rows": 0, "matrix_rows": ALL, "members_rows": ALL}
 ROUTES: dict[str, dict[str, float]] = {
     "planned": {},
     "tree": {**NO_MATRIX, "tree_columns": ALL},
-    "scan": {**NO_MATRIX, "tree_columns": 0},
+    "scan": {**NO_MATRIX, "tree_columns": 0, "tree_cells": 0},
     "matrix": {**MATRIX, "rounds_rows": ALL},
     "matrix rounds": {**MATRIX, "rounds_rows": 0},
     "prim": {"prim_rows": ALL},

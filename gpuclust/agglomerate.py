@@ -58,10 +58,13 @@ def _from_table(
             batches.append(Merges(*pair_up(firsts), np.zeros(repeats)))
             rows, weights = rows[firsts == rows], np.bincount(firsts, weights)
             data = data._replace(points=data.points.take(backend.asarray(rows), axis=0))
-    route = plan.choose(plan.Job.for_table(backend, rule, len(rows), data), budget)
+    job = plan.Job.for_table(backend, rule, len(rows), data)
+    route = plan.choose(job, budget)
     if route.arranged or route.sampled:
         order = backend.arrange(data.points) if route.arranged else _soonest_first(backend, data, route.sampled)
         rows, data = rows.take(backend.to_host(order)), data._replace(points=data.points.take(order, axis=0))
+        route = plan.reconsider(job, route, budget, backend, Centres(data.points, data.metric))
+    plan.announce(job, route, budget)
     backend.scratch = min(backend.scratch, route.scratch)
     sizes = xp.asarray(weights.take(rows))
     merging = _drive(_table_space(backend, rule, sizes, data, route), route) if len(rows) > 1 else iter(())
@@ -98,7 +101,8 @@ def _from_distances(
 ) -> np.ndarray:
     n, xp, data = pairs.n, backend.xp, pairs.read(backend)
     assert isinstance(data, Distances)
-    route = plan.choose(plan.Job.for_distances(backend, rule, n, data.values.dtype), budget)
+    job = plan.Job.for_distances(backend, rule, n, data.values.dtype)
+    plan.announce(job, route := plan.choose(job, budget), budget)
     backend.scratch = min(backend.scratch, route.scratch)
     source = stored(backend, data)
     sizes, exponent = xp.array(weights), 0

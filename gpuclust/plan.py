@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from gpuclust.backends.cpu import CpuBackend
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Centres
 from gpuclust.drivers import Pace
@@ -33,11 +34,11 @@ _LEAST_WINDOW = 3  # clusters in the smallest window, over the root of the rows:
 class Tuning(NamedTuple):
     """Where one route overtakes another on a back end."""
 
-    matrix_rows: int  # up to here a matrix beats summaries and the spanning tree; a third of it in few dimensions
+    matrix_rows: int  # up to here a matrix beats summaries and the spanning tree; further where boxes do not help
     members_rows: int  # and up to here it beats starting from the members
     members_columns: int  # beyond this, the passes that an average over members needs cost more than a matrix
     ordered_columns: int  # up to here the ordered loop is faster on summaries than on a matrix
-    tree_columns: float  # the tree beats a scan up to this many columns for each doubling of the rows
+    tree_cells: float  # the tree beats a screen if its leaves visited, times the columns, are under this * rows**0.4
     arranged_columns: int  # up to here a scan gains more from bounding boxes than it pays to arrange the rows
     rounds_rows: int  # from here rounds beat the ordered loop on a stored matrix
     prim_rows: int  # up to here Prim's algorithm beats Borůvka's on a narrow table; half of it on a matrix
@@ -45,18 +46,45 @@ class Tuning(NamedTuple):
     window: int  # also the number of clusters at which a matrix takes over from summaries
     eager: float  # see `Pace`
     scratch: int
+    tree_columns: float = 0.3  # the tree is sure to win up to this many columns for each doubling of the rows
 
 
 TUNING = {
-    "cpu": Tuning(1800, 4000, 64, 16, 0.37, 256, 12_000, 3000, Pace(16, 0.3, 0.01, handover=2000), 1024, 0.3, 1 << 22),
+    "cpu": Tuning(
+        matrix_rows=1600,
+        members_rows=4000,
+        members_columns=64,
+        ordered_columns=12,
+        tree_cells=18,
+        arranged_columns=256,
+        rounds_rows=16_000,
+        prim_rows=3000,
+        on_matrix=Pace(16, 0.3, 0.01, handover=2000),
+        window=1024,
+        eager=0.3,
+        scratch=1 << 22,
+    ),
     # A round makes about 70 launches and 13 waits however few it merges: as dear as some 100 ordered merges.
-    "cuda": Tuning(20_000, 60_000, 16, 0, 0.3, 0, 2048, 0, Pace(8, 1.0, 0.01, handover=2048), 8192, 0.5, 1 << 30),
+    "cuda": Tuning(
+        matrix_rows=10_000,
+        members_rows=60_000,
+        members_columns=16,
+        ordered_columns=0,
+        tree_cells=0,
+        arranged_columns=0,
+        rounds_rows=2048,
+        prim_rows=0,
+        on_matrix=Pace(8, 1.0, 0.01, handover=2048),
+        window=8192,
+        eager=0.5,
+        scratch=1 << 30,
+    ),
 }
 _FEW_COLUMNS = 4
 _PRIM_CELLS = 32  # beyond this, tiles into a matrix are faster than measuring one row at a time
 _CACHED_ROWS = 1500  # a matrix this small stays in the cache, where the order of its rows hardly matters
-_PROBED_ROWS, _PROBED_COLUMNS = 256, 128
-_CLUSTERED_TREE = 1.75  # how much further the tree goes on clustered rows
+_PROBED_ROWS, _PROBED_COLUMNS = 256, 256
+_WIDEST_TREE = 64  # columns; beyond this no probe is worth its time
 _SINGLE_TREE = 1.45  # single linkage builds its tree once and has no sizes to allow for, so it goes further
 
 
@@ -72,6 +100,7 @@ class Job(NamedTuple):
     clustered: bool = False  # rows are far nearer to their neighbours than to most others, so boxes rule out more
     cluster: str = ""  # see `Backend.cluster`
     cells: float = math.inf  # what a pair costs, in columns of a sum of squares; unknown unless the table is dense
+    visits: float = math.inf  # see `CpuBackend.visits`, if it has been asked
 
     @classmethod
     def for_table(cls, backend: Backend, rule: Rule, n: int, data: Prepared) -> "Job":
@@ -79,7 +108,7 @@ class Job(NamedTuple):
         squares = formula is SQEUCLIDEAN
         d, norm = data.points.shape[1], squares or data.floor > 0
         worth_asking = norm and n > TUNING[backend.name].matrix_rows and _FEW_COLUMNS < d <= _PROBED_COLUMNS
-        clustered = worth_asking and _clustered(backend, data)
+        clustered = worth_asking and rule.name != "single" and _clustered(backend, data)
         cells = d * formula.cost if formula.layout == "dense" else math.inf
         return cls(backend.name, rule, n, d, squares, formula.boxed, norm, False, clustered, backend.cluster, cells)
 
@@ -155,36 +184,35 @@ def routes(job: Job, budget: int) -> Iterator[Plan]:
     for search, width in _searches(job, tuning, single) if job.d else []:
         pace = Pace(width, 1.0 if search == "tree" else tuning.eager)
         plan = Plan("rounds", "summaries", search, pace, 0, scratch, search == "tree")
-        if job.boxed and job.d <= tuning.arranged_columns and n > 2 * tuning.matrix_rows:
+        if job.boxed and job.d <= tuning.arranged_columns:
             plan = plan._replace(arranged=True)
         if single:
             yield plan._replace(driver="spanning tree", space="points")
         elif rule.reducible and (summarised or not rule.squared):
             yield _sized(job, plan if summarised else plan._replace(space="members"), budget)
         elif summarised:
-            yield plan._replace(driver="ordered", pace=Pace(4))
+            yield plan._replace(driver="ordered", pace=Pace(4), arranged=plan.arranged or job.backend == "cpu")
     yield matrix
 
 
 def _matrix_wins(job: Job, tuning: Tuning, single: bool, summarised: bool) -> bool:
     few = job.boxed and job.d <= _FEW_COLUMNS
-    ordered_columns = tuning.ordered_columns * (4 if job.clustered else 1)
+    ordered_columns = tuning.ordered_columns * (5 if job.clustered else 1)
     if single or (summarised and (job.rule.reducible or job.d <= ordered_columns)):
-        dear = not single and (job.d > tuning.members_columns or not (job.rule.reducible or few or job.clustered))
-        rows = tuning.matrix_rows * (2 if dear else 1)
-        return job.n <= (rows // 3 if few else rows)
+        wide = job.d > tuning.members_columns // 3 if job.clustered else job.d > tuning.members_columns
+        return job.n <= tuning.matrix_rows * (0.7 if few else (1 if job.clustered else 2) * (1 + wide))
     if not (job.rule.reducible and job.norm) or (job.d > tuning.members_columns and not job.squares):
         return True
-    if few or job.clustered or job.d <= tuning.members_columns // 4:
+    if few or job.d <= tuning.members_columns // (1 if job.clustered else 4):
         return job.n <= (tuning.members_rows // 2 if few else tuning.members_rows)
     return job.n <= 2 * tuning.members_rows
 
 
 def _searches(job: Job, tuning: Tuning, single: bool) -> Iterator[tuple[Index, int]]:
     """Each way to search, with the width of its lists: fastest first, then those that need less memory."""
-    columns = tuning.tree_columns * math.log2(job.n) * (_SINGLE_TREE if single or not job.rule.reducible else 1)
-    columns *= _CLUSTERED_TREE if job.clustered else 1
-    if job.boxed and (single or job.norm) and job.d <= columns:
+    columns = max(tuning.tree_columns * math.log2(job.n) * (_SINGLE_TREE if single else 1), _FEW_COLUMNS)
+    cells = tuning.tree_cells * job.n**0.4 * (3 if single else 1) * (1 if job.squares else 3)  # a screen is faster
+    if job.boxed and (single or job.norm) and (job.d <= columns or job.visits * (job.d + 4) <= cells):
         yield "tree", 4
     for width in (16, 4):
         if job.squares or (job.norm and not single):
@@ -216,6 +244,19 @@ def choose(job: Job, budget: int) -> Plan:
     plan = next((plan for plan in routes(job, budget) if memory(job, plan) <= budget), None)
     if plan is None:
         raise _refusal(_least_memory(job), budget, job)
+    return plan
+
+
+def reconsider(job: Job, plan: Plan, budget: int, backend: Backend, view: Centres) -> Plan:
+    """Once the rows are arranged, a few searches show whether they lie in few enough dimensions for the tree."""
+    possible = plan.arranged and plan.space != "members" and plan.search != "tree" and job.d <= _WIDEST_TREE
+    worthwhile = possible and job.n > _CACHED_ROWS and memory(job, plan._replace(search="tree")) <= budget
+    if worthwhile and isinstance(backend, CpuBackend):
+        return choose(job._replace(visits=backend.visits(view)), budget)
+    return plan
+
+
+def announce(job: Job, plan: Plan, budget: int) -> None:
     if logger.isEnabledFor(logging.INFO):
         logger.info(
             "%s linkage of %d %s on %s: %s driver, %s space%s; about %s of %s allowed%s",
@@ -226,7 +267,6 @@ def choose(job: Job, budget: int) -> Plan:
             ),
             *(format_size(budget), _placement(job, plan)),
         )
-    return plan
 
 
 def _placement(job: Job, plan: Plan) -> str:

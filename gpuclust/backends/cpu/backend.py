@@ -129,6 +129,10 @@ class CpuBackend:
     ) -> Iterator[Merges]:
         return ordered.ordered(self._pool, view, rule, sizes, ceiling, lists)
 
+    def visits(self, view: Centres) -> float:
+        """The leaves that `descend` would visit for a typical row of an arranged table."""
+        return packets.visits(self._pool, view)
+
     def prim(self, view: Stored | Centres) -> Merges:
         """Single linkage in one short pass on one thread, which only a CPU gains from. Formulas must be dense."""
         return prim.prim(view)

@@ -6,7 +6,7 @@ owns a pair, which makes every search a run of one row. Among centres whichever 
 costs one search and disturbs nobody else.
 """
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -139,28 +139,38 @@ def _forest(pool: Pool, view: Centres, sizes: np.ndarray, dtype: type) -> _Fores
     return _Forest(lower(view), tree, trees.new_trail(tree), np.empty((1, 4)), np.empty((1, 4), np.int32))
 
 
+def _batches(
+    store: Any, queue: Queue, rule: Rule, ceiling: float, steps: int, floor: float
+) -> Generator[Merges, None, bool]:
+    """Merge down to about `floor` live slots. Returns whether there is more to do."""
+    tag = lower_rule(rule)
+    while queue.clock[1] > floor:
+        out = Merges(np.empty(steps, np.int32), np.empty(steps, np.int32), np.empty(steps))
+        done = _advance(store, queue, tag, float(ceiling), out)
+        count = max(done, ~done)
+        yield Merges(out.kept[:count], out.gone[:count], out.height[:count])
+        if done < 0:
+            return False
+    return True
+
+
 def ordered(
     pool: Pool, view: Stored | Centres, rule: Rule, sizes: np.ndarray, ceiling: float, lists: Lists | None
 ) -> Iterator[Merges]:
-    n, live, tag = len(sizes), sizes.nonzero()[0].astype(np.int32), lower_rule(rule)
+    n, live = len(sizes), sizes.nonzero()[0].astype(np.int32)
     queue = new_queue(sizes, len(live))
-    store: Any
     if isinstance(view, Stored):
-        store, built, cells = _Matrix(view, live, np.where(sizes, 0.0, np.inf)), 0, 1
+        store = _Matrix(view, live, np.where(sizes, 0.0, np.inf))
         pool.each(lambda at: _matrix_start(store, queue, at.start, at.stop), spans(len(live), (1 << 21) // n + 1))
-    else:
-        assert lists is not None
-        dtype = _precision(view, lists.dist[live])
-        store, built, cells = _forest(pool, view, sizes, dtype), len(live), view.points.shape[1] // 16 + 1
-        queue.low[live], queue.near[live] = lists.dist[live], lists.near[live]
+        seed(queue)
+        yield from _batches(store, queue, rule, ceiling, min(4 * n, _BATCH_PAIRS // n + 16), 0)
+        return
+    assert lists is not None
+    d, dtype, more = view.points.shape[1], _precision(view, lists.dist[live]), True
+    queue.low[live], queue.near[live] = lists.dist[live], lists.near[live]
     seed(queue)
-    done = 0
-    while done >= 0:
+    while more:
         left = int(queue.clock[1])
-        if left < _REBUILD * built:
-            store = None  # frees the old tree first
-            store, built = _forest(pool, view, sizes, dtype), left  # type: ignore[arg-type]
-        steps = min(4 * left, _BATCH_PAIRS // (left * cells) + 16)
-        out = Merges(np.empty(steps, np.int32), np.empty(steps, np.int32), np.empty(steps))
-        done = _advance(store, queue, tag, float(ceiling), out)
-        yield Merges(*(part[: max(done, ~done)] for part in out))
+        searched = min(left, 256 << min(d, 30)) * (d // 16 + 1)  # at most, since boxes rule out the rest
+        steps = min(left // 4 + 256, _BATCH_PAIRS // searched + 16)
+        more = yield from _batches(_forest(pool, view, sizes, dtype), queue, rule, ceiling, steps, _REBUILD * left)

@@ -12,12 +12,13 @@ from gpuclust.backends.cpu.lower import aligned, lower
 from gpuclust.backends.cpu.pool import Pool, spans
 from gpuclust.backends.cpu.selection import first_bit
 from gpuclust.backends.cpu.strips import Block, new_block, pack
-from gpuclust.backends.cpu.tree import DEPTH, MIXED, Tree, entry
+from gpuclust.backends.cpu.tree import DEPTH, MIXED, Tree, build, entry, label
 from gpuclust.backends.cpu.vectors import WIDTH, as_truths, as_word, count_true, load, repeated, store, where
-from gpuclust.backends.views import Centres, Lists
+from gpuclust.backends.views import Centres, Lists, new_lists
 from gpuclust.jit import helper, i64, kernel, u32
 
 _TASK_ROWS = 2048
+_PROBES = 12
 _STACK = DEPTH + WIDTH
 
 
@@ -90,8 +91,8 @@ def _visit(tree: Tree, view: Centres, block: Block, packet: _Packet, index: int,
 
 
 @helper
-def _walk(tree: Tree, view: Centres, block: Block, packet: _Packet, lanes: int) -> None:
-    """Each lane first meets its own leaf, which gives it a limit, and then the rest from the root."""
+def _walk(tree: Tree, view: Centres, block: Block, packet: _Packet, lanes: int) -> int:
+    """Each lane first meets its own leaf, which gives it a limit, then the rest from the root. Counts the leaves."""
     stack, groups, homes = packet.stack, load(packet.labels, 0), load(packet.labels, WIDTH)
     node, allowed, depth = 0, lanes & as_word(homes != 0), 0
     while True:
@@ -104,6 +105,7 @@ def _walk(tree: Tree, view: Centres, block: Block, packet: _Packet, lanes: int) 
         allowed = lanes & as_word(homes == node)
         lanes ^= allowed
     inertias, extra, unit = load(packet.terms, 0), load(packet.terms, WIDTH), 1 / tree.keep
+    visits = 0
     while depth:
         depth -= 1
         node = u32(stack[u32(depth), 0])
@@ -116,6 +118,7 @@ def _walk(tree: Tree, view: Centres, block: Block, packet: _Packet, lanes: int) 
         left, right = i64(node + 1), i64(tree.right[node])
         if right < 0:
             _visit(tree, view, block, packet, u32(~right), active)
+            visits += 1
             continue
         to_left, to_right = gaps(view, packet.corners, tree.boxes, left), gaps(view, packet.corners, tree.boxes, right)
         rightward = count_true(active & (to_right < to_left)) > count_true(active & (to_left < to_right))
@@ -123,13 +126,15 @@ def _walk(tree: Tree, view: Centres, block: Block, packet: _Packet, lanes: int) 
             stack[u32(at), 0], stack[u32(at), 1] = child, as_word(active & (homes != child))
             store(packet.gaps, at * WIDTH, gap)
         depth += 2
+    return visits
 
 
 @kernel
 def _search(
     tree: Tree, view: Centres, block: Block, packet: _Packet, lists: Lists, rows: np.ndarray, ceilings: np.ndarray
-) -> None:
+) -> int:
     group, found = MIXED, np.inf  # the last group met, and the least distance found for it
+    visits = 0
     for start in range(0, len(rows), WIDTH):
         queries = rows[start : start + WIDTH]
         pack(view, block, queries)
@@ -138,22 +143,32 @@ def _search(
             slot, ceiling = rows[at], ceilings[at] if len(ceilings) else np.inf
             kin = len(ceilings) and tree.groups.flat[tree.lane[slot]] == group
             _board(tree, view, packet, slot, lane, min(ceiling, found) if kin else ceiling)
-        _walk(tree, view, block, packet, (1 << len(queries)) - 1)
+        visits += _walk(tree, view, block, packet, (1 << len(queries)) - 1)
         for lane, slot in enumerate(queries):
             for t in range(len(packet.low)):
                 lists.low[slot, t], lists.ids[slot, t] = packet.low[t, lane], packet.ids[t, lane]
             lists.near[slot], lists.dist[slot] = packet.ids[0, lane], packet.low[0, lane]
             found = min(found, packet.low[0, lane]) if packet.labels[0, lane] == group else packet.low[0, lane]
             group = packet.labels[0, lane]
+    return visits
 
 
-def descend(pool: Pool, tree: Tree, view: Centres, lists: Lists, rows: np.ndarray, ceilings: np.ndarray | None) -> None:
-    """As `Backend.descend`, through a labelled float64 tree."""
+def descend(pool: Pool, tree: Tree, view: Centres, lists: Lists, rows: np.ndarray, ceilings: np.ndarray | None) -> int:
+    """As `Backend.descend`, through a labelled float64 tree. Returns how many times a packet visited a leaf."""
     d, lowered, limits = view.points.shape[1], lower(view), np.empty(0) if ceilings is None else ceilings
     step = WIDTH * (min(max(_TASK_ROWS, len(rows) // 64), (1 << 17) // d**2) // WIDTH + 1)
 
-    def task(at: slice) -> None:
+    def task(at: slice) -> int:
         block, packet = new_block(view, rows[:WIDTH]), _new_packet(d, lists.low.shape[1])
-        _search(tree, lowered, block, packet, lists, rows[at], limits[at])
+        return _search(tree, lowered, block, packet, lists, rows[at], limits[at])
 
-    pool.each(task, spans(len(rows), step))
+    return sum(pool.each(task, spans(len(rows), step)))
+
+
+def visits(pool: Pool, view: Centres) -> float:
+    """How many leaves a packet visits, on average, in a table of at least WIDTH arranged rows."""
+    slots = np.arange(n := len(view.points), dtype=np.int32)
+    tree, packets = build(pool, view, slots), slots[: n - n % WIDTH].reshape(-1, WIDTH)
+    label(tree, slots)
+    packets = packets[:: len(packets) // _PROBES + 1]
+    return descend(pool, tree, view, new_lists(np, n), packets.flatten(), None) / len(packets)

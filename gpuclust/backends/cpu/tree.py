@@ -112,13 +112,17 @@ def clear(tree: Tree, index: int, lane: int) -> None:
 
 
 @helper
-def enclose(tree: Tree, node: int) -> None:
-    """Fit an inner node to its children."""
-    left, right = node + 1, tree.right[node]
+def enclose(tree: Tree, node: int) -> bool:
+    """Fit an inner node to its children. Returns whether that changed it."""
+    own, left, right = u32(node), u32(node + 1), u32(tree.right[u32(node)])
+    inertia = max(tree.inertia[left], tree.inertia[right])
+    changed, tree.inertia[own] = inertia != tree.inertia[own], inertia
     for c in range(len(tree.origin)):
-        tree.boxes[node, 0, c] = min(tree.boxes[left, 0, c], tree.boxes[right, 0, c])
-        tree.boxes[node, 1, c] = max(tree.boxes[left, 1, c], tree.boxes[right, 1, c])
-    tree.inertia[node] = max(tree.inertia[left], tree.inertia[right])
+        low = min(tree.boxes[left, 0, c], tree.boxes[right, 0, c])
+        high = max(tree.boxes[left, 1, c], tree.boxes[right, 1, c])
+        changed |= (low != tree.boxes[own, 0, c]) | (high != tree.boxes[own, 1, c])
+        tree.boxes[own, 0, c], tree.boxes[own, 1, c] = low, high
+    return changed
 
 
 @helper
@@ -139,7 +143,8 @@ def refit_above(tree: Tree, slot: int) -> None:
     node = i64(tree.node[tree.lane[slot] // LEAF])
     while node:
         node = i64(tree.parent[node])
-        enclose(tree, node)
+        if not enclose(tree, node):
+            break
 
 
 @kernel
