@@ -38,10 +38,11 @@ DATA = {
 }
 
 
-@pytest.fixture(params=["whole matrix", "a few rows"])
+@pytest.fixture(params=["whole matrix", "a few rows", "inherited matrices"])
 def _rows_at_hand(request, monkeypatch):
-    if request.param == "a few rows":
-        for name, value in (("_SQUARE", 6), ("_BATCH", 4), ("_HELD", 7)):
+    if request.param != "whole matrix":
+        costly = np.inf if request.param == "a few rows" else 0
+        for name, value in (("_SQUARE", 6), ("_BATCH", 4), ("_HELD", 7), ("_COSTLY", costly)):
             monkeypatch.setattr(method, name, value)
 
 
@@ -129,11 +130,13 @@ def test_threads_and_memory_do_not_change_the_tree():
 
 
 @pytest.mark.parametrize("make", [*KINDS.values(), shell], ids=[*KINDS, "shell"])
-def test_each_pair_is_measured_a_few_times(monkeypatch, make):
+@pytest.mark.parametrize(("costly", "most"), [(np.inf, 7), (0, 0.6)])
+def test_each_pair_is_measured_a_few_times(monkeypatch, make, costly, most):
     n, measured, cross = 3000, [], CpuBackend.cross
     monkeypatch.setattr(CpuBackend, "cross", lambda *a: measured.append(len(a[2]) * len(a[3])) or cross(*a))
+    monkeypatch.setattr(method, "_COSTLY", costly)
     diana(make(np.random.default_rng(0), n))
-    assert n * n / 2 < sum(measured) < 7 * n * n
+    assert n * n / 2 < sum(measured) < most * n * n
 
 
 @pytest.mark.parametrize(

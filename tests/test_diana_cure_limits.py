@@ -26,6 +26,12 @@ def test_the_bytes_that_a_refusal_asks_for_are_enough_and_hold(name, d, dtype):
         assert peak_of(partial(MODELS[name](memory_limit=limit).fit, table))[1] <= limit
 
 
+@pytest.mark.parametrize(("least", "limit"), [(0, 12e6), (8e6, 36e6)])
+def test_stored_matrices_keep_to_the_limit(least, limit):
+    table = np.random.default_rng(0).normal(size=(1000, 100))
+    assert least < peak_of(partial(Diana(memory_limit=limit).fit, table))[1] <= limit
+
+
 @pytest.mark.parametrize("name", MODELS)
 def test_progress_rises_to_its_total(name):
     reports = []

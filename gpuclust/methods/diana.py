@@ -1,17 +1,17 @@
 """`diana`: divisive clustering (Macnaughton-Smith et al. 1964; Kaufman and Rousseeuw 1990, chapter 6).
 
-The back end measures every distance, and the host makes the moves (see `splinter`). A small cluster gets its whole
-matrix. A large one gets rows in batches, for the members likeliest to leave next; they are kept from split to split,
-so that data which sheds one point at a time costs no more than any other. The costly case is the reverse, where nearly
-everyone leaves at split after split. Those moves cannot be skipped, but once rows are being measured twice, as many
-are kept as memory allows.
+The back end measures every distance, and the host makes the moves (see `splinter`). A cluster gets its whole matrix if
+it is small, or if its pairs are costly and the matrix is not huge; its parts then inherit theirs. Any other gets rows
+in batches, for the members likeliest to leave next; they are kept from split to split, so that data which sheds one
+point at a time costs no more than any other. The costly case is the reverse, where nearly everyone leaves at split
+after split. Those moves cannot be skipped, but once rows are being measured twice, as many are kept as memory allows.
 
 No diameter is searched for. The rows of those who leave hold every distance between the two parts, so a cluster's
 diameter is the largest of those and of its parts' diameters.
 """
 
-import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ import numpy as np
 from gpuclust import plan
 from gpuclust.backends import gathered
 from gpuclust.backends.protocol import Backend
-from gpuclust.backends.views import Array, Merges, View
+from gpuclust.backends.views import Merges
 from gpuclust.memory import format_size, free_host_memory
 from gpuclust.methods import splinter
 from gpuclust.methods.splinter import Splits, Work
@@ -27,8 +27,11 @@ from gpuclust.pairs import Pairs, point_view
 from gpuclust.precomputed import Distances
 from gpuclust.progress import Advance, Progress, reporting
 from gpuclust.tree.build import balance, by_height, clamp, linkage_matrix, rescale
+from gpuclust.tree.sweep import Sweep
 
 _SQUARE = 512  # rows up to which a cluster gets its whole matrix
+_COSTLY = 96  # work in a pair from which the CPU stores and copies it faster than it measures it a few times
+_COSTLY_SQUARE = 12_000  # rows up to which such pairs are stored: 1.2 GB
 _BATCH = 48  # rows measured at once; packing the columns costs about as much as ten rows
 _HELD = 256  # rows kept at first
 _REMEASURED = 2  # rows measured for each member, at which more are kept
@@ -97,8 +100,10 @@ def diana(
             return np.empty((0, 4))
         view, exponent = point_view(device, data)
         scaled_by = _SCALED_BY if isinstance(data, Distances) and data.largest > _LARGEST else 0
-        splits = _divide(_Source(device, view, 2.0**-scaled_by, cells), n, advance)
-    return _tree(splits, exponent + scaled_by)
+        slots = device.xp.arange(n, dtype=np.int32)
+        sweep = Sweep(device, view, slots, exponent + scaled_by, 2.0**-scaled_by, 8 * cells, lambda pairs: None)
+        splits = _divide(sweep, advance)
+    return _tree(splits, sweep.exponent)
 
 
 def _affordable_cells(backend: Backend, pairs: Pairs, memory_limit: float | str | None) -> int:
@@ -115,50 +120,31 @@ def _affordable_cells(backend: Backend, pairs: Pairs, memory_limit: float | str 
     return cells
 
 
-class _Source(NamedTuple):
-    """Distances between rows, in tiles of at most half of `cells`."""
-
-    backend: Backend
-    view: View
-    scale: float
-    cells: int
-
-    def tile(self, rows: Array, columns: Array) -> Array:
-        tile = self.backend.cross(self.view, rows, columns)
-        return tile if self.scale == 1 else self.backend.xp.multiply(tile, self.scale, out=tile)
-
-    def sums(self, names: np.ndarray) -> np.ndarray:
-        """Each row's sum of distances to the others. Each pair is measured once."""
-        backend, m = self.backend, len(names)
-        xp, rows, sums = backend.xp, backend.asarray(names), backend.xp.zeros(m)
-        side = math.isqrt(min(self.cells // 4, 2 * backend.chunk))
-        for top in range(0, m, side):
-            for left in range(top, m, side):
-                tile = self.tile(rows[top : top + side], rows[left : left + side])
-                if left == top:
-                    xp.fill_diagonal(tile, 0.0)
-                else:
-                    sums[left : left + side] += tile.sum(axis=0)
-                sums[top : top + side] += tile.sum(axis=1)
-        return backend.to_host(sums)
+class _Cluster(NamedTuple):
+    names: np.ndarray  # its rows, ascending
+    sums: np.ndarray | None = None
+    fresh: float = 0.0  # the largest sum before any terms were taken out
+    square: np.ndarray | None = None  # its matrix
 
 
 class _Rows:
-    """Some rows of the matrix of distances among `names`. `held` has each one's place in `values`, or -1."""
+    """Some rows of the matrix of a cluster. `held` has each one's place in `values`, or -1."""
 
-    def __init__(self, source: _Source, names: np.ndarray) -> None:
-        self._source, self._names, self._columns = source, names, source.backend.asarray(names)
-        self._measured = 0
-        self._make_room(min(_HELD, source.cells // 2 // len(names)))
+    def __init__(self, sweep: Sweep, square: np.ndarray | None) -> None:
+        self._sweep, self._measured, m = sweep, 0, len(sweep.order)
+        if square is None:
+            self._make_room(min(_HELD, sweep.spare // 16 // m))
+        else:
+            self.values, self.held = square, np.arange(m, dtype=np.int32)
 
     def _make_room(self, capacity: int) -> None:
-        self.values = np.empty((capacity, len(self._names)))
-        self.held = np.full(len(self._names), -1, np.int32)
+        self.values = np.empty((capacity, len(self._sweep.order)))
+        self.held = np.full(len(self._sweep.order), -1, np.int32)
 
     def fetch(self, work: Work, mover: int) -> None:
         """Measure the mover's row and the next likeliest: those who gain by leaving, then the most remote."""
-        m = len(self._names)
-        most = min(m, self._source.cells // m - 2 * _BATCH)
+        sweep, backend, m = self._sweep, self._sweep.backend, len(self.held)
+        most = min(m, sweep.spare // 8 // m - 2 * _BATCH)
         if self._measured > _REMEASURED * m and most > 2 * len(self.values):
             del self.values
             self._make_room(most)
@@ -173,53 +159,57 @@ class _Rows:
         free[places[kept]] = False
         self.held[:] = -1
         self.held[work.members[kept]], self.held[wanted] = places[kept], np.flatnonzero(free)[: len(wanted)]
-        backend = self._source.backend
-        tile = self._source.tile(backend.asarray(self._names[wanted]), self._columns)
-        self.values[self.held[wanted]] = backend.to_host(tile)
+        tile = backend.to_host(backend.cross(sweep.view, sweep.order[backend.asarray(wanted)], sweep.order))
+        self.values[self.held[wanted]] = tile if sweep.scale == 1 else np.multiply(tile, sweep.scale, out=tile)
 
 
 def _best(positions: np.ndarray, promise: np.ndarray, count: int) -> np.ndarray:
     return positions if len(positions) <= count else positions[np.argpartition(promise[positions], -count)[-count:]]
 
 
-class _Cluster(NamedTuple):
-    names: np.ndarray  # its rows, ascending
-    sums: np.ndarray | None = None
-    fresh: float = 0.0  # the largest sum before any terms were taken out
-
-
-def _divide(source: _Source, n: int, advance: Advance) -> Splits:
+def _divide(whole: Sweep, advance: Advance) -> Splits:
+    n, done = len(whole.order), 0
     splits = Splits(np.empty(n, np.int32), np.empty(n, np.int32), np.empty(n))
     waiting = [_Cluster(np.arange(n, dtype=np.int32))]
-    small, done = min(_SQUARE, math.isqrt(source.cells // 2)), 0
     advance(done)
     while waiting:
-        names, sums, fresh = waiting.pop()
-        if len(names) <= small:
-            _divide_small(source, names, splits)
-        elif (sums := source.sums(names) if sums is None else sums).max() <= 0:
-            splinter.dissolve(np.arange(len(names), dtype=np.int32), names, splits)
-        else:
-            done -= 1
-            for part in _shed(source, names, sums, max(fresh, sums.max()), splits):
-                waiting += [part] if len(part.names) > 1 else []
-                advance(done := done + 1)
-            continue
-        advance(done := done + len(names) - 1)
+        for count in _split_last(whole, waiting, splits):
+            advance(done := done + count)
     return splits
 
 
-def _divide_small(source: _Source, names: np.ndarray, splits: Splits) -> None:
-    rows, m = source.backend.asarray(names), len(names)
-    square = source.backend.to_host(source.tile(rows, rows))
-    np.fill_diagonal(square, 0.0)
-    work = splinter.new_work(square.sum(axis=1))
-    splinter.divide_fully(work, square, work.members.copy(), names, splits, np.empty(m + 1, np.int32))
+def _split_last(whole: Sweep, waiting: list[_Cluster], splits: Splits) -> Iterator[int]:
+    """Replace the last cluster by those of its parts that are still to be split. Yields numbers of splits made."""
+    names, sums, fresh, square = waiting.pop()
+    m, sweep = len(names), replace(whole, order=whole.backend.asarray(names))
+    fits = 32 * m * m <= sweep.spare  # with room for tiles, and for the parts' copies
+    costly = sweep.backend.name == "cpu" and sweep.pair_cells >= _COSTLY
+    if square is None and fits and m <= (_COSTLY_SQUARE if costly else _SQUARE):
+        square = sweep.matrix(mirrored=True)
+    if square is not None and m <= _SQUARE:
+        work = splinter.new_work(square.sum(axis=1))
+        splinter.divide_fully(work, square, work.members.copy(), names, splits, np.empty(m + 1, np.int32))
+        yield m - 1
+        return
+    if sums is None:
+        sums = sweep.sums(sweep.triangle(0, m), np.zeros(m, np.int8)) if square is None else square.sum(axis=1)
+    if sums.max() <= 0:
+        splinter.dissolve(np.arange(m, dtype=np.int32), names, splits)
+        yield m - 1
+        return
+    for part, largest, last in _shed(_Rows(sweep, square), names, sums, max(fresh, sums.max()), splits):
+        if len(part.members) > 1:
+            sums, largest = (part.sums.copy(), largest) if _sound(part, largest) else (None, 0.0)
+            own = None if square is None else _narrowed(square, part.members, in_place=last)
+            waiting.append(_Cluster(names[part.members], sums, largest, own))
+        yield int(not last)
 
 
-def _shed(source: _Source, names: np.ndarray, sums: np.ndarray, fresh: float, splits: Splits) -> Iterator[_Cluster]:
-    """Split again and again while the kept rows serve. Yields the smaller part each time, and then what is left."""
-    rows, work = _Rows(source, names), splinter.new_work(sums)
+def _shed(
+    rows: _Rows, names: np.ndarray, sums: np.ndarray, fresh: float, splits: Splits
+) -> Iterator[tuple[Work, float, bool]]:
+    """Split again and again while the kept rows serve. Yields the smaller part each time, and last what is left."""
+    work = splinter.new_work(sums)
     while len(work.sums) > max(_SHRUNK * len(names), 1) and _sound(work, fresh):
         growth = splinter.Growth(*splinter.begin(work))
         while (growth := splinter.Growth(*splinter.grow(work, rows.values, rows.held, growth))).mover >= 0:
@@ -228,18 +218,19 @@ def _shed(source: _Source, names: np.ndarray, sums: np.ndarray, fresh: float, sp
         stayed = splinter.separate(work, names, growth.reach, splits)
         stayers, leavers = (Work(*(array[part] for array in work)) for part in (slice(stayed), slice(stayed, None)))
         if len(leavers.sums) > stayed:
-            yield _cluster(names, stayers, fresh)
+            yield stayers, fresh, False
             work, fresh = leavers, leavers.sums.max()
         else:
-            yield _cluster(names, leavers, 0.0)
+            yield leavers, 0.0, False
             work = stayers
-    yield _cluster(names, work, fresh)
+    yield work, fresh, True
 
 
-def _cluster(names: np.ndarray, work: Work, fresh: float) -> _Cluster:
-    return (
-        _Cluster(names[work.members], work.sums.copy(), fresh) if _sound(work, fresh) else _Cluster(names[work.members])
-    )
+def _narrowed(square: np.ndarray, members: np.ndarray, in_place: bool) -> np.ndarray:
+    m = len(members)
+    part = square.reshape(-1)[: m * m].reshape(m, m) if in_place else np.empty((m, m))
+    splinter.copy_square(square, members, part)
+    return part
 
 
 def _sound(work: Work, fresh: float) -> bool:

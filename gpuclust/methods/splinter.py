@@ -80,13 +80,18 @@ def _run(work: Work, start: int, stop: int) -> Work:
 
 
 @helper
+def _gather(row: np.ndarray, members: np.ndarray, out: np.ndarray) -> None:
+    for t in range(len(members)):
+        out[t] = row[u32(members[t])]
+
+
+@helper
 def _move(work: Work, mover: int, row: np.ndarray, moved: int) -> tuple[float, float]:
     """Make `mover` number `moved` to leave. Returns the largest distance in its row, and the largest gain after it."""
     members, sums, inner, gains = work.members, work.sums, work.inner, work.gains
     row[members[mover]], sums[mover] = 0.0, -np.inf
     if len(row) > len(members):
-        for t in range(len(members)):
-            work.row[t] = row[u32(members[t])]
+        _gather(row, members, work.row)
         row = work.row
     per_stayer, per_leaver = 1.0 / max(len(members) - moved - 1, 1), 1.0 / moved
     reach = best = i64(0)
@@ -154,6 +159,13 @@ def dissolve(members: np.ndarray, names: np.ndarray, splits: Splits) -> None:
     for t in range(1, len(members)):
         row = names[members[t]]
         splits.lowest[row], splits.size[row], splits.reach[row] = names[members[0]], t + 1, 0.0
+
+
+@kernel
+def copy_square(square: np.ndarray, members: np.ndarray, out: np.ndarray) -> None:
+    """Members ascend, so `out` may start where `square` does."""
+    for t in range(len(members)):
+        _gather(square[members[t]], members, out[t])
 
 
 @helper

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from gpuclust.backends.cpu import CpuBackend
-from gpuclust.backends.views import Array
 from gpuclust.inputs import on_gpu
 from gpuclust.pairs import Pairs
 from gpuclust.progress import Progress
@@ -93,19 +92,9 @@ def _own_sums(sweep: Sweep, runs: Runs) -> np.ndarray:
     if has_means(sweep, runs):
         squares = means(sweep, runs, np.ones(n))[1]
         return sizes[runs.owners] * squares + np.bincount(runs.owners, squares)[runs.owners]
-    owners, sums = backend.asarray(runs.owners), np.zeros(n)
-
-    def reduce(values: Array, down: slice, across: slice) -> list[np.ndarray]:
-        if runs.owners[down.start] != runs.owners[across.stop - 1]:
-            values *= owners[down, None] == owners[across]
-        return [backend.to_host(backend.xp.einsum(axes, values)) for axes in ("ij->i", "ij->j")[: 1 + (down != across)]]
-
     # Small clusters share a tile, and those of one or two rows need none.
     starts, sizes = starts[sizes > 2], sizes[sizes > 2]
     shared = min(sweep.side // 4, math.ceil(math.sqrt(_SHARED_CHUNKS * backend.chunk / sweep.pair_cells)))
     edges = starts[(np.diff(starts // shared, prepend=-1) > 0) | (sizes >= shared)].tolist()
     tiles = chain.from_iterable(sweep.triangle(start, stop) for start, stop in pairwise([*edges, n]))
-    for tile, parts in sweep.map(reduce, tiles):
-        for span, part in zip(tile, parts, strict=False):
-            sums[span] += part
-    return sums
+    return sweep.sums(tiles, runs.owners)

@@ -18,14 +18,13 @@ import numpy as np
 from gpuclust.backends import open_backend
 from gpuclust.backends.cpu import CpuBackend
 from gpuclust.backends.protocol import Backend
-from gpuclust.backends.views import Array
 from gpuclust.jit import helper, kernel, u64
 from gpuclust.memory import format_size
 from gpuclust.pairs import Pairs
 from gpuclust.progress import Progress
 from gpuclust.tree.minplus import TASK_BYTES, min_plus
 from gpuclust.tree.nodes import Tree, read_tree
-from gpuclust.tree.sweep import Options, Sweep, require_same_rows, spare_bytes, sweeping
+from gpuclust.tree.sweep import Options, require_same_rows, spare_bytes, sweeping
 
 MOST_ROWS = 30_000
 _TASK = "optimal leaf ordering"
@@ -108,7 +107,7 @@ def ordered(tree: Tree, pairs: Pairs, options: Options) -> np.ndarray:
         sweeping(_TASK, pairs, tree.order, options, n * (n - 1), _own_bytes(n)) as sweep,
         open_backend("cpu", options.n_jobs, None, 0) as host,
     ):
-        matrix = _distances(sweep, n)
+        matrix = sweep.matrix(mirrored=False)
         joined = tree.sizes[tree.children].prod(axis=1, dtype=np.int64)
         inner = np.append(np.ones(n), 2 * joined)[tree.children]  # pairs of ends that a path through a child can have
         heavy = np.flatnonzero((inner * tree.sizes[tree.children[:, ::-1]]).sum(axis=1) > _LIGHT)
@@ -124,17 +123,6 @@ def ordered(tree: Tree, pairs: Pairs, options: Options) -> np.ndarray:
     if n > 1:
         _trace(matrix, tree, np.empty((2 * n - 1, 2), np.int64), children)
     return np.column_stack([children, tree.heights, tree.sizes[n:]])
-
-
-def _distances(sweep: Sweep, n: int) -> np.ndarray:
-    matrix = np.empty((n, n))
-
-    def store(values: Array, down: slice, across: slice) -> None:
-        matrix[down, across] = sweep.backend.to_host(values)
-
-    for _ in sweep.map(store, sweep.triangle(0, n)):
-        pass
-    return matrix
 
 
 def _halves(tree: Tree, node: int) -> list[slice]:

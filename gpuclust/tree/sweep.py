@@ -122,6 +122,35 @@ class Sweep:
             del results
             self.count(sum(map(_pairs_in, batch)))
 
+    def sums(self, tiles: Iterable[Tile], groups: np.ndarray) -> np.ndarray:
+        """Each position's total distance to its own group, over these tiles. `groups` ascend."""
+        backend, sums = self.backend, np.zeros(len(self.order))
+        on_device = backend.asarray(groups)
+
+        def reduce(values: Array, down: slice, across: slice) -> list[np.ndarray]:
+            if groups[down.start] != groups[across.stop - 1]:
+                values *= on_device[down, None] == on_device[across]
+            sides = ("ij->i",) if down == across else ("ij->i", "ij->j")
+            return [backend.to_host(backend.xp.einsum(side, values)) for side in sides]
+
+        for tile, parts in self.map(reduce, tiles):
+            for span, part in zip(tile, parts, strict=False):
+                sums[span] += part
+        return sums
+
+    def matrix(self, mirrored: bool) -> np.ndarray:
+        """All the distances, on the host. Unless `mirrored`, those below the diagonal are not filled in."""
+        matrix = np.empty((len(self.order),) * 2)
+
+        def store(values: Array, down: slice, across: slice) -> None:
+            matrix[down, across] = values = self.backend.to_host(values)
+            if mirrored and down != across:
+                matrix[across, down] = values.T
+
+        for _ in self.map(store, self.triangle(0, len(matrix))):
+            pass
+        return matrix
+
 
 def _pairs_in(tile: Tile) -> int:
     height, width = (span.stop - span.start for span in tile)
