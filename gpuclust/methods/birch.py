@@ -109,6 +109,16 @@ def _take(tally: np.ndarray, kind: int) -> int:
     return tally[kind] - 1
 
 
+@kernel
+def _new_node(nodes: Nodes, tally: np.ndarray) -> int:
+    node = _take(tally, i64(_NODES))
+    nodes.summary[node] = nodes.successor[node] = _NONE
+    for cell in range(nodes.means[node].size):
+        nodes.means[node].flat[cell] = 0.0
+    _empty(nodes, node)
+    return node
+
+
 @helper
 def _measure(nodes: Nodes, scratch: Scratch, node: int, panel: int, point: np.ndarray) -> None:
     """Squared distances from `point` to a panel's lanes; infinite for the spare ones."""
@@ -149,20 +159,18 @@ def _summarise(entries: Entries, nodes: Nodes, node: int, summary: int) -> None:
 def _split(entries: Entries, nodes: Nodes, tally: np.ndarray, scratch: Scratch, node: int) -> int:
     """Share out an overfull node's entries between itself and a new node. Returns the parent of the two."""
     first, second = _farthest_pair(entries, nodes, scratch, node)
-    sibling = _take(tally, i64(_NODES))
+    sibling = _new_node(nodes, tally)
     nodes.successor[sibling], nodes.successor[node] = nodes.successor[node], sibling
     for lane in range(len(scratch.members)):
         scratch.members[lane] = nodes.entries[node, lane]
     _empty(nodes, node)
-    _empty(nodes, sibling)
     for entry in scratch.members:
         nearer = _gap(entries, first, entries.mean[entry]) < _gap(entries, second, entries.mean[entry])
         _append(entries, nodes, node if entry == first or (nearer and entry != second) else sibling, i64(entry))
     if node == tally[_ROOT]:
-        root = tally[_ROOT] = _take(tally, i64(_NODES))
+        root = tally[_ROOT] = _new_node(nodes, tally)
         tally[_DEPTH] += 1
-        _empty(nodes, root)
-        nodes.summary[root], nodes.summary[node] = _NONE, _take(tally, i64(_ENTRIES))
+        nodes.summary[node] = _take(tally, i64(_ENTRIES))
         _append(entries, nodes, root, i64(nodes.summary[node]))
     summary, added = i64(nodes.summary[node]), _take(tally, i64(_ENTRIES))
     _summarise(entries, nodes, node, summary)
@@ -221,7 +229,7 @@ def _resized(arrays: Any, used: int, length: int) -> Any:
     """A copy of `Entries` or `Nodes` with room for `length`."""
     copies = [aligned((length, *array.shape[1:]), array.dtype) for array in arrays]
     for copy, array in zip(copies, arrays, strict=True):
-        copy[:used], copy[used:] = array[:used], 0
+        copy[:used] = array[:used]
     return type(arrays)(*copies)
 
 
@@ -245,9 +253,13 @@ class FeatureTree:
         return sum(array.nbytes for array in (*self._entries, *self._nodes))
 
     def __getstate__(self) -> dict[str, Any]:
-        nodes = Nodes(*(array[: self._tally[_NODES]] for array in self._nodes))
-        entries = Entries(*(array[: self._tally[_ENTRIES]] for array in self._entries))
+        entries, nodes = self._in_use()
         return {**vars(self), "_nodes": nodes, "_entries": entries}
+
+    def _in_use(self) -> tuple[Entries, Nodes]:
+        """The rest of the arrays is not initialised."""
+        entries = Entries(*(array[: self._tally[_ENTRIES]] for array in self._entries))
+        return entries, Nodes(*(array[: self._tally[_NODES]] for array in self._nodes))
 
     def insert(self, rows: np.ndarray, largest: float, threshold: float, budget: int) -> None:
         """Add float64 rows, whose magnitudes are at most `largest`, keeping the tree within `budget` bytes."""
@@ -278,9 +290,10 @@ class FeatureTree:
 
     def _rescale(self, largest: float) -> None:
         if largest and (shift := self._exponent - math.frexp(largest)[1]) < 0:
-            for array in (self._entries.mean, self._entries.residue, self._nodes.means):
+            entries, nodes = self._in_use()
+            for array in (entries.mean, entries.residue, nodes.means):
                 np.ldexp(array, shift, out=array)
-            np.ldexp(self._entries.scatter, 2 * shift, out=self._entries.scatter)
+            np.ldexp(entries.scatter, 2 * shift, out=entries.scatter)
             self._exponent -= shift
 
     def _reserve(self, budget: int) -> None:
@@ -289,8 +302,8 @@ class FeatureTree:
         self._nodes = self._with_room(self._nodes, int(tally[_NODES]), budget)
         self._entries = self._with_room(self._entries, int(tally[_ENTRIES]), budget)
         if not tally[_NODES]:
-            self._nodes.entries[0] = self._nodes.summary[0] = self._nodes.successor[0] = _NONE
-            tally[_NODES] = tally[_DEPTH] = 1
+            _new_node(self._nodes, tally)
+            tally[_DEPTH] = 1
 
     def _with_room(self, arrays: Any, used: int, budget: int) -> Any:
         least, each = used + int(self._tally[_DEPTH]) + 4, _bytes_each(arrays)
