@@ -1,8 +1,6 @@
 """Distances and similarities between rows, as arrays."""
 
 import math
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,11 +8,11 @@ import numpy as np
 from gpuclust import frames, inputs, plan
 from gpuclust.backends import open_backend
 from gpuclust.backends.cpu import CpuBackend
-from gpuclust.backends.cpu.pairwise import pair_cells
+from gpuclust.backends.cpu.pairwise import cross, pair_cells, tabulate
 from gpuclust.backends.cpu.pool import spans, usable_cores
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Array, Centres, new_lists
-from gpuclust.measures import MEASURES, lookup, quantitative, scaling
+from gpuclust.measures import MEASURES, Prepared, lookup, quantitative, scaling
 from gpuclust.measures.formulas import MIRROR
 from gpuclust.measures.measure import make_metric
 from gpuclust.memory import waves
@@ -27,6 +25,7 @@ _AS_IS = 0
 _STEP_WORK = {"cpu": 1 << 35, "cuda": 1 << 41}  # pairs times columns between two reports of progress
 _BAND_CELLS = 1 << 24  # pairs in a band of rows
 _FEW = 32  # against more rows than this, measuring a table costs more than copying it
+_LARGE_EXPONENT = 1000  # a power of two beyond this may not be a float
 _NO_MATRIX = "`linkage` takes the table itself, and needs no matrix"
 _WHOLE = 1 << 28  # bytes of a result that a GPU hands to the host in one piece
 
@@ -249,7 +248,7 @@ def _distances(
     n_jobs: Any,
     progress: Progress,
 ) -> Array:
-    """The flat distances among all rows, or from those before `split` to the rest; or 1 less `fall` times those."""
+    """The distances among all rows, or from those before `split` to the rest; or 1 less `fall` times those."""
     n = pairs.n
     count = math.comb(n, 2) if split is None else split * (n - split)
     with pairs.open(backend, n_jobs, count) as device, reporting(progress, count, "pair") as advance:
@@ -260,16 +259,14 @@ def _distances(
         task = f"on the {device.name} back end, finding {count:,} distances"
         plan.admit(device, memory_limit, needed, task, _NO_MATRIX)
         data = pairs.prepare(device, split=split)
-        view, slots = Centres(data.points, data.metric), xp.arange(n, dtype=np.int32)
-        finish = partial(_finished, device, data.exponent, fall)
-        step = int(_STEP_WORK[device.name] / pair_cells(view, slots))
+        slots = xp.arange(n, dtype=np.int32)
+        step = int(_STEP_WORK[device.name] / pair_cells(Centres(data.points, data.metric), slots))
         if count > step or spills:
             spare = plan.allowance(device, memory_limit, needed + 8 * _BAND_CELLS) - needed
             out = (np if spills else xp).empty(count)
-            _in_bands(device, view, split, out, min(step, _BAND_CELLS, spare // 8), finish, advance)
+            _in_bands(device, data, fall, split, out, min(step, _BAND_CELLS, spare // 8), advance)
         else:
-            out = device.tabulate(view, slots) if split is None else device.cross(view, slots[:split], slots[split:])
-            out = finish(out.ravel())
+            out = _measured(device, data, fall, slots[:split], None if split is None else slots[split:])
             advance(count)
         return _delivered(device, out, to_gpu)
 
@@ -301,8 +298,7 @@ def _in_pieces(
         try:
             data = Pairs(stacked(few, many[at], metric), metric, params).prepare(device, split=m)
             slots = np.arange(len(data.points), dtype=np.int32)
-            part = device.cross(Centres(data.points, data.metric), slots[:m], slots[m:])
-            (out if few is top else out.T)[:, at] = _finished(device, data.exponent, _AS_IS, part)
+            (out if few is top else out.T)[:, at] = _measured(device, data, _AS_IS, slots[:m], slots[m:])
         except ValueError:
             return False
         return True
@@ -321,15 +317,15 @@ def _in_pieces(
 
 
 def _in_bands(
-    device: Backend, view: Centres, split: int | None, out: Array, cells: int, finish: Callable, advance: Advance
+    device: Backend, data: Prepared, fall: int, split: int | None, out: Array, cells: int, advance: Advance
 ) -> None:
     """Fill `out` from rectangles of about `cells` pairs."""
-    n, top, done = len(view.points), 0, 0
+    n, top, done = len(data.points), 0, 0
     slots, last = device.xp.arange(n, dtype=np.int32), n - 1 if split is None else split
     while top < last:
         left = top + 1 if split is None else split
         bottom = min(top + max(cells // (n - left), 1), last)
-        band = finish(device.cross(view, slots[top:bottom], slots[left:]))
+        band = _measured(device, data, fall, slots[top:bottom], slots[left:])
         band = device.to_host(band) if isinstance(out, np.ndarray) else band
         for run in [band.reshape(-1)] if split is not None else (band[r, r:] for r in range(len(band))):
             out[done : done + len(run)] = run
@@ -338,16 +334,21 @@ def _in_bands(
         top = bottom
 
 
-def _finished(device: Backend, exponent: int, fall: int, values: Array) -> Array:
-    """In place, times 2**exponent; and with a `fall`, the similarities at those distances."""
+def _measured(device: Backend, data: Prepared, fall: int, rows: Array, columns: Array | None = None) -> Array:
+    """The distances among these rows, or from them to the columns; with a `fall`, the similarities."""
+    view, exponent, xp = Centres(data.points, data.metric), data.exponent, device.xp
+    offset, slope = (1.0, -fall) if fall else (0.0, 1.0)
+    if type(device) is CpuBackend and -_LARGE_EXPONENT < exponent <= 0:  # its loop can spare a pass over the result
+        line = offset, math.ldexp(slope, exponent)
+        return tabulate(device, view, rows, line) if columns is None else cross(device, view, rows, columns, line)
+    values = device.tabulate(view, rows) if columns is None else device.cross(view, rows, columns)
 
     def finish(piece: Array) -> None:
-        if abs(exponent) >= 1000:
-            device.xp.ldexp(piece, np.int32(exponent), out=piece)
-        elif (factor := 2.0**exponent * (fall or 1)) != 1:
-            piece *= factor
+        if exponent:
+            xp.ldexp(piece, np.int32(exponent), out=piece)
         if fall:
-            device.xp.subtract(1.0, piece, out=piece)
+            piece *= slope
+            piece += offset
 
     if (exponent or fall) and values.size:
         if exponent > 0 and math.frexp(inputs.extremes(device, values)[1])[1] + exponent > 1024:

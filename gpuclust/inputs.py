@@ -6,6 +6,7 @@ import sys
 import traceback
 import warnings
 from collections.abc import Callable, Sequence
+from ctypes import addressof, c_char
 from typing import Any, Protocol
 
 import numpy as np
@@ -113,6 +114,12 @@ def frozen(array: np.ndarray, dtype: Any = None) -> np.ndarray:
     array = array.view() if dtype is None else array.view(dtype)
     array.setflags(write=False)
     return array
+
+
+def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """An empty array that starts on a cache line, so that no vector load straddles two."""
+    raw = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
+    return np.ndarray(shape, dtype, raw, -addressof(c_char.from_buffer(raw.data)) % 64)
 
 
 def pieces(device: Device, array: Array, times: int = 1) -> list[Array]:

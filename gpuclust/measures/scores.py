@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from gpuclust.inputs import Device, frozen
+from gpuclust.inputs import Device, aligned, frozen
 from gpuclust.jit import kernel, u64
 
 _LINE = 512  # cells
@@ -20,16 +20,15 @@ _DONE, _AGAIN, _UNUSUAL = range(3)
 
 
 @kernel
-def _begin(first: np.ndarray, terms: np.ndarray) -> None:
-    for start in range(0, terms.shape[1], len(first)):
+def _begin(first: np.ndarray, width: int, terms: np.ndarray) -> None:
+    for start in range(0, width, len(first)):
         for c in range(len(first)):
             terms[0, u64(start + c)] = first[c] if abs(first[c]) < np.inf else 0.0
 
 
 @kernel
-def _total(cells: np.ndarray, terms: np.ndarray, absolute: bool, totals: np.ndarray) -> None:
+def _total(cells: np.ndarray, width: int, terms: np.ndarray, absolute: bool, totals: np.ndarray) -> None:
     """Add up the known cells, their offsets from the mean so far, and the squares or the magnitudes of those."""
-    width = terms.shape[1]
     for start in range(0, len(cells), width):
         for c in range(min(width, len(cells) - start)):
             offset = cells[u64(start + c)] - terms[0, c] - terms[1, c]
@@ -41,9 +40,9 @@ def _total(cells: np.ndarray, terms: np.ndarray, absolute: bool, totals: np.ndar
 
 
 @kernel
-def _conclude(totals: np.ndarray, terms: np.ndarray, d: int, absolute: bool, ddof: float) -> int:
+def _conclude(totals: np.ndarray, terms: np.ndarray, width: int, d: int, absolute: bool, ddof: float) -> int:
     """Fill in the means and spreads; if `absolute`, only the spreads, about means found before."""
-    width, sums, verdict = terms.shape[1], totals[0], _DONE
+    sums, verdict = totals[0], _DONE
     for task in range(len(totals)):
         for start in range(0 if task else d, width, d):
             for k in range(3):
@@ -64,8 +63,7 @@ def _conclude(totals: np.ndarray, terms: np.ndarray, d: int, absolute: bool, ddo
 
 
 @kernel
-def _score(cells: np.ndarray, terms: np.ndarray, out: np.ndarray) -> None:
-    width = terms.shape[1]
+def _score(cells: np.ndarray, width: int, terms: np.ndarray, out: np.ndarray) -> None:
     for start in range(0, len(cells), width):
         for c in range(min(width, len(cells) - start)):
             out[u64(start + c)] = (cells[u64(start + c)] - terms[0, c] - terms[1, c]) * terms[2, c]
@@ -76,14 +74,19 @@ def usual_scores(device: Device, table: np.ndarray, q: float, ddof: float, fitte
     cells = frozen(np.ascontiguousarray(table, np.float32 if table.dtype == np.float32 else np.float64).ravel())
     d = table.shape[1]
     width = d * max(min(_LINE // d, math.isqrt(fitted)), 1)
-    terms, step = np.zeros((3, width)), max(_TASK // width, _LEAST_LINES) * width
+    step, sample = max(_TASK // width, _LEAST_LINES) * width, cells[: fitted * d]
+    starts = range(0, len(sample), step)
+    scratch = aligned((1 + len(starts), 3, width + -width % 8), np.float64)  # every row starts a cache line
+    scratch.fill(0.0)
+    terms, totals = scratch[0], scratch[1:]
 
     def estimate(absolute: bool) -> int:
-        sample, totals = cells[: fitted * d], np.zeros((-(-fitted * d // step), 3, width))
-        device.each(lambda t: _total(sample[t * step : (t + 1) * step], terms, absolute, totals[t]), range(len(totals)))
-        return _conclude(totals, terms, d, absolute, ddof)
+        device.each(lambda at: _total(sample[at : at + step], width, terms, absolute, totals[at // step]), starts)
+        verdict = _conclude(totals, terms, width, d, absolute, ddof)
+        totals.fill(0.0)
+        return verdict
 
-    _begin(cells[:d], terms)
+    _begin(cells[:d], width, terms)
     if (verdict := estimate(False)) == _AGAIN:
         terms[0] += terms[1]
         terms[1] = 0.0
@@ -93,5 +96,5 @@ def usual_scores(device: Device, table: np.ndarray, q: float, ddof: float, fitte
     if q == 1:
         estimate(True)
     out = np.empty(table.size)
-    device.each(lambda at: _score(cells[at : at + step], terms, out[at : at + step]), range(0, len(out), step))
+    device.each(lambda at: _score(cells[at : at + step], width, terms, out[at : at + step]), range(0, len(out), step))
     return out.reshape(table.shape)

@@ -4,9 +4,7 @@ A formula or rule travels as a *tag*: a one-record array that holds its constant
 specialises and caches by argument type, so each formula gets its own code with no closures, at no cost per call.
 """
 
-import math
 from collections.abc import Callable
-from ctypes import addressof, c_char
 from functools import cache, lru_cache
 from typing import Any
 
@@ -14,6 +12,7 @@ import numpy as np
 
 from gpuclust.backends.cpu.lanes import F64, I64, Lanes, data
 from gpuclust.backends.views import Stored
+from gpuclust.inputs import aligned as aligned
 from gpuclust.inputs import frozen as frozen
 from gpuclust.measures.formulas import CONSTANTS, Formula
 from gpuclust.rules import Rule
@@ -59,9 +58,3 @@ def lower(view: Any) -> Any:
         return Stored(frozen(view.values), view.starts)
     formula, columns, constants = view.metric
     return type(view)(frozen(view.points), (_tag(formula, constants), columns), *view[2:])
-
-
-def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """An empty array that starts on a cache line, so that no vector load straddles two."""
-    raw = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
-    return np.ndarray(shape, dtype, raw, -addressof(c_char.from_buffer(raw.data)) % 64)

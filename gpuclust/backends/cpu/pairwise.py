@@ -7,9 +7,10 @@ import numpy as np
 
 from gpuclust.backends.cpu.arithmetic import ROWS
 from gpuclust.backends.cpu.lower import lower
-from gpuclust.backends.cpu.pool import Pool
+from gpuclust.backends.cpu.pool import Pool, usable_cores
 from gpuclust.backends.cpu.selection import RUN
 from gpuclust.backends.cpu.strips import Block, new_block, pack, strip
+from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Centres, Members, Stored, View
 from gpuclust.jit import kernel, u64
 
@@ -17,10 +18,13 @@ from gpuclust.jit import kernel, u64
 LEAST_TASK = 2e7  # starting a thread costs a fifth of this
 LARGEST_TASK = 2e9  # keeps Ctrl-C prompt
 PAIR_CELLS = 16  # what a pair costs beyond its columns
-_BAND = 256  # rows: enough to repay packing the columns, and few enough that their part of the result stays in cache
+_BAND = 128  # rows: enough to repay packing the columns, and few enough that their part of the result stays in cache
 _SPARSE_BAND = 1024  # an index costs more than packing
-_TASKS = 8  # so many for each thread keep them evenly busy
+_TASKS = 16  # so many for each thread keep them evenly busy
 _USUAL_ROW = 400  # stored cells in the rows that a sparse formula's cost is for
+
+Line = tuple[float, float]  # what is written is the first plus the second times the distance
+_SAME = 0.0, 1.0
 
 
 def pair_cells(view: View, slots: np.ndarray) -> float:
@@ -43,7 +47,7 @@ def task_side(count: int, cells: float) -> int:
 
 @kernel
 def _write(
-    view: Any, block: Block, rows: np.ndarray, columns: np.ndarray, tile: tuple, upper: bool, trim: bool, out: Any
+    view: Any, block: Block, rows: Any, columns: Any, tile: tuple, upper: bool, trim: bool, line: Line, out: Any
 ) -> None:
     """Fill in one tile of the rectangle or, if `upper`, of the condensed vector.
 
@@ -61,18 +65,18 @@ def _write(
                 skipped = max(i + 1 - left, 0) if upper else 0
                 source, target = skipped - idle * width, i * n + left + skipped - upper * ((i + 1) * (i + 2) // 2)
                 for c in range(count - skipped):
-                    out[u64(target + c)] = block.out[r, u64(source + c)]
+                    out[u64(target + c)] = line[0] + line[1] * block.out[r, u64(source + c)]
         left += count
 
 
-def _tiles(m: int, n: int, cells: float, band: int, threads: int, upper: bool) -> list[tuple[int, int, int, int]]:
+def _tiles(m: int, n: int, cells: float, band: int, upper: bool) -> list[tuple[int, int, int, int]]:
     """The first and last rows and columns of each task.
 
     Tasks are whole bands where they can be, or two threads would wait for the same new page of the result.
     """
     if m * n * cells <= LEAST_TASK * (1 + upper):
         return [(0, m, 0, n)]
-    pairs = min(max(LEAST_TASK / 2 / cells, m * n / _TASKS / threads), LARGEST_TASK / 4 / cells)
+    pairs = min(max(LEAST_TASK / 2 / cells, m * n / _TASKS / usable_cores()), LARGEST_TASK / 4 / cells)
     height = math.ceil(min(max(band, pairs / n), m, max(pairs / RUN, pairs**0.5)))
     width = math.ceil(pairs / height)
     width += -width % RUN if width > RUN // 2 else 0
@@ -83,25 +87,25 @@ def _tiles(m: int, n: int, cells: float, band: int, threads: int, upper: bool) -
     ]
 
 
-def _fill(pool: Pool, view: View, rows: np.ndarray, columns: np.ndarray, upper: bool, out: np.ndarray) -> None:
+def _fill(pool: Pool | Backend, view: View, rows: Any, columns: Any, upper: bool, line: Line, out: Any) -> None:
     lowered, trim = lower(view), upper and isinstance(view, Centres)
 
     def task(tile: tuple[int, int, int, int]) -> None:
-        _write(lowered, new_block(view, columns[tile[2] : tile[3]]), rows, columns, tile, upper, trim, out)
+        _write(lowered, new_block(view, columns[tile[2] : tile[3]]), rows, columns, tile, upper, trim, line, out)
 
     band = _BAND if isinstance(view, Stored) or view.metric.formula.layout == "dense" else _SPARSE_BAND
-    pool.each(task, _tiles(len(rows), len(columns), pair_cells(view, columns), band, pool.threads, upper))
+    pool.each(task, _tiles(len(rows), len(columns), pair_cells(view, columns), band, upper))
 
 
-def tabulate(pool: Pool, view: View, slots: np.ndarray) -> np.ndarray:
+def tabulate(pool: Pool | Backend, view: View, slots: np.ndarray, line: Line = _SAME) -> np.ndarray:
     out = np.empty(len(slots) * (len(slots) - 1) // 2)
     if out.size:
-        _fill(pool, view, slots, slots, True, out)
+        _fill(pool, view, slots, slots, True, line, out)
     return out
 
 
-def cross(pool: Pool, view: View, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+def cross(pool: Pool | Backend, view: View, rows: np.ndarray, columns: np.ndarray, line: Line = _SAME) -> np.ndarray:
     out = np.empty((len(rows), len(columns)))
     if out.size:
-        _fill(pool, view, rows, columns, False, out.ravel())
+        _fill(pool, view, rows, columns, False, line, out.ravel())
     return out
