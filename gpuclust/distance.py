@@ -24,7 +24,7 @@ _SIMILARITIES = {"matching": 1, "jaccard": 1, "phi": 1, "nominal": 1, "ordinal":
 _AS_IS = 0
 _STEP_WORK = {"cpu": 1 << 35, "cuda": 1 << 41}  # pairs times columns between two reports of progress
 _BAND_CELLS = 1 << 24  # pairs in a band of rows
-_FEW = 32  # against more rows than this, measuring a table costs more than copying it
+_FEW, _FEW_IF_WIDE = 32, 128  # against more rows than these, measuring a table costs far more than copying it
 _LARGE_EXPONENT = 1000  # a power of two beyond this may not be a float
 _NO_MATRIX = "`linkage` takes the table itself, and needs no matrix"
 _WHOLE = 1 << 28  # bytes of a result that a GPU hands to the host in one piece
@@ -104,7 +104,7 @@ def cdist(
     if d != other:
         raise ValueError(f"XA and XB must have the same number of columns, not {d} and {other}")
     params = frames.by_names(XA if frames.is_frame(XA) else XB, params)
-    if min(m, n) <= _FEW and (m + n) * d > 2 * CpuBackend.chunk:
+    if min(m, n) <= _FEW_IF_WIDE and (m + n) * d > 2 * CpuBackend.chunk:
         out = _in_pieces(top, bottom, metric, params, backend, memory_limit, n_jobs, progress)
         if out is not None:
             return out
@@ -285,31 +285,44 @@ def _in_pieces(
 
     None if the tables must be taken whole. That includes bad values, so that the error has their rows' numbers.
     """
-    if not (isinstance(top, np.ndarray) and isinstance(bottom, np.ndarray) and isinstance(backend, str)):
+    kinds = {"csr" if getattr(X, "format", None) == "csr" else type(X) for X in (top, bottom)}
+    if kinds not in ({"csr"}, {np.ndarray}) or not isinstance(backend, str):
         return None
-    few, many = sorted((top, bottom), key=len)
-    pairs, m, count = Pairs(many, metric, params), len(few), len(top) * len(bottom)
-    if pairs.measure is None or pairs.measure.estimates or (device := pairs.open(backend, n_jobs, count)).name != "cpu":
+    flipped = top.shape[0] > bottom.shape[0]
+    few, many = (bottom, top) if flipped else (top, bottom)
+    pairs, m, n = Pairs(many, metric, params), few.shape[0], many.shape[0]
+    if pairs.measure is None or pairs.measure.estimates or (device := pairs.open(backend, n_jobs, m * n)).name != "cpu":
         return None
-    step = max(device.chunk // (max(pairs.width, pairs.d // 8) + m), 2 * _FEW)
-    held = Pairs(many[: m + step], metric, params).held(device) + 8 * (m + step) * (pairs.d + m)
+    sparse = "csr" in kinds
+    cells = many.nnz // n if sparse else max(pairs.width, pairs.d // 8)
+    if m > max(cells, _FEW) or 2 * (step := max(device.chunk // (cells + m), 64, 2 * m)) > n:
+        return None
+    tasks = spans(n, step)
+    largest = max(tasks, key=lambda at: many.indptr[at.stop] - many.indptr[at.start]) if sparse else tasks[0]
+    sample = Pairs(stacked(few, many[largest], metric), metric, params)
+    held = sample.held(device) + 8 * sample.n * m + (24 * sample.y.nnz if sparse else 8 * sample.n * sample.d)
+    del sample
 
     def measure(at: slice) -> bool:
         try:
             data = Pairs(stacked(few, many[at], metric), metric, params).prepare(device, split=m)
             slots = np.arange(len(data.points), dtype=np.int32)
-            (out if few is top else out.T)[:, at] = _measured(device, data, _AS_IS, slots[:m], slots[m:])
+            if sparse:  # the second rows get an index, which is cheaper for the few
+                across[:, at] = _measured(device, data, _AS_IS, slots[m:], slots[:m]).T
+            else:
+                across[:, at] = _measured(device, data, _AS_IS, slots[:m], slots[m:])
         except ValueError:
             return False
         return True
 
-    with device, reporting(progress, count, "pair") as advance:
+    with device, reporting(progress, count := m * n, "pair") as advance:
         task, most = f"finding {count:,} distances", 8 * count + held * usable_cores()
         spare = plan.admit(device, memory_limit, 8 * count + held, task, most=most) - 8 * count
         # Once it has seen a block this large, glibc reuses each piece's memory in place of asking for new pages.
         np.empty(held, np.uint8)
-        out = np.empty((len(top), len(bottom)))
-        for wave in waves(spans(len(many), step), held, spare):
+        out = np.empty((top.shape[0], bottom.shape[0]))
+        across = out.T if flipped else out
+        for wave in waves(tasks, held, spare):
             if not all(device.each(measure, wave)):
                 return None
             advance(m * wave[-1].stop)

@@ -139,8 +139,9 @@ def first_cells(device: Device, array: Array, test: Callable[[Array], Array]) ->
     cells: list[tuple[int, ...]] = []
     start = 0
     for piece in pieces(device, array):
-        found = device.to_host(device.xp.argwhere(test(device.asarray(piece)))[: _NAMED - len(cells)]).tolist()
-        cells += [(start + row, *rest) for row, *rest in found]
+        if bool((holds := test(device.asarray(piece))).any()):
+            found = device.to_host(device.xp.argwhere(holds)[: _NAMED - len(cells)]).tolist()
+            cells += [(start + row, *rest) for row, *rest in found]
         start += len(piece)
         if len(cells) == _NAMED:
             break

@@ -32,8 +32,9 @@ def require_defined(backend: Backend, data: Prepared, cells: int, split: int | N
 def _tiles(backend: Backend, doubt: Doubt, cells: int, split: int | None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Rectangles that cover each pair with a suspect in it."""
     suspect = backend.to_host(doubt.suspects)
+    if not (count := int(np.count_nonzero(suspect))):
+        return
     order = np.argsort(~suspect, kind="stable").astype(np.int32)
-    count = int(suspect.sum())
     height = max(1, min(count, int(cells**0.5)))
     for top in range(0, count, height):
         rows, later = order[top : min(top + height, count)], order[top:]

@@ -55,7 +55,7 @@ class Coefficient(NamedTuple):
         """Account for the rows that the coefficient fails on, given the weight of the ones in each."""
         if self.reals is PHI:
             refuse(device, (ones == 0) | (ones == total), "phi is undefined for constant rows")
-        if self.needs_ones:
+        if self.needs_ones and not bool(ones.all()):
             empty = pack(device, ones[:, None], lambda count: count == 0)
             reason = "are both all zero, which leaves this metric undefined; 'jaccard' puts such rows at distance 0"
             data = data._replace(
@@ -89,7 +89,7 @@ def binary(coefficient: Coefficient, device: Device, table: Array, w: Any = None
     if coefficient.strict and table.dtype.kind != "b":
         refuse_cells(device, table, not_binary, NOT_BINARY)
     if w is None:
-        points = pack(device, table, lambda rows: rows != 0)
+        points = pack(device, table, lambda rows: rows.astype(bool, copy=False))
         metric = make_metric(device, coefficient.bits, points, *constants)
     else:
         points = device.xp.ascontiguousarray(device.asarray(table) != 0, np.float64)
@@ -103,8 +103,9 @@ def binary(coefficient: Coefficient, device: Device, table: Array, w: Any = None
 
 def hamming(device: Device, table: Array, w: Any = None) -> Prepared:
     """The share of unequal columns, whatever numbers they hold."""
-    largest = require_finite(device, table, "; metric='gower' allows gaps")
-    if w is None and largest <= 1 and not first_cells(device, table, not_binary):
+    truths = table.dtype.kind == "b"
+    largest = 1 if truths else require_finite(device, table, "; metric='gower' allows gaps")
+    if w is None and (truths or (largest <= 1 and not first_cells(device, table, not_binary))):
         return binary(COEFFICIENTS["matching"]._replace(strict=False), device, table)
     weights, xp = column_weights(device, w, table.shape[1]), device.xp
     if largest >= WHOLE and table.dtype.kind != "f":

@@ -1,5 +1,6 @@
 """SciPy's sparse matrices. A pair is measured on the cells that either row stores, so nothing is made dense."""
 
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -53,9 +54,13 @@ class Rows(NamedTuple):
         out[filled] = reduce.reduceat(values, self.starts[:-1][filled])
         return out
 
-    def between(self, top: int, bottom: int) -> "Rows":
-        cells = slice(self.starts[top], self.starts[bottom])
-        return Rows(self.starts[top : bottom + 1] - cells.start, self.columns[cells], self.values[cells], self.weights)
+    def pieces(self) -> Iterator[tuple[slice, "Rows"]]:
+        """Runs of rows with few enough cells to stay in the cache."""
+        edges = np.searchsorted(self.starts, range(_PIECE, len(self.values), _PIECE)).tolist()
+        for top, bottom in pairwise(sorted({0, *edges, len(self.starts) - 1})):
+            cells = slice(self.starts[top], self.starts[bottom])
+            starts = self.starts[top : bottom + 1] - cells.start
+            yield slice(top, bottom), Rows(starts, self.columns[cells], self.values[cells], self.weights)
 
     def times(self, factors: np.ndarray) -> "Rows":
         """Each row multiplied by its factor."""
@@ -124,13 +129,11 @@ def _prepared(device: Device, formula: Formula, rows: Rows, *constants: float, e
     points = _first_copies(rows)
     metric = make_metric(device, over_sparse(formula), points, *constants)
     alone = np.zeros((len(points), 2, formula.totals))
-    edges = sorted({0, *np.searchsorted(rows.starts, range(_PIECE, len(rows.values), _PIECE)).tolist(), len(points)})
-    for top, bottom in pairwise(edges):
-        part = rows.between(top, bottom)
+    for at, part in rows.pieces():
         zeros, weights = np.zeros(len(part.values)), rows.weights[part.columns]
-        for side, cells in enumerate([(part.values, zeros), (zeros, part.values)]):
+        for side, cells in enumerate([(part.values, zeros), (zeros, part.values)][: formula.totals]):
             for k, terms in enumerate(formula.terms(*cells, weights, metric.constants)):
-                alone[top:bottom, side, k] = part.reduced(np.add, terms)
+                alone[at, side:, k] = part.reduced(np.add, terms)[:, None]  # a sole term is the same both ways
     if len(rows.weights) > max(_WIDE, len(rows.values)):
         used, columns = np.unique(rows.columns, return_inverse=True)
         rows = rows._replace(columns=columns, weights=rows.weights[used])
@@ -209,12 +212,16 @@ def correlation(device: Device, rows: Rows, w: Any = None, **options: Any) -> Pr
 
 def spearman(device: Device, rows: Rows, **options: Any) -> Prepared:
     """Ranks are counted from that of the zeros, which so stay zero."""
-    from scipy.stats import rankdata
-
     ranks = np.empty(len(rows.values))
-    for start, stop in zip(rows.starts[:-1].tolist(), rows.starts[1:].tolist(), strict=True):
-        values, zeros = rows.values[start:stop], len(rows.weights) - (stop - start)
-        ranks[start:stop] = rankdata(values) - (values < 0).sum() - 0.5 + np.sign(values) * zeros / 2
+    for at, part in rows.pieces():
+        owners = np.repeat(np.arange(len(part.counts)), part.counts)
+        order = np.lexsort((part.values, owners))
+        ascending, first = part.values[order], np.ones(len(order) + 1, bool)
+        first[1:-1] = (ascending[1:] != ascending[:-1]) | (owners[1:] != owners[:-1])
+        bounds = np.flatnonzero(first)  # of the runs of equal values
+        middles = np.repeat((bounds[:-1] + bounds[1:]) / 2, np.diff(bounds))
+        origins, zeros = part.starts[:-1] + part.reduced(np.add, 1 * (ascending < 0)), len(rows.weights) - part.counts
+        ranks[rows.starts[at.start] + order] = middles - origins[owners] + np.sign(ascending) * zeros[owners] / 2
     return angles.halved(correlation(device, rows._replace(values=ranks), **options))
 
 

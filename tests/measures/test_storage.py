@@ -59,6 +59,12 @@ def test_a_sparse_pair_has_the_same_bits_in_any_tile(metric, d):
     assert_array_equal(across, squareform(found)[rows[rows != 9]][:, columns])
 
 
+def test_sparse_ranks_across_pieces():
+    rng = np.random.default_rng(0)
+    table = rng.integers(-3, 9, size=(60, 900)) * (rng.random((60, 900)) < rng.random((60, 1)))
+    assert_allclose(pdist(sparse.csr_array(table), "spearman"), expected(table, "spearman"), rtol=1e-11)
+
+
 def test_copies_among_sparse_rows_are_one_point():
     matrix = sparse.csr_array([[0, 0], [1, 0], [0, 1], [1, 0], [0, 0], [1, 2], [2, 1], [1, 2]])
     points = Pairs(matrix, "euclidean", {}).read(CpuBackend(1)).points
@@ -147,6 +153,9 @@ def test_a_few_rows_against_many(metric, monkeypatch):
     monkeypatch.setattr(CpuBackend, "chunk", 256)
     assert_allclose(cdist(table[:3], table[3:], metric, **params), wanted, rtol=1e-12)
     assert_allclose(cdist(table[3:], table[:3], metric, **params), wanted.T, rtol=1e-12)
+    if MEASURES[metric].sparse:
+        matrix = sparse.csr_array(table)
+        assert_allclose(cdist(matrix[3:], matrix[:3], metric, **params), wanted.T, rtol=1e-11, atol=1e-14)
 
 
 def test_many_rows_are_not_copied_for_a_few():
