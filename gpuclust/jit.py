@@ -64,3 +64,8 @@ def kernel(function: Callable) -> Any:
 def helper(function: Callable) -> Any:
     """Compile a function that only kernels call."""
     return numba.njit(**OPTIONS, no_cpython_wrapper=True, forceinline=True)(function)
+
+
+def macro(function: Callable) -> Any:
+    """A helper that is not first compiled alone, which saves time if it is large and has few callers."""
+    return numba.njit(**OPTIONS, inline="always")(function)

@@ -107,8 +107,11 @@ class Job(NamedTuple):
         formula = data.metric.formula
         squares = formula is SQEUCLIDEAN
         d, norm = data.points.shape[1], squares or data.floor > 0
-        worth_asking = norm and n > TUNING[backend.name].matrix_rows and _FEW_COLUMNS < d <= _PROBED_COLUMNS
-        clustered = worth_asking and rule.name != "single" and _clustered(backend, data)
+        tuning = TUNING[backend.name]
+        in_doubt = (
+            tuning.matrix_rows < n <= (2 * tuning.members_rows if rule.reducible else n) and rule.name != "single"
+        )
+        clustered = in_doubt and norm and _FEW_COLUMNS < d <= _PROBED_COLUMNS and _clustered(backend, data)
         cells = d * formula.cost if formula.layout == "dense" else math.inf
         return cls(backend.name, rule, n, d, squares, formula.boxed, norm, False, clustered, backend.cluster, cells)
 

@@ -17,7 +17,7 @@ from gpuclust.backends.cpu.panels import pack_rows
 from gpuclust.backends.cpu.selection import RUN, prefetch
 from gpuclust.backends.cpu.sparse import has_index, new_index
 from gpuclust.backends.views import Centres, Members, Stored
-from gpuclust.jit import OPTIONS, helper, u32, u64
+from gpuclust.jit import OPTIONS, helper, macro, u32, u64
 
 BLOCK_BYTES = 1 << 18  # packed queries stay in the level-2 cache
 BLOCK_LANES = 448  # not a power of two, or the rows of a strip would compete for one set of the cache
@@ -192,7 +192,7 @@ def _centres_strip(view: Centres, block: Block, queries: np.ndarray, lanes: int)
     tiles(indexed(view, block.by_column), block.rows, block.panels, lanes, block.out)
 
 
-@helper
+@macro
 def _fold_picks(view: Members, block: Block, picked: int, lanes: int) -> None:
     for r in range(picked, ROWS):
         block.picks[0, r] = block.picks[0, 0]
@@ -208,7 +208,9 @@ def _fold_picks(view: Members, block: Block, picked: int, lanes: int) -> None:
 
 
 def _members_strip(view: Members, block: Block, queries: np.ndarray, lanes: int) -> None:
-    picked = 0
+    picked = left = 0
+    for slot in block.rows:
+        left += view.count[slot] * (view.profiled[slot] < 0)
     for r in range(ROWS):
         slot = block.rows[r]
         for c in range(len(queries)):
@@ -221,12 +223,10 @@ def _members_strip(view: Members, block: Block, queries: np.ndarray, lanes: int)
             block.profiles[r, lane] = 0.0
         for t in range(view.first[slot], view.first[slot] + view.count[slot]):
             block.picks[0, picked], block.picks[1, picked] = view.order[t], r
-            picked += 1
-            if picked == ROWS:
+            picked, left = picked + 1, left - 1
+            if picked == ROWS or not left:
                 _fold_picks(view, block, picked, lanes)
                 picked = 0
-    if picked:
-        _fold_picks(view, block, picked, lanes)
     for lane in range(lanes):
         point, c = u32(block.lanes[0, lane]), u32(block.lanes[1, lane])
         for r in range(ROWS):
@@ -240,7 +240,7 @@ def _members_strip(view: Members, block: Block, queries: np.ndarray, lanes: int)
 _strip = by_view({Stored: _stored_strip, Centres: _centres_strip, Members: _members_strip})
 
 
-@helper
+@macro
 def strip(view: Any, block: Block, queries: np.ndarray, lanes: int, targets: np.ndarray, start: int) -> int:
     """block.out[r, c] = distance(targets[start + r], queries[c]). Returns how many rows there are."""
     for r in range(ROWS):
