@@ -72,7 +72,7 @@ def _from_table(
         Merges(rows.take(a), rows.take(b), height) for a, b, height in _counted(merging, n - len(rows), advance)
     ]
     check = None if data.zeros == "equivalent" else lambda *_: False  # then only the copies, above, are balanced
-    return _assemble(batches, rule, route, rooted, data.exponent, check)
+    return _assemble(batches, rule, route, rooted, data.exponent, check, n - len(rows))
 
 
 def _soonest_first(backend: Backend, data: Prepared, sampled: int) -> Array:
@@ -163,7 +163,13 @@ def _counted(batches: Iterator[Merges], done: int, advance: Advance) -> Iterator
 
 
 def _assemble(
-    batches: list[Merges], rule: Rule, route: plan.Plan, rooted: bool, exponent: int, check: Callable | None = None
+    batches: list[Merges],
+    rule: Rule,
+    route: plan.Plan,
+    rooted: bool,
+    exponent: int,
+    check: Callable | None,
+    copies: int = 0,
 ) -> np.ndarray:
     merges = batches[0] if len(batches) == 1 else Merges(*map(np.concatenate, zip(*batches, strict=True)))
     batches.clear()
@@ -174,7 +180,7 @@ def _assemble(
         merges = by_height(merges)
     # Under flexible linkage the order in which copies join sets later heights. Those stay as the chain gave them, so
     # the chain is redrawn only where it is too deep to walk.
-    balance(merges, check or (_deep if rule.beta else None))
+    balance(merges, check or (_deep if rule.beta else None), copies)
     if rooted:
         np.sqrt(merges.height, out=merges.height)
     rescale(merges.height, exponent)

@@ -245,6 +245,21 @@ def test_the_plan_is_logged(caplog):
     assert "rounds driver, summaries space, tree search" in caplog.text
 
 
+@pytest.mark.parametrize("method", ["single", "ward"])
+@pytest.mark.parametrize(("rank", "search"), [(2, "tree"), (20, "screen")])
+def test_the_search_follows_the_dimension_of_the_data(caplog, method, rank, search):
+    rng = np.random.default_rng(5)
+    with caplog.at_level(logging.INFO, "gpuclust"):
+        linkage(rng.normal(size=(9000, rank)) @ rng.normal(size=(rank, 20)), method)
+    assert [f"{search} search" in message for message in caplog.messages] == [True]
+
+
+def test_small_single_linkage_breaks_ties_as_scipy_does():
+    table = np.unique(np.random.default_rng(5).integers(9, size=(400, 3)), axis=0)
+    for y in table, pdist(table):
+        assert np.array_equal(linkage(y), hierarchy.linkage(y))
+
+
 def test_choosing_a_back_end(monkeypatch):
     from gpuclust import backends
     from gpuclust.backends import cuda

@@ -46,13 +46,14 @@ def pair_up(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return members[(at - strides)[order]], members[at[order]]
 
 
-def balance(merges: Merges, allowed: Callable[[np.ndarray, np.ndarray, np.ndarray], bool] | None = None) -> None:
+def balance(merges: Merges, allowed: Callable[..., bool] | None = None, balanced: int = 0) -> None:
     """Redo the opening merges at height zero as balanced subtrees, which recursive code can walk.
 
     That is always right for copies of one point. Where zeros may not mean that, `allowed` is asked, with each
-    point's component and the two ends of each new merge.
+    point's component and the two ends of each new merge. The first `balanced` merges are so already.
     """
-    if len(merges.height) < 3 or merges.height[:3].any():
+    least = max(balanced + 1, 3)
+    if len(merges.height) < least or merges.height[:least].any():
         return
     count = int(np.argmax(merges.height != 0)) or len(merges.height)
     _, labels = connect(len(merges.kept) + 1, merges.kept[:count], merges.gone[:count])
