@@ -17,6 +17,7 @@ from gpuclust.inputs import listed
 
 _TRUTHS = {"true": 1, "yes": 1, "y": 1, "t": 1, "1": 1, "false": 0, "no": 0, "n": 0, "f": 0, "0": 0}
 _TICKS = {"x", "yes", "y", "true", "checked", "selected", "\N{CHECK MARK}", "\N{HEAVY CHECK MARK}"}
+_NUMBER_TYPES = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal
 _MANY = 20  # distinct values, beyond which a column where most values differ holds names rather than categories
 _COUNTER_ROWS, _COUNTER_START = 10, 1000  # a few small consecutive numbers could well be measurements
 
@@ -36,14 +37,16 @@ class Column:
     def __init__(self, sheet: Sheet, index: int, gaps: Sequence[str] | None) -> None:
         self.sheet, self.name, self.gaps = sheet, sheet.title(index), gaps
         self.likeness = id_likeness(self.name if index else sheet.names[0])  # only the first may go unnamed
-        self.cells = sheet.columns[index]
+        cells = sheet.columns[index]
+        self.cells = cells.cast(pa.large_string()) if cells.type in (pa.string(), pa.string_view()) else cells
         self.type = self.cells.type
         self.is_first = index == 0
-        self.is_text = self.type in (pa.string(), pa.large_string(), pa.string_view())
+        self.is_text = pa.types.is_large_string(self.type)
+        self._could_be_plain = self.is_text or any(test(self.type) for test in _NUMBER_TYPES)
         self.is_vector = hasattr(self.type, "value_field")
         self.is_opaque = not self.is_vector and (pa.types.is_nested(self.type) or "binary" in str(self.type))
         if self.likeness == 1 and index and self.is_numeric and not self.is_counter:  # such as a count of `no` votes
-            self.likeness = int(self._padded_row() is not None)
+            self.likeness = int(self._padded_row is not None)
 
     @cached_property
     def text(self) -> pa.Array:
@@ -51,6 +54,11 @@ class Column:
 
     def _without(self, gaps: Sequence[str]) -> pa.Array:
         return pc.if_else(pc.is_in(self.text, pa.array(["", *gaps], self.text.type)), None, self.text)
+
+    @cached_property
+    def _untouched(self) -> pa.Array | None:
+        """The numbers, if the cells need no tidying to be read as such."""
+        return spelling.plain_numbers(self.cells) if self._could_be_plain and not self.gaps else None
 
     @cached_property
     def known(self) -> pa.Array:
@@ -62,25 +70,23 @@ class Column:
         return pc.unique(self.known).drop_null()
 
     @cached_property
-    def _plain(self) -> pa.Array | None:
-        """The numbers, if they are stored as such or are all written as programs write them."""
-        if self.is_text:
-            return spelling.plain_numbers(self.known)
-        stored = any(test(self.type) for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal))
-        if stored and self.gaps:
-            return spelling.plain_numbers(self.known)
-        return self.cells.cast(pa.float64(), safe=False) if stored else None
+    def plain(self) -> np.ndarray | None:
+        """The numbers, if they are stored as such or are all written as programs write them. Gaps are NaN."""
+        if not self._could_be_plain:
+            return None
+        numbers = spelling.plain_numbers(self.known) if self._untouched is None else self._untouched
+        return None if numbers is None else numbers.to_numpy(zero_copy_only=False)
 
     @cached_property
     def is_date(self) -> bool:
-        if not self.is_text or self._plain is not None:
+        if not self.is_text or self.plain is not None:
             return pa.types.is_temporal(self.type)
         return _share(self.distinct, spelling.DATE) > 0.5
 
     @cached_property
     def is_numeric(self) -> bool:
         """Whether it is meant as numbers, although some cells may not be."""
-        if self._plain is not None:
+        if self.plain is not None:
             return True
         if not self.is_text or self.is_date:
             return False
@@ -88,26 +94,38 @@ class Column:
 
     @cached_property
     def is_empty(self) -> bool:
+        if self.plain is not None:
+            return bool(np.isnan(self.plain).all())
         return pc.all((self.known if self.is_text else self.cells).is_null(nan_is_null=True)).as_py()
 
     @cached_property
     def is_whole(self) -> bool:
-        return self._plain is not None and bool(pc.all(pc.equal(pc.floor(self._plain), self._plain)).as_py())
+        return self.plain is not None and not (self.is_empty or (np.floor(self.plain) < self.plain).any())
 
     @cached_property
     def is_counter(self) -> bool:
         """Whether it numbers the rows."""
-        if self._plain is None:
+        if (numbers := self.plain) is None or not self.is_whole:
             return False
-        numbers = self._plain.to_numpy(zero_copy_only=False)
         telling = self.likeness or len(numbers) >= _COUNTER_ROWS or numbers[0] >= _COUNTER_START
-        return bool(telling and numbers[0] >= 0 and (np.diff(numbers) == 1).all() and self.is_whole)
+        return bool(telling and numbers[0] >= 0 and (np.diff(numbers) == 1).all())
 
     @cached_property
     def is_naming(self) -> bool:
         """Whether its values tell rows apart rather than group them."""
         known = len(self.known) - self.known.null_count
         return len(self.distinct) == known or len(self.distinct) > max(_MANY, known / 2)
+
+    @property
+    def _tidy(self) -> pa.Array:
+        """Of a text column: `known`, but perhaps with NaN spelt out."""
+        return self.known if self._untouched is None else self.cells
+
+    def marked_numbers(self) -> pa.Array:
+        """The cells that may show which decimal mark the file has."""
+        if not (self.is_text and self.is_numeric):
+            return pa.nulls(0)
+        return self._tidy.filter(pc.match_substring(self._tidy, ".")) if self.is_whole else self._tidy.drop_null()
 
     def why_unusable(self) -> str | None:
         """Why the column says nothing about which rows are alike."""
@@ -136,14 +154,14 @@ class Column:
         return (mark in _TICKS or mark == self.name.casefold()) and 0 < empty == self.known.null_count
 
     def _is_measurement(self) -> bool:
-        return self._plain is not None and not self.is_whole
+        return self.plain is not None and not self.is_whole
 
     def could_be_id(self) -> bool:
         if self.is_vector or self.is_opaque or self.is_empty or self._is_measurement():
             return False
         if self.likeness == 3 or self.is_counter:
             return True
-        if self.is_numeric and not (self.likeness or self._padded_row() is not None):
+        if self.is_numeric and not (self.likeness or self._padded_row is not None):
             return False
         if self.is_first and self.likeness:  # such as genes, some with several rows
             return len(self.distinct) > min(_MANY, len(self.cells) / 2)
@@ -169,7 +187,7 @@ class Column:
         if kind == "ordinal" and not self.is_numeric:
             example = ",".join(self.distinct[:3].to_pylist())
             raise ValueError(f"give the order of {self.name}'s levels, as in {self._option('--levels', example)}")
-        if kind is None and (row := self._padded_row()) is not None:
+        if kind is None and (row := self._padded_row) is not None:
             raise self._fault(row, f"looks like a code: pass {self._types('nominal')}, or =interval for a number")
         return Variable(self.name, kind or "interval", self._numbers(mark))
 
@@ -182,24 +200,27 @@ class Column:
     def _fault(self, row: int, complaint: str) -> ValueError:
         return ValueError(f"{self.sheet.place(row)}, column {self.name}: {self.text[row].as_py()!r} {complaint}")
 
+    @cached_property
     def _padded_row(self) -> int | None:
         """The first row with a whole number like 007."""
         if not (self.is_text and self.is_whole):
             return None
-        return _first(pc.match_substring_regex(self.known, "^0[0-9]+$"))
+        return _first(pc.match_substring_regex(self._tidy, "^0[0-9]+$"))
 
     def _numbers(self, mark: str) -> np.ndarray:
-        if self._plain is not None and (mark == "." or not self.is_text):
-            numbers, unit = self._plain, ""
+        if self.plain is not None and (mark == "." or not self.is_text):
+            numbers, unit = self.plain, ""
         else:
-            numbers, unit = spelling.read_numbers(self.known, mark)
-            if (row := _first(pc.and_(numbers.is_null(), self.known.is_valid()))) is not None:
+            cells, unit = spelling.read_numbers(self.known, mark)
+            if (row := _first(pc.and_(cells.is_null(), self.known.is_valid()))) is not None:
                 raise self._fault(row, f"is not a number: {self._remedies(row, mark)}")
-        if (row := _first(pc.is_inf(numbers))) is not None:
+            numbers = cells.to_numpy(zero_copy_only=False)
+        if (infinite := np.isinf(numbers)).any():
+            row = int(infinite.argmax())
             raise self._fault(row, f"is infinite: correct it, or pass {option('--gaps', self.text[row].as_py())}")
         if unit:
             say("note", f"{self.name} is read as numbers, without its {unit!r}")
-        return numbers.to_numpy(zero_copy_only=False)
+        return numbers
 
     def _remedies(self, row: int, mark: str) -> str:
         cell = self.text[row].as_py()

@@ -22,6 +22,8 @@ from gpuclust.inputs import listed
 
 _HEAD = 100  # lines that the layout is read from
 _BATCH = 200_000  # cells held as Python strings at a time
+_BARE, _NUMBER_LIKE = re.compile(spelling.BARE), re.compile(spelling.NUMBER_LIKE)
+_GAPS = {"", *spelling.NUMBER_GAPS}
 
 
 class Row(NamedTuple):
@@ -46,7 +48,7 @@ def _read(file: Iterator[str], options: Namespace) -> Sheet:
         raise UnicodeError
     separator = options.sep or _choose_separator(first_lines)
     rows = _rows(chain(first_lines, file), separator, set(options.skip))
-    head = list(islice(rows, _HEAD))
+    head = [Row(*row) for row in islice(rows, _HEAD)]
     if not head:
         raise ValueError("the file has no rows")
     width = _usual_width(row.cells for row in head)[0]
@@ -58,7 +60,7 @@ def _read(file: Iterator[str], options: Namespace) -> Sheet:
     head = head[titles:]
     if len(head) == 1:
         raise ValueError(f"clustering needs at least two rows, but the file has only line {head[0].line}")
-    if titles and not first_lines[0].startswith("#") and all(re.match(spelling.BARE, c) for c in head[0].cells):
+    if titles and not first_lines[0].startswith("#") and all(map(_BARE.match, head[0].cells)):
         raise ValueError(
             f"the lines above line {head[0].line} have too few cells to be its header: check the separator (--sep), "
             "or leave them out with --skip"
@@ -71,15 +73,15 @@ def _read(file: Iterator[str], options: Namespace) -> Sheet:
     return _gather(names, chain(head, rows), separator)
 
 
-def _rows(lines: Iterable[str], separator: str, skip: set[int]) -> Iterator[Row]:
-    """The rows that hold something."""
+def _rows(lines: Iterable[str], separator: str, skip: set[int]) -> Iterator[tuple[int, list[str]]]:
+    """The rows that hold something. A `Row` would take as long to make as a short line does to parse."""
     kept = ("" if number in skip else line.rstrip(" \r\n") + "\n" for number, line in enumerate(lines, 1))
     reader = csv.reader(kept, delimiter=separator, skipinitialspace=True, strict=True)  # else a stray quote eats rows
     start = 1
     try:
         for cells in reader:
             if cells and (cells[0].strip() or any(map(str.strip, cells))):
-                yield Row(start, cells)
+                yield start, cells
             start = reader.line_num + 1
     except csv.Error as error:
         raise ValueError(f"line {start} cannot be read ({error}): look for a stray or unclosed quote") from error
@@ -94,7 +96,7 @@ def _choose_separator(lines: list[str]) -> str:
     """The one that gives the most lines the same number of cells. Spaces count only where nothing else does."""
     lines = [line for line in lines if line.strip() and not line.startswith("#")] or lines
     scores: dict[str, int] = {}
-    for separator in SEPARATORS.values():
+    for separator in filter("".join(lines).__contains__, SEPARATORS.values()):
         try:
             width, rows = _usual_width(csv.reader(lines, delimiter=separator, skipinitialspace=True))
         except csv.Error:  # the wrong separator can make a whole line one overlong cell
@@ -111,14 +113,14 @@ def _is_title(cells: list[str], width: int) -> bool:
 
 
 def _numberness(cell: str) -> int:
-    return bool(re.match(spelling.NUMBER_LIKE, cell)) + bool(re.match(spelling.BARE, cell))
+    return 2 if _BARE.match(cell) else bool(_NUMBER_LIKE.match(cell))
 
 
 def _is_above_header(top: list[str], rows: list[list[str]]) -> bool:
     """Whether this is a row of headings that each span several columns, with the columns' own names below."""
-    below = [(name, column[0], column[1:]) for name, column in zip(top, zip(*rows, strict=True), strict=True)]
-    named_below = all(cell not in rest and not _numberness(cell) for _, cell, rest in below if cell)
-    return named_below and any(cell and not name for name, cell, _ in below[1:])
+    if not any(cell and not name for name, cell in zip(top[1:], rows[0][1:], strict=True)):
+        return False
+    return all(cell not in rest and not _numberness(cell) for cell, *rest in zip(*rows, strict=True) if cell)
 
 
 def _has_header(head: list[Row], width: int) -> bool:
@@ -134,8 +136,8 @@ def _has_header(head: list[Row], width: int) -> bool:
         )
     numbers, words, recurring = [], [], 0
     for name, column in zip(top, zip(*rows, strict=True), strict=False):
-        known = [cell for cell in map(str.strip, column) if cell and cell not in spelling.NUMBER_GAPS]
-        if not known or not name or name in spelling.NUMBER_GAPS:
+        known = [cell for cell in map(str.strip, column) if cell not in _GAPS]
+        if not known or name in _GAPS:
             continue
         if not (usual := median_low(map(_numberness, known))):
             words.append(name)
@@ -169,7 +171,7 @@ def _names(head: list[Row], width: int, separator: str) -> list[str]:
     return names
 
 
-def _gather(names: list[str], rows: Iterator[Row], separator: str) -> Sheet:
+def _gather(names: list[str], rows: Iterator[tuple[int, list[str]]], separator: str) -> Sheet:
     width, lines, batches, batch = len(names), [], [], []
     for line, cells in rows:
         if len(cells) != width:

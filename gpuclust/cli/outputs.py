@@ -69,13 +69,14 @@ def _whole_file(path: Path) -> Iterator[BinaryIO]:
 
 
 def write_labels(path: Path | None, table: Table, labels: np.ndarray) -> None:
-    names = [table.id_name, *(table.ids or map(str, range(len(labels))))]
+    names = [table.id_name, *(table.ids or ())]
     formulas = [row for row, name in enumerate(names) if _FORMULA.match(name)]
     for row in formulas:
         names[row] = "'" + names[row]
     if formulas:
         say("note", f"{count(len(formulas), 'id')} that a spreadsheet would run as a formula got a leading '")
     text = io.StringIO()
+    names += [] if table.ids else map(str, range(len(labels)))
     csv.writer(text, lineterminator="\n").writerows(zip(names, ["cluster", *labels.tolist()], strict=True))
     if path is None:
         sys.stdout.buffer.write(text.getvalue().encode())

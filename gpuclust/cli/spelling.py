@@ -35,15 +35,18 @@ def _number(mark: str) -> str:
     return f"^{_SIGN}(?:{whole}(?:[{mark}][0-9]*)?|[{mark}][0-9]+){_EXPONENT}$"
 
 
+_VOTING = re.compile(_AFFIXED), re.compile(_number(".")), re.compile(_number(","))
+
+
 def decimal_votes(cells: Iterable[str], plain: bool) -> tuple[int, int, list[str]]:
     """How many cells are numbers only with a decimal point, how many only with a comma, and those like 1,234.
 
     A column of `plain_numbers` has no vote for a comma, so its first for a point settles it.
     """
-    affixed, point, comma = re.compile(_AFFIXED), re.compile(_number(".")), re.compile(_number(","))
+    affixed, point, comma = _VOTING
     points, commas, either = 0, 0, []
     for cell in cells:
-        if (parts := affixed.match(cell.strip("()"))) and re.search("[.,]", figures := parts["figures"]):
+        if (parts := affixed.match(cell.strip("()"))) and ("." in (figures := parts["figures"]) or "," in figures):
             as_point, as_comma = bool(point.match(figures)), bool(comma.match(figures))
             points += as_point and not as_comma
             commas += as_comma and not as_point
@@ -57,7 +60,7 @@ def decimal_votes(cells: Iterable[str], plain: bool) -> tuple[int, int, list[str
 def plain_numbers(cells: pa.Array) -> pa.Array | None:
     """The quick way, for a column that a program wrote."""
     try:
-        return cells.cast(pa.float64())
+        return cells.cast(pa.float64(), safe=False)
     except pa.ArrowInvalid:
         return None
 

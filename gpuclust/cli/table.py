@@ -143,10 +143,11 @@ def _decimal_marks(sheet: Sheet, columns: list[Column]) -> list[str]:
     """Each column's own evidence decides. Without any, a cell like 0,5 elsewhere settles those like 1,234."""
     votes = []
     for column in columns:
-        cells = column.known.drop_null() if column.is_text and column.is_numeric else []
+        cells = column.marked_numbers()
         step = len(cells) // max(_SAMPLED_CELLS // len(columns), 10) + 1
-        plain = len(cells) > 0 and spelling.plain_numbers(column.known) is not None
-        votes.append(spelling.decimal_votes((cells[row].as_py() for row in range(0, len(cells), step)), plain))
+        votes.append(
+            spelling.decimal_votes((cells[row].as_py() for row in range(0, len(cells), step)), column.plain is not None)
+        )
     own = ["," if commas > points else "." if points else None for points, commas, _ in votes]
     found = set(own) - {None}
     undecided = [cell for mark, (_, _, either) in zip(own, votes, strict=True) if mark is None for cell in either]

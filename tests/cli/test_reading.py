@@ -275,6 +275,17 @@ def test_parquet_types(read):
     assert_array_equal(table.values, expected)
 
 
+@pytest.mark.parametrize("text", [pa.string(), pa.string_view(), pa.large_string()])
+def test_parquet_numbers_stored_as_text(read, text):
+    table = read(pa.table({"x": pa.array(["1.5", None, "NaN", "4"], text), "y": pa.array(["7", " 2", "9", "?"], text)}))
+    assert_array_equal(table.values.T, [[1.5, np.nan, np.nan, 4], [7, 2, 9, np.nan]])
+
+
+def test_one_point_among_many_whole_numbers_is_seen(read):
+    with pytest.raises(ValueError, match=r"'1\.000'.*--decimal"):
+        read("x;y\n" + "3;4\n" * 30_001 + "1.000;5\n3;4\n")
+
+
 def test_vectors_of_unequal_length(read):
     with pytest.raises(ValueError, match="row 1, column v"):
         read(pa.table({"v": [[1.0, 2.0], [3.0], [4.0, 5.0]]}))
