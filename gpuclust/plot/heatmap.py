@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _BANDS = 1000  # rows or columns of the image; more would not get a pixel each
+_CELLS = 1 << 16  # averaged at once
 _TREE_LEAVES = 150
 _GAP_COLOUR = "0.55"
 _CLIPPED = 1  # percent of the cells at each end, so that a few outliers do not wash out the rest
@@ -149,11 +150,17 @@ def _band_means(table: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.
     """The reordered table, averaged over its known cells down to `_BANDS` each way."""
     row_edges, column_edges = (np.linspace(0, n, min(n, _BANDS), endpoint=False).astype(int) for n in table.shape)
     means = np.full((len(row_edges), len(column_edges)), np.nan)
-    for band, members in zip(means, np.split(rows, row_edges[1:]), strict=True):
-        cells = table[members][:, columns]
-        sums = np.add.reduceat(np.nansum(cells, axis=0, dtype=np.float64), column_edges)
-        counts = np.add.reduceat((~np.isnan(cells)).sum(axis=0), column_edges)
-        np.divide(sums, counts, out=band, where=counts > 0)
+    step = _CELLS * len(means) // table.size + 1
+    for top in range(0, len(means), step):
+        edges = np.append(row_edges, len(rows))[top : top + step + 1]
+        cells = table[rows[edges[0] : edges[-1]]]
+        known = ~np.isnan(cells)
+        by_band = (
+            np.add.reduceat(part, edges[:-1] - edges[0], dtype=np.float64)
+            for part in (np.where(known, cells, 0), known)
+        )
+        sums, counts = (np.add.reduceat(part[:, columns], column_edges, axis=1) for part in by_band)
+        np.divide(sums, counts, out=means[top : top + step], where=counts > 0)
     return means
 
 
