@@ -43,7 +43,9 @@ def test_reference_answers(backend, case):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_subclusters_are_those_of_the_definition(seed):
+@pytest.mark.parametrize("wide", [1, 256])
+def test_subclusters_are_those_of_the_definition(monkeypatch, seed, wide):
+    monkeypatch.setattr("gpuclust.methods.birch._WIDE", wide)
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(150, rng.choice([1, 2, 9]))) * rng.lognormal(0, 0.5, (150, 1))
     threshold, branching = rng.uniform(0.01, 0.3) * X.shape[1], [2, 3, 7, 31, 32, 65][seed % 6]

@@ -3,7 +3,8 @@
 The textbook keeps a sum and a sum of squares for each entry, and their difference, the radius, loses its digits far
 from the origin. Here an entry keeps its mean and the scatter about that mean, updated as Welford does.
 
-A node's entries lie across the lanes of a few panels, so that the nearest is found a panel at a time.
+A node's entries lie across the lanes of a few panels, so that the nearest is found a panel at a time. Wide
+rows fill a vector by themselves, so there the panels have no columns and entries are measured one by one.
 """
 
 import math
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuclust.backends.cpu.arithmetic import LEAF, leaf
+from gpuclust.backends.cpu.arithmetic import LEAF, leaf, pair
 from gpuclust.backends.cpu.lower import aligned, frozen, lower
 from gpuclust.backends.cpu.selection import pop_least
 from gpuclust.backends.views import Centres
@@ -22,6 +23,7 @@ from gpuclust.memory import require
 _NONE = -1
 _NODES, _ENTRIES, _ROOT, _DEPTH = range(4)  # places in the tally
 _CALL_CELLS = 1 << 27  # lanes times columns that one call of the kernel measures, so that Ctrl-C works
+_WIDE = 256  # columns from which keeping the panels up to date costs more than they save
 _TOP = 400  # coordinates are scaled to below 2**_TOP, where squares neither overflow nor vanish
 _LOWEST = -600  # the exponent of the least magnitude that is scaled all the way up
 
@@ -47,19 +49,10 @@ class Nodes(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    formula: Any  # a view without points, from which `leaf` takes its formula and the number of columns
-    point: np.ndarray  # (d,)
+    rounded: Any  # a view of the entries' means
+    precise: Any  # the same with their residues
     values: np.ndarray  # (LEAF,)
     members: np.ndarray  # (branching + 1,): of the node being split
-
-
-@helper
-def _gap(entries: Entries, entry: int, point: np.ndarray) -> float:
-    total = 0.0
-    for c in range(len(point)):
-        gap = (point[c] - entries.mean[u64(entry), c]) - entries.residue[u64(entry), c]
-        total += gap * gap
-    return total
 
 
 @helper
@@ -73,10 +66,10 @@ def _absorb(entries: Entries, entry: int, point: np.ndarray, weight: int) -> Non
 
 
 @helper
-def _restart(entries: Entries, entry: int, point: np.ndarray, weight: int) -> None:
+def _restart(entries: Entries, entry: int, point: np.ndarray, scale: float, weight: int) -> None:
     entries.size[entry], entries.scatter[entry] = weight, 0.0
     for c in range(len(point)):
-        entries.mean[entry, c], entries.residue[entry, c] = point[c], 0.0
+        entries.mean[entry, c], entries.residue[entry, c] = point[c] * scale, 0.0
 
 
 @helper
@@ -84,7 +77,7 @@ def _publish(entries: Entries, nodes: Nodes, entry: int) -> None:
     """Copy an entry's mean into its lane."""
     mean, lane = entries.mean[entry], u64(entries.lane[entry])
     panel = nodes.means[entries.node[entry], lane // u64(LEAF)]
-    for c in range(len(mean)):
+    for c in range(len(panel)):
         panel[c, lane % u64(LEAF)] = mean[c]
 
 
@@ -120,16 +113,22 @@ def _new_node(nodes: Nodes, tally: np.ndarray) -> int:
 
 
 @helper
-def _measure(nodes: Nodes, scratch: Scratch, node: int, panel: int, point: np.ndarray) -> None:
-    """Squared distances from `point` to a panel's lanes; infinite for the spare ones."""
-    leaf(scratch.formula, point, nodes.means[node], panel, nodes.entries[node], np.int32(_NONE), scratch.values)
+def _measure(entries: Entries, nodes: Nodes, scratch: Scratch, node: int, panel: int, point: int) -> None:
+    """Squared distances from the entry `point` to a panel's lanes; infinite for the spare ones."""
+    held = nodes.entries[node]
+    if nodes.means.shape[2]:
+        leaf(scratch.rounded, entries.mean[point], nodes.means[node], panel, held, np.int32(_NONE), scratch.values)
+        return
+    for lane in range(LEAF):
+        entry = held[panel * LEAF + lane]
+        scratch.values[lane] = np.inf if entry == _NONE else pair(scratch.rounded, entry, point)
 
 
 @helper
-def _nearest(nodes: Nodes, scratch: Scratch, node: int) -> int:
+def _nearest(entries: Entries, nodes: Nodes, scratch: Scratch, node: int, point: int) -> int:
     least, nearest = np.inf, 0
     for panel in range((nodes.filled[node] + LEAF - 1) // LEAF):
-        _measure(nodes, scratch, node, panel, scratch.point)
+        _measure(entries, nodes, scratch, node, panel, point)
         value, lane = pop_least(scratch.values)
         nearest, least = (panel * LEAF + lane if value < least else nearest), min(value, least)
     return i64(nodes.entries[node, nearest])
@@ -140,7 +139,7 @@ def _farthest_pair(entries: Entries, nodes: Nodes, scratch: Scratch, node: int) 
     count, widest, first, second = nodes.filled[node], -1.0, 0, 1
     for one in range(count - 1):
         for panel in range((one + 1) // LEAF, (count + LEAF - 1) // LEAF):
-            _measure(nodes, scratch, node, panel, entries.mean[nodes.entries[node, one]])
+            _measure(entries, nodes, scratch, node, panel, i64(nodes.entries[node, one]))
             for other in range(max(one + 1, panel * LEAF), min(count, (panel + 1) * LEAF)):
                 if scratch.values[other - panel * LEAF] > widest:
                     widest, first, second = scratch.values[other - panel * LEAF], one, other
@@ -150,7 +149,7 @@ def _farthest_pair(entries: Entries, nodes: Nodes, scratch: Scratch, node: int) 
 @helper
 def _summarise(entries: Entries, nodes: Nodes, node: int, summary: int) -> None:
     nodes.summary[node], entries.child[summary] = summary, node
-    _restart(entries, summary, entries.mean[nodes.entries[node, 0]], i64(0))
+    _restart(entries, summary, entries.mean[nodes.entries[node, 0]], 1.0, i64(0))
     for entry in nodes.entries[node, : nodes.filled[node]]:
         _absorb(entries, summary, entries.mean[entry], entries.size[entry])
 
@@ -165,7 +164,7 @@ def _split(entries: Entries, nodes: Nodes, tally: np.ndarray, scratch: Scratch, 
         scratch.members[lane] = nodes.entries[node, lane]
     _empty(nodes, node)
     for entry in scratch.members:
-        nearer = _gap(entries, first, entries.mean[entry]) < _gap(entries, second, entries.mean[entry])
+        nearer = pair(scratch.precise, first, entry) < pair(scratch.precise, second, entry)
         _append(entries, nodes, node if entry == first or (nearer and entry != second) else sibling, i64(entry))
     if node == tally[_ROOT]:
         root = tally[_ROOT] = _new_node(nodes, tally)
@@ -182,17 +181,17 @@ def _split(entries: Entries, nodes: Nodes, tally: np.ndarray, scratch: Scratch, 
 
 @helper
 def _place(entries: Entries, nodes: Nodes, tally: np.ndarray, scratch: Scratch, limit: float) -> int:
-    """Add the point to the entries on its way down. Returns the leaf, unless a subcluster there took it in."""
-    node, point = tally[_ROOT], scratch.point
+    """Add the first spare entry to those on its way down. Returns the leaf, unless a subcluster there took it in."""
+    node, point = tally[_ROOT], tally[_ENTRIES]
     while nodes.filled[node]:
-        entry = _nearest(nodes, scratch, node)
+        entry = _nearest(entries, nodes, scratch, node, point)
         if entries.child[entry] == _NONE:
             size = entries.size[entry]
-            scatter = entries.scatter[entry] + _gap(entries, entry, point) * size / (size + 1)
+            scatter = entries.scatter[entry] + pair(scratch.precise, entry, point) * size / (size + 1)
             if scatter > limit * (size + 1):
                 break
             entries.scatter[entry] = scatter
-        _absorb(entries, entry, point, i64(1))
+        _absorb(entries, entry, entries.mean[point], i64(1))
         _publish(entries, nodes, entry)
         node = i64(entries.child[entry])
         if node == _NONE:
@@ -205,19 +204,17 @@ def _insert(
     entries: Entries, nodes: Nodes, tally: np.ndarray, scratch: Scratch, rows: np.ndarray, scale: float, limit: float
 ) -> int:
     """Insert rows while there is room for the splits that one can cause. Returns how many went in."""
-    work, node_cells = 0, len(scratch.members) * (len(scratch.point) + 8)
+    work, node_cells = 0, len(scratch.members) * (rows.shape[1] + 8)
     for i in range(len(rows)):
         room = min(len(nodes.filled) - tally[_NODES], len(entries.size) - tally[_ENTRIES])
         if room < tally[_DEPTH] + 2 or work > _CALL_CELLS:
             return i
         work += tally[_DEPTH] * node_cells
-        for c in range(len(scratch.point)):
-            scratch.point[c] = rows[i, c] * scale
+        _restart(entries, tally[_ENTRIES], rows[i], scale, i64(1))
         node = _place(entries, nodes, tally, scratch, limit)
         if node != _NONE:
             entry = _take(tally, i64(_ENTRIES))
             entries.child[entry] = _NONE
-            _restart(entries, entry, scratch.point, i64(1))
             _append(entries, nodes, node, entry)
             while nodes.filled[node] == len(scratch.members):
                 node = _split(entries, nodes, tally, scratch, node)
@@ -244,7 +241,8 @@ class FeatureTree:
         self.branching = branching
         panels, reals, links = branching // LEAF + 1, np.empty((0, d)), np.empty(0, np.int32)
         self._entries = Entries(reals, reals, np.empty(0, np.int64), np.empty(0), links, links, links)
-        self._nodes = Nodes(np.empty((0, panels, d, LEAF)), np.empty((0, panels * LEAF), np.int32), links, links, links)
+        means = np.empty((0, panels, d if d < _WIDE else 0, LEAF))
+        self._nodes = Nodes(means, np.empty((0, panels * LEAF), np.int32), links, links, links)
         self._tally = np.zeros(4, np.int64)
         self._exponent = _LOWEST  # every coordinate so far is below 2**exponent
 
@@ -263,15 +261,20 @@ class FeatureTree:
 
     def insert(self, rows: np.ndarray, largest: float, threshold: float, budget: int) -> None:
         """Add float64 rows, whose magnitudes are at most `largest`, keeping the tree within `budget` bytes."""
-        d = rows.shape[1]
         self._reserve(budget)
         self._rescale(largest)
-        view = lower(Centres(np.empty((0, d)), Metric(SQEUCLIDEAN, np.ones(d))))
-        scratch = Scratch(view, np.empty(d), aligned((LEAF,), np.float64), np.empty(self.branching + 1, np.int32))
         scale, rows = self._scale, frozen(rows)
         limit = (threshold * scale) * (threshold * scale)
-        while len(rows := rows[_insert(self._entries, self._nodes, self._tally, scratch, rows, scale, limit) :]):
+        while len(
+            rows := rows[_insert(self._entries, self._nodes, self._tally, self._scratch(), rows, scale, limit) :]
+        ):
             self._reserve(budget)
+
+    def _scratch(self) -> Scratch:
+        means = self._entries.mean
+        view = Centres(means, Metric(SQEUCLIDEAN, np.ones(means.shape[1])))
+        views = lower(view), lower(view._replace(offsets=self._entries.residue))
+        return Scratch(*views, aligned((LEAF,), np.float64), np.empty(self.branching + 1, np.int32))
 
     def subclusters(self) -> tuple[np.ndarray, np.ndarray]:
         """Their centres and sizes, leaf by leaf."""
