@@ -12,6 +12,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from gpuclust.backends.cpu import CpuBackend
+from gpuclust.backends.cpu.pool import usable_cores
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Centres
 from gpuclust.drivers import Pace
@@ -81,6 +82,7 @@ TUNING = {
     ),
 }
 _FEW_COLUMNS = 4
+_MANY_CORES = 4  # rounds use every core, and the ordered loop one
 _PRIM_CELLS = 32  # beyond this, tiles into a matrix are faster than measuring one row at a time
 _CACHED_ROWS = 1500  # a matrix this small stays in the cache, where the order of its rows hardly matters
 _PROBED_ROWS, _PROBED_COLUMNS = 256, 256
@@ -171,10 +173,10 @@ def routes(job: Job, budget: int) -> Iterator[Plan]:
     scratch = min(tuning.scratch, max(budget // 16, 1 << 14))
     single, summarised = rule.name == "single", job.squares and (rule.squared or rule.averages)
     matrix = Plan("ordered", "matrix", scratch=scratch)
-    if rule.reducible and n > tuning.rounds_rows:
-        matrix = matrix._replace(driver="rounds", pace=tuning.on_matrix)
     if job.backend == "cpu" and n > max(_CACHED_ROWS, 4 * job.cells) and not single:
         matrix = matrix._replace(sampled=max(int(1.5 * n / (job.cells + 32)), 16))  # a larger sample saves no more
+    if rule.reducible and n > tuning.rounds_rows * (2 if matrix.sampled and usable_cores() < _MANY_CORES else 1):
+        matrix = matrix._replace(driver="rounds", pace=tuning.on_matrix)
     if single and tuning.prim_rows:
         if job.cells <= _PRIM_CELLS and n <= tuning.prim_rows:
             yield Plan("prim", "points", scratch=scratch)
