@@ -18,6 +18,7 @@ _PACKAGE = os.path.dirname(__file__) + os.sep
 _NAMED = 5  # rows or cells that an error message lists
 _WEIGHT_RANGE = 1e60
 _PLAIN = "?efd" + np.typecodes["AllInteger"]
+LIGHT = 8  # a pass that only compares is so quick that a thread needs this many of the usual pieces
 NOT_FINITE = "the table must be finite, but has NaN, infinite or masked cells"
 
 
@@ -161,7 +162,7 @@ def cells_error(problem: str, cells: Sequence[Sequence[Any]], advice: str = "") 
 
 def extremes(device: Device, array: Array) -> tuple[float, float]:
     """The least and greatest values; NaN if there is one."""
-    if array.size <= device.chunk:
+    if array.size <= LIGHT * device.chunk:
         return float(array.min()), float(array.max())
     ends = np.array(device.each(lambda piece: (float(piece.min()), float(piece.max())), pieces(device, array)))
     return float(ends.min()), float(ends.max())

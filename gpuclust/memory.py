@@ -1,14 +1,20 @@
 """How much memory there is, and how much the user allows."""
 
 import math
+import os
 import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from numbers import Real
 from pathlib import Path
 
 _CGROUPS = Path("/sys/fs/cgroup")
+_CGROUP_NAMES = {
+    "": ("memory.max", "memory.current", b"inactive_file"),
+    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", b"total_inactive_file"),
+}
 _NO_LIMIT = 1 << 62  # the first version of control groups writes "max" as nearly 2**63
 _LONGEST_WAVE = 64  # progress is reported between waves
 _SIZE = re.compile(r"\s*(\d+\.?\d*(?:e\d+)?|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
@@ -59,25 +65,36 @@ def free_host_memory() -> int:
         import psutil
 
         return psutil.virtual_memory().available
-    kilobytes = dict(line.split()[:2] for line in Path("/proc/meminfo").read_text().splitlines())
-    return min([1024 * int(kilobytes["MemAvailable:"]), *_cgroup_headroom()])
+    return min([1024 * _field(_read("/proc/meminfo"), b"MemAvailable:"), *_cgroup_headroom()])
+
+
+def _read(path: str | Path) -> bytes:
+    with open(path, "rb", buffering=0) as file:
+        return file.read()
+
+
+def _field(text: bytes, name: bytes) -> int:
+    """The number after a name at the start of a line, or 0."""
+    found = re.search(rb"^%s\s+(\d+)" % name, text, re.MULTILINE)
+    return int(found[1]) if found else 0
 
 
 def _cgroup_headroom(membership: Path = Path("/proc/self/cgroup"), root: Path = _CGROUPS) -> Iterator[int]:
     """What is left under each enclosing control group's limit. Idle file cache can be reclaimed, so it is free."""
-    for line in membership.read_text().splitlines() if membership.exists() else []:
+    for limit, usage, counts, idle in _cgroup_files(_read(membership) if membership.exists() else b"", root):
+        with suppress(OSError, ValueError):  # the limit is "max"
+            if (allowed := int(_read(limit))) < _NO_LIMIT:
+                yield max(allowed - int(_read(usage)) + _field(_read(counts), idle), 0)
+
+
+@cache
+def _cgroup_files(membership: bytes, root: Path) -> list[tuple[Path, Path, Path, bytes]]:
+    """For each enclosing group: the files of its limit, usage and counts, and the name of its idle cache."""
+    files = []
+    for line in os.fsdecode(membership).splitlines():
         _, controllers, path = line.split(":", 2)
-        if not controllers:
-            limit, usage, idle = "memory.max", "memory.current", "inactive_file"
-        elif controllers == "memory":
-            limit, usage, idle = "memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"
-        else:
-            continue
-        own = Path(path.lstrip("/"))
-        for group in (root / controllers / part for part in (own, *own.parents)):
-            with suppress(OSError, ValueError):  # no such group here, or its limit is "max"
-                if (allowed := int((group / limit).read_text())) >= _NO_LIMIT:
-                    continue
-                used = int((group / usage).read_text())
-                counts = dict(row.split() for row in (group / "memory.stat").read_text().splitlines())
-                yield max(allowed - used + int(counts.get(idle, 0)), 0)
+        if controllers in _CGROUP_NAMES:
+            (limit, usage, idle), own = _CGROUP_NAMES[controllers], Path(path.lstrip("/"))
+            groups = (root / controllers / part for part in (own, *own.parents))
+            files += [(at / limit, at / usage, at / "memory.stat", idle) for at in groups if os.path.exists(at / limit)]
+    return files

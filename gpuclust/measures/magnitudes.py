@@ -5,14 +5,13 @@ import struct
 
 import numpy as np
 
-from gpuclust.inputs import Array, Device, frozen, pieces, require_finite
+from gpuclust.inputs import LIGHT, Array, Device, frozen, pieces, require_finite
 from gpuclust.jit import kernel, u64
 
 Span = tuple[float, float]  # the least magnitude that is not zero, and the largest, which is NaN if a cell is
 
 _MAGNITUDE = u64(2**63 - 1)
 _WORDS, _REALS = struct.Struct("2Q"), struct.Struct("2d")
-_LIGHT = 8  # this pass is so quick that a thread needs this many of the usual pieces
 
 
 @kernel
@@ -39,7 +38,7 @@ def magnitudes(device: Device, table: Array) -> Span:
     if table.size <= device.chunk:
         low, high = _ends(table)
     else:
-        lows, highs = zip(*device.each(_ends, pieces(device, table, _LIGHT if device.xp is np else 1)), strict=True)
+        lows, highs = zip(*device.each(_ends, pieces(device, table, LIGHT if device.xp is np else 1)), strict=True)
         low, high = min(lows), max(highs)
     return _REALS.unpack(_WORDS.pack((low + 1) % 2**64, high))
 
