@@ -40,19 +40,13 @@ def to_newick(Z: Any, labels: Iterable[Any] | None = None) -> str:
     heights = np.concatenate([np.zeros(n), tree.heights])
     lengths = np.zeros(2 * n - 1)
     lengths[tree.children] = tree.heights[:, None] - heights[tree.children]
-    branches = [f":{length!r}" for length in lengths[:-1].tolist()] + [";"]
-    lefts, rights = tree.children.T.tolist()
-    text: list[str] = []
-    pending: list[int | str] = [2 * n - 2]
-    while pending:
-        item = pending.pop()
-        if isinstance(item, str):
-            text.append(item)
-        elif item < n:
-            text += names[item], branches[item]
-        else:
-            pending += branches[item], ")", rights[item - n], ",", lefts[item - n], "("
-    return "".join(text)
+    # Each node is written where it ends, after its children. A leaf brings the brackets that open before it.
+    opened = np.bincount(tree.starts[n:], minlength=n)[tree.starts[:n]].tolist()
+    heads = ["," + "(" * count + name for count, name in zip(opened, names, strict=True)]
+    nodes = np.argsort(tree.starts + tree.sizes, kind="stable")
+    ordered = np.array(heads + [")"] * (n - 1), object)[nodes].tolist()
+    branches = [f"{head}:{length!r}" for head, length in zip(ordered[:-1], lengths[nodes[:-1]].tolist(), strict=True)]
+    return "".join([*branches, ordered[-1], ";"])[1:]
 
 
 def _names(labels: Iterable[Any], n: int) -> list[str]:
