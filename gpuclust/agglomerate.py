@@ -1,6 +1,5 @@
 """Carry out a plan: build its space, run its driver, and assemble the tree."""
 
-import math
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -20,7 +19,6 @@ from gpuclust.spaces import Matrix, MemberSpace, Points, Space, Summaries
 from gpuclust.spaces.summaries import inertias
 from gpuclust.tree.build import balance, by_height, clamp, linkage_matrix, pair_up, rescale
 
-_SAFE_EXPONENT = 300  # distances beyond 2 to this power, either way, are rescaled before they are squared or summed
 _LEAST_RETRY = 1 << 16
 _SHALLOW = 64  # a chain of this many merges is no trouble to recursive code
 
@@ -109,8 +107,7 @@ def _from_distances(
     if route.space == "input":
         merging = _drive(Matrix(backend, rule, sizes, *source), route)
     else:
-        if abs(magnitude := math.frexp(data.largest)[1]) > _SAFE_EXPONENT:
-            exponent = max(magnitude - _SAFE_EXPONENT, -1000)
+        if exponent := data.exponent:
             require_unswamped(backend, data.values, data.largest, exponent, 1 + rule.squared)
         inertia = inertias(rule, sizes) if rule.inertial and (weights != 1).any() else None
         merging = _drive(

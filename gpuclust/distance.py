@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust import frames, inputs, plan
+from gpuclust import frames, inputs
 from gpuclust.backends import open_backend
 from gpuclust.backends.cpu import CpuBackend
 from gpuclust.backends.cpu.pairwise import cross, pair_cells, tabulate
@@ -15,7 +15,7 @@ from gpuclust.backends.views import Array, Centres, new_lists
 from gpuclust.measures import MEASURES, Prepared, lookup, quantitative, scaling
 from gpuclust.measures.formulas import MIRROR
 from gpuclust.measures.measure import make_metric
-from gpuclust.memory import waves
+from gpuclust.memory import admit, allowance, waves
 from gpuclust.pairs import Pairs, take_input
 from gpuclust.progress import Advance, Progress, reporting
 
@@ -254,15 +254,15 @@ def _distances(
     with pairs.open(backend, n_jobs, count) as device, reporting(progress, count, "pair") as advance:
         xp, spills = device.xp, device.name == "cuda" and not to_gpu and 8 * count > _WHOLE
         if spills:  # the result goes to the host band by band
-            plan.admit(CpuBackend(1), None, 8 * count, f"holding {count:,} distances", _NO_MATRIX)
+            admit(CpuBackend(1), None, 8 * count, f"holding {count:,} distances", _NO_MATRIX)
         needed = pairs.held(device) + (8 * n if spills else 8 * count)
         task = f"on the {device.name} back end, finding {count:,} distances"
-        plan.admit(device, memory_limit, needed, task, _NO_MATRIX)
+        admit(device, memory_limit, needed, task, _NO_MATRIX)
         data = pairs.prepare(device, split=split)
         slots = xp.arange(n, dtype=np.int32)
         step = int(_STEP_WORK[device.name] / pair_cells(Centres(data.points, data.metric), slots))
         if count > step or spills:
-            spare = plan.allowance(device, memory_limit, needed + 8 * _BAND_CELLS) - needed
+            spare = allowance(device, memory_limit, needed + 8 * _BAND_CELLS) - needed
             out = (np if spills else xp).empty(count)
             _in_bands(device, data, fall, split, out, min(step, _BAND_CELLS, spare // 8), advance)
         else:
@@ -317,7 +317,7 @@ def _in_pieces(
 
     with device, reporting(progress, count := m * n, "pair") as advance:
         task, most = f"finding {count:,} distances", 8 * count + held * usable_cores()
-        spare = plan.admit(device, memory_limit, 8 * count + held, task, most=most) - 8 * count
+        spare = admit(device, memory_limit, 8 * count + held, task, most=most) - 8 * count
         # Once it has seen a block this large, glibc reuses each piece's memory in place of asking for new pages.
         np.empty(held, np.uint8)
         out = np.empty((top.shape[0], bottom.shape[0]))

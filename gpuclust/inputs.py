@@ -6,7 +6,6 @@ import sys
 import traceback
 import warnings
 from collections.abc import Callable, Sequence
-from ctypes import addressof, c_char
 from typing import Any, Protocol
 
 import numpy as np
@@ -108,19 +107,6 @@ def count_rows(shape: tuple[int, ...], precomputed: bool) -> int:
             "to cluster the values themselves, pass them as a column: y.reshape(-1, 1)"
         )
     return n
-
-
-def frozen(array: np.ndarray, dtype: Any = None) -> np.ndarray:
-    """Numba compiles apart for read-only arrays, so what may be the user's is always passed as one."""
-    array = array.view() if dtype is None else array.view(dtype)
-    array.setflags(write=False)
-    return array
-
-
-def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """An empty array that starts on a cache line, so that no vector load straddles two."""
-    raw = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
-    return np.ndarray(shape, dtype, raw, -addressof(c_char.from_buffer(raw.data)) % 64)
 
 
 def pieces(device: Device, array: Array, times: int = 1) -> list[Array]:

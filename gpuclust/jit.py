@@ -1,8 +1,10 @@
 """How this package uses Numba: lazily compiled, cached on disk, and free of the GIL."""
 
+import math
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from ctypes import addressof, c_char
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -69,3 +71,16 @@ def helper(function: Callable) -> Any:
 def macro(function: Callable) -> Any:
     """A helper that is not first compiled alone, which saves time if it is large and has few callers."""
     return numba.njit(**OPTIONS, inline="always")(function)
+
+
+def frozen(array: np.ndarray, dtype: Any = None) -> np.ndarray:
+    """Numba compiles apart for read-only arrays, so what may be the user's is always passed as one."""
+    array = array.view() if dtype is None else array.view(dtype)
+    array.setflags(write=False)
+    return array
+
+
+def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """An empty array that starts on a cache line, so that no vector load straddles two."""
+    raw = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
+    return np.ndarray(shape, dtype, raw, -addressof(c_char.from_buffer(raw.data)) % 64)

@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import cache
 from numbers import Real
 from pathlib import Path
+from typing import Protocol
 
 _CGROUPS = Path("/sys/fs/cgroup")
 _CGROUP_NAMES = {
@@ -16,8 +17,16 @@ _CGROUP_NAMES = {
     "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", b"total_inactive_file"),
 }
 _NO_LIMIT = 1 << 62  # the first version of control groups writes "max" as nearly 2**63
+_SURELY_FREE = 1 << 26  # a job this small does not ask the system what is free
+_FREE_SHARE = 0.8
 _LONGEST_WAVE = 64  # progress is reported between waves
 _SIZE = re.compile(r"\s*(\d+\.?\d*(?:e\d+)?|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
+
+
+class Place(Protocol):
+    """The part of a back end that admitting a job needs."""
+
+    def free_memory(self) -> int: ...
 
 
 class Refusal(MemoryError):
@@ -51,6 +60,27 @@ def require(needed: float, allowed: int, task: str, advice: str = "") -> None:
     """Refuse a task that needs more bytes than are allowed."""
     if needed > allowed:
         raise refusal(needed, allowed, task, advice)
+
+
+def allowance(backend: Place, memory_limit: float | str | None, most: float) -> int:
+    """The bytes that a job may use. `most` is as many as it could want."""
+    limit = None if memory_limit is None else parse_size(memory_limit)
+    if most <= _SURELY_FREE:
+        return limit or 4 * _SURELY_FREE
+    free = backend.free_memory()
+    if limit is not None:
+        return min(limit, free)
+    # In coarse steps, so that the route, which decides ties, does not follow every change in what is free.
+    return int(2 ** (math.floor(2 * math.log2(max(_FREE_SHARE * free, 1))) / 2))
+
+
+def admit(
+    backend: Place, memory_limit: float | str | None, needed: int, task: str, advice: str = "", most: float = 0
+) -> int:
+    """The `allowance` of a task that takes from `needed` to `most` bytes. Refuses it if that is too little."""
+    allowed = allowance(backend, memory_limit, max(needed, most))
+    require(needed, allowed, task, advice)
+    return allowed
 
 
 def waves(tasks: list[slice], task_bytes: int, allowed: int) -> Iterator[list[slice]]:

@@ -1,8 +1,4 @@
-"""Choose the fastest exact route that fits in memory.
-
-The CPU's thresholds come from `python -m bench.routes` on two AVX-512 cores. The GPU's are estimates from the
-kernels' design, and have not been measured.
-"""
+"""Choose the fastest exact route that fits in memory."""
 
 import logging
 import math
@@ -18,69 +14,17 @@ from gpuclust.backends.views import Centres
 from gpuclust.drivers import Pace
 from gpuclust.measures import Prepared
 from gpuclust.measures.formulas import SQEUCLIDEAN
-from gpuclust.memory import Refusal, format_size, parse_size, refusal, require
+from gpuclust.memory import Refusal, allowance, format_size, refusal
 from gpuclust.pairs import Pairs
 from gpuclust.rules import Rule
 from gpuclust.spaces.points import Index
+from gpuclust.tuning import TUNING, Tuning
 
 logger = logging.getLogger("gpuclust")
 
 SMALL = 512  # rows that go straight to a matrix, repeats and all
-_SURELY_FREE = 1 << 26  # a job this small does not ask the system what is free
-_FREE_SHARE = 0.8
 _SPENT_SHARE = 0.85  # a larger matrix gains little, and the process needs some memory of its own
 _LEAST_WINDOW = 3  # clusters in the smallest window, over the root of the rows: 36 bytes a row
-
-
-class Tuning(NamedTuple):
-    """Where one route overtakes another on a back end."""
-
-    matrix_rows: int  # up to here a matrix beats summaries and the spanning tree; further where boxes do not help
-    members_rows: int  # and up to here it beats starting from the members
-    members_columns: int  # beyond this, the passes that an average over members needs cost more than a matrix
-    ordered_columns: int  # up to here the ordered loop is faster on summaries than on a matrix
-    tree_cells: float  # the tree beats a screen if its leaves visited, times the columns, are under this * rows**0.4
-    arranged_columns: int  # up to here a scan gains more from bounding boxes than it pays to arrange the rows
-    rounds_rows: int  # from here rounds beat the ordered loop on a stored matrix
-    prim_rows: int  # up to here Prim's algorithm beats Borůvka's on a narrow table; half of it on a matrix
-    on_matrix: Pace
-    window: int  # also the number of clusters at which a matrix takes over from summaries
-    eager: float  # see `Pace`
-    scratch: int
-    tree_columns: float = 0.3  # the tree is sure to win up to this many columns for each doubling of the rows
-
-
-TUNING = {
-    "cpu": Tuning(
-        matrix_rows=1600,
-        members_rows=4000,
-        members_columns=64,
-        ordered_columns=12,
-        tree_cells=18,
-        arranged_columns=256,
-        rounds_rows=16_000,
-        prim_rows=3000,
-        on_matrix=Pace(16, 0.3, 0.01, handover=2000),
-        window=1024,
-        eager=0.3,
-        scratch=1 << 22,
-    ),
-    # A round makes about 70 launches and 13 waits however few it merges: as dear as some 100 ordered merges.
-    "cuda": Tuning(
-        matrix_rows=10_000,
-        members_rows=60_000,
-        members_columns=16,
-        ordered_columns=0,
-        tree_cells=0,
-        arranged_columns=0,
-        rounds_rows=2048,
-        prim_rows=0,
-        on_matrix=Pace(8, 1.0, 0.01, handover=2048),
-        window=8192,
-        eager=0.5,
-        scratch=1 << 30,
-    ),
-}
 _FEW_COLUMNS = 4
 _MANY_CORES = 4  # rounds use every core, and the ordered loop one
 _PRIM_CELLS = 32  # beyond this, tiles into a matrix are faster than measuring one row at a time
@@ -110,10 +54,8 @@ class Job(NamedTuple):
         squares = formula is SQEUCLIDEAN
         d, norm = data.points.shape[1], squares or data.floor > 0
         tuning = TUNING[backend.name]
-        in_doubt = (
-            tuning.matrix_rows < n <= (2 * tuning.members_rows if rule.reducible else n) and rule.name != "single"
-        )
-        clustered = in_doubt and norm and _FEW_COLUMNS < d <= _PROBED_COLUMNS and _clustered(backend, data)
+        in_doubt = tuning.matrix_rows < n <= (2 * tuning.members_rows if rule.reducible else n)
+        clustered = in_doubt and rule.name != "single" and norm and _clustered(backend, data)
         cells = d * formula.cost if formula.layout == "dense" else math.inf
         return cls(backend.name, rule, n, d, squares, formula.boxed, norm, False, clustered, backend.cluster, cells)
 
@@ -124,6 +66,8 @@ class Job(NamedTuple):
 
 def _clustered(backend: Backend, data: Prepared) -> bool:
     n, d = data.points.shape
+    if not _FEW_COLUMNS < d <= _PROBED_COLUMNS:
+        return False
     sample = backend.xp.arange(0, n, n // _PROBED_ROWS + 1, dtype=np.int32)
     view = Centres(data.points, data.metric._replace(formula=SQEUCLIDEAN))
     squares = np.sort(backend.to_host(backend.cross(view, sample[::8].copy(), sample)))
@@ -263,13 +207,11 @@ def reconsider(job: Job, plan: Plan, budget: int, backend: Backend, view: Centre
 
 def announce(job: Job, plan: Plan, budget: int) -> None:
     if logger.isEnabledFor(logging.INFO):
+        searches = plan.space not in ("matrix", "input") and plan.driver != "prim"
         logger.info(
             "%s linkage of %d %s on %s: %s driver, %s space%s; about %s of %s allowed%s",
             *(job.rule.name, job.n, "distinct rows" if job.d else "rows", job.backend, plan.driver, plan.space),
-            *(
-                "" if plan.space in ("matrix", "input") or plan.driver == "prim" else f", {plan.search} search",
-                format_size(memory(job, plan)),
-            ),
+            *(f", {plan.search} search" if searches else "", format_size(memory(job, plan))),
             *(format_size(budget), _placement(job, plan)),
         )
 
@@ -290,27 +232,6 @@ def _least_memory(job: Job) -> int:
 def _refusal(needed: int, free: int, job: Job) -> Refusal:
     advice = "" if job.d else "passing the table instead of its distances would need no matrix"
     return refusal(needed, free, f"{job.rule.name} linkage of {job.n:,} rows on the {job.backend} back end", advice)
-
-
-def allowance(backend: Backend, memory_limit: float | str | None, most: float) -> int:
-    """The bytes that a job may use. `most` is as many as it could want."""
-    limit = None if memory_limit is None else parse_size(memory_limit)
-    if most <= _SURELY_FREE:
-        return limit or 4 * _SURELY_FREE
-    free = backend.free_memory()
-    if limit is not None:
-        return min(limit, free)
-    # In coarse steps, so that the route, which decides ties, does not follow every change in what is free.
-    return int(2 ** (math.floor(2 * math.log2(max(_FREE_SHARE * free, 1))) / 2))
-
-
-def admit(
-    backend: Backend, memory_limit: float | str | None, needed: int, task: str, advice: str = "", most: float = 0
-) -> int:
-    """The `allowance` of a task that takes from `needed` to `most` bytes. Refuses it if that is too little."""
-    allowed = allowance(backend, memory_limit, max(needed, most))
-    require(needed, allowed, task, advice)
-    return allowed
 
 
 def budget(backend: Backend, memory_limit: float | str | None, rule: Rule, pairs: Pairs) -> int:

@@ -7,6 +7,8 @@ import numpy as np
 
 from gpuclust.inputs import Array, Device, extremes, first_cells, read_raw, warn
 
+_SAFE_EXPONENT = 300
+
 
 class Distances(NamedTuple):
     """Checked distances: a condensed vector or a square matrix, flat. Negatives are rounding noise."""
@@ -15,6 +17,12 @@ class Distances(NamedTuple):
     n: int
     square: bool
     largest: float
+
+    @property
+    def exponent(self) -> int:
+        """Divided by 2 to this power, they can be squared and summed. It is 0 for all but extreme values."""
+        magnitude = math.frexp(self.largest)[1]
+        return max(magnitude - _SAFE_EXPONENT, -1000) if abs(magnitude) > _SAFE_EXPONENT else 0
 
 
 def noise_level(dtype: np.dtype, largest: float) -> float:

@@ -28,6 +28,7 @@ LAYERS = [
     "drivers",
     "undefined",
     "pairs",
+    "tuning",
     "plan",
     "agglomerate",
     "distance",

@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gpuclust import inputs, plan
+from gpuclust import inputs
 from gpuclust.backends import open_backend
 from gpuclust.backends.cpu import CpuBackend
 from gpuclust.backends.cpu.pool import spans
@@ -19,6 +19,7 @@ from gpuclust.backends.protocol import Backend
 from gpuclust.distance import cdist
 from gpuclust.estimators.base import Clusterer
 from gpuclust.hierarchy import linkage
+from gpuclust.memory import allowance
 from gpuclust.methods.birch import FeatureTree
 from gpuclust.methods.nearest import nearest_rows
 from gpuclust.progress import Advance, Progress, reporting
@@ -145,7 +146,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         open_backend(self.backend, self.n_jobs, table, 0)  # an unusable one is refused before the long pass
         with reporting(self.progress, n * (1 + self.compute_labels), "row") as advance:
             with CpuBackend(1) as host:
-                budget = plan.allowance(host, self.memory_limit, math.inf)
+                budget = allowance(host, self.memory_limit, math.inf)
                 step = max(min(_RUN_CELLS, budget // 128) // d, 1)
                 for run in spans(n, step):
                     rows = inputs.read_table(host, table[run])
@@ -196,7 +197,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
     def _spare(self, backend: Backend) -> int:
         """The bytes that may be used beside the tree."""
         held = 0 if self.memory_limit is None else self._tree.nbytes + self.subcluster_centers_.nbytes
-        return plan.allowance(backend, self.memory_limit, math.inf) - held
+        return allowance(backend, self.memory_limit, math.inf) - held
 
     @property
     def _n_features_out(self) -> int:

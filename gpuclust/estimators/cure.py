@@ -6,13 +6,14 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils._param_validation import Interval
 
-from gpuclust import inputs, plan
+from gpuclust import inputs
 from gpuclust.backends import open_backend
 from gpuclust.backends.cpu import CpuBackend
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Array
 from gpuclust.estimators.base import Clusterer
 from gpuclust.estimators.sampling import appearance_order, count_sample, draw_sample
+from gpuclust.memory import admit
 from gpuclust.methods import cure, nearest
 from gpuclust.progress import Advance, Progress, reporting
 
@@ -131,7 +132,7 @@ class Cure(Clusterer):
 
     def _budget(self, backend: Backend, job: str, needed: int, n: int) -> int:
         """The bytes that are left beside the labels of n rows."""
-        return plan.admit(backend, self.memory_limit, needed + _LABEL_BYTES * n, job) - _LABEL_BYTES * n
+        return admit(backend, self.memory_limit, needed + _LABEL_BYTES * n, job) - _LABEL_BYTES * n
 
 
 def _finite(backend: Backend, X: Array) -> Array:

@@ -7,10 +7,10 @@ import numpy as np
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
-from gpuclust import plan
 from gpuclust.backends import open_backend
 from gpuclust.backends.protocol import Backend
 from gpuclust.estimators.base import CategoryClusterer
+from gpuclust.memory import admit
 from gpuclust.methods import categories, filling, mona
 from gpuclust.progress import Progress, reporting
 
@@ -119,4 +119,4 @@ class Mona(CategoryClusterer):
     def _budget(self, host: Backend, X: Any, needed: int) -> int:
         """The bytes that are left once X is read."""
         held, task = categories.held(X), f"MONA of {X.shape[0]:,} rows and {X.shape[1]:,} columns"
-        return plan.admit(host, self.memory_limit, held + needed, task) - held
+        return admit(host, self.memory_limit, held + needed, task) - held

@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils._param_validation import Interval
 
-from gpuclust import plan
 from gpuclust.backends import open_backend
 from gpuclust.backends.cpu import CpuBackend
 from gpuclust.backends.cpu.pool import spans
@@ -15,7 +14,7 @@ from gpuclust.backends.protocol import Backend
 from gpuclust.estimators.base import CategoryClusterer
 from gpuclust.estimators.sampling import appearance_order, count_sample, draw_sample
 from gpuclust.frames import Frame
-from gpuclust.memory import require
+from gpuclust.memory import allowance, require
 from gpuclust.methods import categories, rock
 from gpuclust.progress import Advance, Progress, reporting
 
@@ -133,7 +132,7 @@ class Rock(CategoryClusterer):
 
     def _budget(self, backend: Backend, X: Any) -> int:
         """The bytes left beside X's columns and labels. Links are kept on the host, and tiles on the device."""
-        allowed = min(plan.allowance(place, self.memory_limit, math.inf) for place in (backend, CpuBackend(1)))
+        allowed = min(allowance(place, self.memory_limit, math.inf) for place in (backend, CpuBackend(1)))
         held = categories.held(X) + _LABEL_BYTES * X.shape[0]
         require(held, allowed, f"reading {X.shape[0]:,} rows")
         return allowed - held

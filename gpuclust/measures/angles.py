@@ -6,8 +6,8 @@ from typing import Any
 import numba
 import numpy as np
 
-from gpuclust.inputs import Array, Device, frozen
-from gpuclust.jit import OPTIONS, kernel
+from gpuclust.inputs import Array, Device
+from gpuclust.jit import OPTIONS, frozen, kernel
 from gpuclust.measures import gaps
 from gpuclust.measures.formulas import GAPPED_CORRELATION, GAPPED_COSINE, GAPPED_RANKS, SQEUCLIDEAN, Metric
 from gpuclust.measures.keys import row_keys

@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from gpuclust.inputs import Device, aligned, frozen
-from gpuclust.jit import kernel, u64
+from gpuclust.inputs import Device
+from gpuclust.jit import aligned, frozen, kernel, u64
 
 _LINE = 512  # cells
 _TASK = 1 << 20  # cells that are worth a thread

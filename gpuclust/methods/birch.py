@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuclust.backends.cpu.arithmetic import LEAF, leaf, pair
-from gpuclust.backends.cpu.lower import aligned, frozen, lower
+from gpuclust.backends.cpu.lower import lower
 from gpuclust.backends.cpu.selection import pop_least
 from gpuclust.backends.views import Centres
-from gpuclust.jit import helper, i64, kernel, u64
+from gpuclust.jit import aligned, frozen, helper, i64, kernel, u64
 from gpuclust.measures.formulas import SQEUCLIDEAN, Metric
 from gpuclust.memory import require
 

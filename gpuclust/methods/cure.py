@@ -102,7 +102,7 @@ class _Merger:
             tree = trees.build(Pool(1), view, slots)
             trees.label(tree, slots)
             tree.group[:] = NONE  # owners change, so no node may be skipped as one cluster's own
-            self._index = Index(lower(view), tree, trees.new_trail(tree), np.empty((1, 4)), np.empty((1, 4), np.int32))
+            self._index = Index(lower(view), tree, trees.new_trail(tree))
         else:
             xp = backend.xp
             self._view = Centres(backend.asarray(points), metric._replace(columns=xp.ones(d)))

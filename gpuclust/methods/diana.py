@@ -20,7 +20,7 @@ from gpuclust import plan
 from gpuclust.backends import gathered
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Merges
-from gpuclust.memory import format_size, free_host_memory
+from gpuclust.memory import admit, format_size, free_host_memory
 from gpuclust.methods import splinter
 from gpuclust.methods.splinter import Splits, Work
 from gpuclust.pairs import Pairs, point_view
@@ -111,7 +111,7 @@ def _affordable_cells(backend: Backend, pairs: Pairs, memory_limit: float | str 
     n = pairs.n
     fixed = pairs.held_as_points(backend) + _ROW_BYTES * n + _PACKED_BYTES * min(pairs.width, n)
     least, most = fixed + 8 * _LEAST_CELLS * n, fixed + 16 * n * n
-    allowed = plan.admit(backend, memory_limit, least, f"DIANA of {n:,} rows", most=most)
+    allowed = admit(backend, memory_limit, least, f"DIANA of {n:,} rows", most=most)
     # The rows that are kept are on the host, whichever device measures them.
     spare = allowed - fixed if backend.name == "cpu" else min(allowed - fixed, free_host_memory() // 2)
     cells = max(spare // 8, _LEAST_CELLS * n)

@@ -4,14 +4,13 @@ Rows are packed bits, column c being bit c % 64 of word c // 64. All that a spli
 have each pair of variables, and those are counted 64 rows at a time.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 
 from gpuclust.backends.cpu.pool import spans
 from gpuclust.backends.cpu.selection import first_bit
+from gpuclust.backends.cpu.steps import count_ones
 from gpuclust.backends.protocol import Backend
 from gpuclust.jit import helper, i64, kernel, u32, u64
 from gpuclust.measures.bits import words
@@ -49,11 +48,6 @@ class Scratch(NamedTuple):
     scores: np.ndarray  # (p,)
     planes: np.ndarray  # (_GROUPS, p): for each group of rows, a word for each variable
     words: np.ndarray  # (64,): one word of each row of a group
-
-
-@intrinsic
-def _bit_count(_: Any, word: Any) -> Any:
-    return types.int64(types.uint64), lambda _, builder, __, operands: builder.ctpop(operands[0])
 
 
 @helper
@@ -104,7 +98,7 @@ def _count(bits: np.ndarray, rows: np.ndarray, scratch: Scratch, count: int, sig
             for group in range(groups):
                 own, others = scratch.planes[group, a], scratch.planes[group, a:]
                 for b in range(len(line) if own else 0):
-                    line[b] += sign * _bit_count(own & others[b])
+                    line[b] += sign * count_ones(own & others[b])
 
 
 @helper

@@ -12,7 +12,6 @@ import numpy as np
 
 from gpuclust.backends.cpu import tree as trees
 from gpuclust.backends.cpu.arithmetic import LEAF, pair
-from gpuclust.backends.cpu.candidates import pad
 from gpuclust.backends.cpu.queue import GONE, Queue, note
 from gpuclust.jit import helper, i64, kernel, u32
 
@@ -47,8 +46,6 @@ class Index(NamedTuple):
     source: Any  # a view of `shrunk`, lowered
     tree: trees.Tree
     trail: trees.Trail
-    low: np.ndarray  # (1, 4): a list to search into
-    ids: np.ndarray
 
 
 @helper
@@ -156,11 +153,8 @@ def _search(clusters: Clusters, queue: Queue, index: Index, slot: int) -> int:
     """Find a cluster's nearest. Returns the most pairs that it may have measured."""
     best, near, row, pairs = np.inf, slot, i64(clusters.first_pick[slot]), 0
     while row != NONE:
-        pad(index.low, index.ids, i64(0), best)
-        trees.climb(index.tree, index.source, index.trail, index.tree.lane[row] // LEAF)
-        trees.search(index.tree, index.source, index.trail, row, index.low, index.ids, i64(0), i64(0))
-        if index.low[0, 0] < best:
-            best, near = index.low[0, 0], i64(clusters.owners[index.ids[0, 0]])
+        best, other = trees.nearest(index.tree, index.source, index.trail, row, best)
+        near = near if other < 0 else i64(clusters.owners[other])
         row, pairs = i64(clusters.next_pick[row]), pairs + len(clusters.owners)
     note(queue, slot, best, near)
     return pairs

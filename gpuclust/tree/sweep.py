@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuclust import plan
 from gpuclust.backends.cpu.pool import spans
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Array, Centres, Stored
+from gpuclust.memory import admit
 from gpuclust.pairs import Pairs, point_view
 from gpuclust.precomputed import Distances
 from gpuclust.progress import Progress, reporting
@@ -26,7 +26,6 @@ _IN_FLIGHT = 1 << 29  # bytes of tiles at once: enough for many cores, and one t
 _TILE_CHUNKS = 1 << 15  # the most work in a tile, in chunks of pairs times columns; keeps Ctrl-C prompt
 _BAND_CHUNKS = 128  # the least work in a band of a tile, below which calls and copies cost more than they save
 _BANDS = 8
-_SAFE_EXPONENT = 400  # stored distances beyond 2 to this power, either way, are rescaled before they are summed
 
 
 class Options(NamedTuple):
@@ -173,7 +172,7 @@ def spare_bytes(
     """What is left for `work` pairs beside the input and `own` bytes of the caller's. Refuses a job that cannot fit."""
     held = own + pairs.held_as_points(backend) + _ROW_BYTES * pairs.n
     needed = held + 2 * _tile_bytes(_LEAST_SIDE, pairs.width)
-    return plan.admit(backend, memory_limit, needed, f"{task} of {pairs.n:,} rows", most=needed + 16 * work) - held
+    return admit(backend, memory_limit, needed, f"{task} of {pairs.n:,} rows", most=needed + 16 * work) - held
 
 
 @contextmanager
@@ -199,8 +198,7 @@ def sweeping(
         spare = spare_bytes(backend, task, pairs, options.memory_limit, stack + own * (backend.name == "cpu"), work)
         data = pairs.read(backend) if split is None else pairs.prepare(backend, split=split)
         view, exponent = point_view(backend, data)
-        magnitude = math.frexp(data.largest)[1] if isinstance(data, Distances) else 0
-        shift = max(magnitude, -1000) if abs(magnitude) > _SAFE_EXPONENT else 0
+        shift = data.exponent if isinstance(data, Distances) else 0
         slots = backend.asarray(order.astype(np.int32))
         yield Sweep(backend, view, slots, exponent + shift, 2.0**-shift, spare, count)
         count(work)

@@ -3,10 +3,9 @@
 import numpy as np
 
 from gpuclust.backends.cpu.arithmetic import LEAF
-from gpuclust.backends.cpu.lower import frozen
 from gpuclust.backends.cpu.pool import Pool, spans
 from gpuclust.backends.cpu.selection import prefetch
-from gpuclust.jit import MIX, helper, i64, kernel, u32, u64
+from gpuclust.jit import MIX, frozen, helper, i64, kernel, u32, u64
 
 _AHEAD = 16
 _TASK_ROWS = 1 << 14

@@ -12,8 +12,7 @@ import numpy as np
 
 from gpuclust.backends.cpu.lanes import F64, I64, Lanes, data
 from gpuclust.backends.views import Stored
-from gpuclust.inputs import aligned as aligned
-from gpuclust.inputs import frozen as frozen
+from gpuclust.jit import frozen
 from gpuclust.measures.formulas import CONSTANTS, Formula
 from gpuclust.rules import Rule
 

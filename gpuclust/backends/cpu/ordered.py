@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuclust.backends.cpu import tree as trees
-from gpuclust.backends.cpu.arithmetic import LEAF, update
-from gpuclust.backends.cpu.candidates import pad
+from gpuclust.backends.cpu.arithmetic import update
 from gpuclust.backends.cpu.centres import box_margins, frame, join
 from gpuclust.backends.cpu.lower import lower, lower_rule
 from gpuclust.backends.cpu.pool import Pool, spans
@@ -39,8 +38,6 @@ class _Forest(NamedTuple):
     source: Centres
     tree: trees.Tree
     trail: trees.Trail
-    low: np.ndarray  # (1, 4): a list to search into
-    ids: np.ndarray
 
 
 @helper
@@ -82,10 +79,7 @@ def _matrix_merge(store: _Matrix, queue: Queue, rule: Any, a: int, b: int, heigh
 
 
 def _forest_nearest(store: _Forest, slot: int) -> tuple[float, int]:
-    pad(store.low, store.ids, i64(0), np.inf)
-    trees.climb(store.tree, store.source, store.trail, store.tree.lane[slot] // LEAF)
-    trees.search(store.tree, store.source, store.trail, slot, store.low, store.ids, i64(0), i64(0))
-    return store.low[0, 0], i64(store.ids[0, 0])
+    return trees.nearest(store.tree, store.source, store.trail, slot, np.inf)
 
 
 def _forest_merge(store: _Forest, queue: Queue, rule: Any, a: int, b: int, height: float) -> None:
@@ -136,7 +130,7 @@ def _precision(view: Centres, nearest: np.ndarray) -> type:
 def _forest(pool: Pool, view: Centres, sizes: np.ndarray, dtype: type) -> _Forest:
     tree = trees.build(pool, view, np.flatnonzero(sizes).astype(np.int32), dtype)
     trees.label(tree, np.empty(0, np.int32))
-    return _Forest(lower(view), tree, trees.new_trail(tree), np.empty((1, 4)), np.empty((1, 4), np.int32))
+    return _Forest(lower(view), tree, trees.new_trail(tree))
 
 
 def _batches(

@@ -14,9 +14,9 @@ from numba.cpython.unsafe.tuple import tuple_setitem
 from numba.extending import intrinsic
 
 from gpuclust.backends.cpu.lanes import F64, I64, ROWS, Lanes, data
-from gpuclust.backends.cpu.lower import aligned, constants_of, tagged
+from gpuclust.backends.cpu.lower import constants_of, tagged
 from gpuclust.backends.cpu.steps import add, count_ones, finish, lane_row, start
-from gpuclust.jit import helper, i64, u64
+from gpuclust.jit import aligned, helper, i64, u64
 from gpuclust.measures.bits import words
 from gpuclust.measures.formulas import Metric
 from gpuclust.trace import trace

@@ -11,11 +11,11 @@ import numpy as np
 
 from gpuclust.backends.cpu.arithmetic import LEAF, apart, leaf, pair
 from gpuclust.backends.cpu.centres import box_margins, coordinate, frame
-from gpuclust.backends.cpu.lower import aligned, lower
+from gpuclust.backends.cpu.lower import lower
 from gpuclust.backends.cpu.pool import Pool, spans
-from gpuclust.backends.cpu.selection import insert, pop_least
+from gpuclust.backends.cpu.selection import pop_least
 from gpuclust.backends.views import Centres
-from gpuclust.jit import helper, i64, kernel, u32
+from gpuclust.jit import aligned, helper, i64, kernel, u32
 
 DEPTH = 34  # slots have 31 bits
 MIXED = -1
@@ -47,14 +47,14 @@ class Trail(NamedTuple):
 
     point: np.ndarray  # (1, 2, d): the query as a box
     values: np.ndarray  # (LEAF,)
-    nodes: np.ndarray  # (2, DEPTH): the siblings on the way up from a leaf, ending in -1; a stack
-    gaps: np.ndarray  # (2, DEPTH): from that leaf to those siblings; from the query to the nodes on the stack
+    nodes: np.ndarray  # (DEPTH,): a stack
+    gaps: np.ndarray  # (DEPTH,): from the query to those nodes
 
 
 def new_trail(tree: Tree) -> Trail:
     dtype = tree.boxes.dtype
     point = np.empty((1, *tree.boxes.shape[1:]), dtype)
-    return Trail(point, aligned((LEAF,), dtype), np.empty((2, DEPTH), np.int64), np.empty((2, DEPTH)))
+    return Trail(point, aligned((LEAF,), dtype), np.empty(DEPTH, np.uint32), np.empty(DEPTH))
 
 
 @kernel
@@ -216,60 +216,46 @@ def build(pool: Pool, view: Centres, targets: np.ndarray, dtype: Any = np.float6
 
 
 @helper
-def climb(tree: Tree, view: Centres, trail: Trail, index: int) -> None:
-    """Note the siblings on the way from a leaf to the root, which all its queries share."""
-    own = node = i64(tree.node[index])
-    trail.nodes[0, 0], trail.gaps[0, 0], level = own, 0.0, 1
-    while node:
-        above = i64(tree.parent[node])
-        sibling = i64(tree.right[above]) if node == above + 1 else above + 1
-        trail.nodes[0, level], trail.gaps[0, level] = sibling, apart(view, tree.boxes, own, tree.boxes, sibling)
-        node, level = above, level + 1
-    trail.nodes[0, level] = -1
+def nearest(tree: Tree, view: Any, trail: Trail, slot: int, best: float) -> tuple[float, int]:
+    """The distance to a slot's nearest in another group, and that slot; or `best` and -1 if none is nearer.
 
-
-@helper
-def search(
-    tree: Tree, view: Any, trail: Trail, slot: int, low: np.ndarray, ids: np.ndarray, row: int, last: int
-) -> None:
-    """Fill a padded list up to entry `last` with the slot's nearest, after `climb` from its leaf."""
+    It searches the slot's own leaf, and then each sibling on the way to the root.
+    """
     index, lane = u32(tree.lane[slot] // LEAF), u32(tree.lane[slot] % LEAF)
     group, norm = tree.groups[index, lane], 0.0
     for c in range(len(tree.origin)):
         x = trail.point[0, 0, c] = trail.point[0, 1, c] = tree.leaves[index, c, lane]
         norm += (tree.slack * x) * x
-    # A node is out of reach when its gap is at least limit * (inertia + its inertia) + extra.
-    unit = tree.scale * tree.scale / tree.keep
-    inertia, limit = entry(view.inertia, slot, 0.5), low[row, last] * unit
+    # A node is out of reach when its gap is at least best * unit * (inertia + its inertia) + extra.
+    unit, inertia = tree.scale * tree.scale / tree.keep, entry(view.inertia, slot, 0.5)
     extra = (norm + tree.underflow) / tree.keep - entry(view.spread, slot, 0.0) * unit
     plain = not tree.slack and not entry(view.inertia, slot, 0.0)  # the tree's distances are the view's
-    for level in range(DEPTH):
-        node = trail.nodes[0, level]
-        if node < 0:
-            break
-        if trail.gaps[0, level] >= limit * (inertia + tree.inertia[node]) + extra or tree.group[node] == group:
-            continue
-        depth, gap = 0, apart(view, trail.point, 0, tree.boxes, node) if level else 0.0
-        while True:
-            right, weight = i64(tree.right[node]), inertia + tree.inertia[node]
-            if gap < limit * weight + extra and tree.group[node] != group:
-                if right >= 0:
-                    left = node + 1
-                    to_left = apart(view, trail.point, 0, tree.boxes, left)
-                    to_right = apart(view, trail.point, 0, tree.boxes, right)
-                    node, trail.nodes[1, depth] = (left, right) if to_left <= to_right else (right, left)
-                    gap, trail.gaps[1, depth] = min(to_left, to_right), max(to_left, to_right)
-                    depth += 1
-                    continue
-                leaf(view, trail.point, tree.leaves, ~right, tree.groups, group, trail.values)
-                while True:
-                    value, at = pop_least(trail.values)
-                    if not value < limit * weight + extra:
-                        break
-                    other = tree.slots[~right, at]
-                    insert(low, ids, row, value if plain else pair(view, slot, other), other)
-                    limit = low[row, last] * unit
-            if not depth:
-                break
+    top = node = u32(tree.node[index])
+    depth, gap, near = 0, 0.0, -1
+    while True:
+        right, weight = tree.right[node], unit * (inertia + tree.inertia[node])
+        if gap < best * weight + extra and tree.group[node] != group:
+            if right >= 0:
+                left = u32(node + 1)
+                to_left = apart(view, trail.point, 0, tree.boxes, left)
+                to_right = apart(view, trail.point, 0, tree.boxes, right)
+                node, trail.nodes[depth] = (left, u32(right)) if to_left <= to_right else (u32(right), left)
+                gap, trail.gaps[depth] = min(to_left, to_right), max(to_left, to_right)
+                depth += 1
+                continue
+            leaf(view, trail.point, tree.leaves, ~right, tree.groups, group, trail.values)
+            value, at = pop_least(trail.values)
+            while value < best * weight + extra:
+                other = i64(tree.slots[~right, at])
+                distance = value if plain else pair(view, slot, other)
+                best, near = (distance, other) if distance < best else (best, near)
+                value, at = pop_least(trail.values)
+        if depth:
             depth -= 1
-            node, gap = trail.nodes[1, depth], trail.gaps[1, depth]
+            node, gap = trail.nodes[depth], trail.gaps[depth]
+        elif top:
+            above = u32(tree.parent[top])
+            node, top = u32(tree.right[above] if top == above + 1 else above + 1), above
+            gap = apart(view, trail.point, 0, tree.boxes, node)
+        else:
+            return best, near
