@@ -74,7 +74,7 @@ def test_the_table_goes_once_and_rounds_send_little(client, exchanges, force):
 
 def test_large_jobs_are_spread_and_small_ones_are_not(client, caplog):
     table = np.random.default_rng(2).normal(size=(9000, 64))
-    for rows, spread in ((table, True), (table[:2500], False)):
+    for rows, spread in ((table, True), (table[:4000, :16], False)):
         expected = linkage(rows, "ward")
         caplog.clear()
         with caplog.at_level(logging.DEBUG, "gpuclust"):

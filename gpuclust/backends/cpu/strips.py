@@ -3,7 +3,6 @@
 Queries lie across the vector lanes and targets are read where they are, so nothing large is ever copied.
 """
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,7 +71,7 @@ def _for_members(points: int, dtype: np.dtype) -> tuple[np.ndarray, ...]:
     return *aligned((2, ROWS, points), dtype), np.empty((2, points), np.int32), np.empty((2, ROWS), np.int32)
 
 
-def by_view(implementations: dict[type, Callable]) -> Any:
+def by_view(implementations: dict[type, Any]) -> Any:
     """A function for kernels that picks its implementation by the class of its first argument."""
 
     def dispatch(*arguments: Any) -> Any:
