@@ -1,5 +1,6 @@
 """How this package uses Numba: lazily compiled, cached on disk, and free of the GIL."""
 
+import gc
 import math
 import zlib
 from collections.abc import Callable
@@ -50,6 +51,17 @@ class _Cache(FunctionCache):
         return super().load_overload(sig, runtime_only)
 
 
+def _uncollected(compile_for: Callable, signature: Any) -> Any:
+    """Compiling makes so many objects that looking for garbage among them takes a tenth of its time."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return compile_for(signature)
+    finally:
+        if collecting:
+            gc.enable()
+
+
 def kernel(function: Callable) -> Any:
     """Compile a loop that Python calls. It may not allocate, so its caller passes every array in.
 
@@ -58,6 +70,7 @@ def kernel(function: Callable) -> Any:
     """
     function.__qualname__ += f"_{_checksum(Path(function.__code__.co_filename).parent):08x}"
     compiled = numba.njit(**OPTIONS)(function)
+    compiled.compile = partial(_uncollected, compiled.compile)
     with suppress(RuntimeError):  # raised where no cache folder is writable
         compiled._cache = _Cache(function)
     return compiled

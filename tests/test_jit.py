@@ -1,20 +1,25 @@
 """The compile cache never serves stale code, and is cheap to read."""
 
 import ast
+import gc
 import subprocess
 import sys
 from importlib import import_module
 from inspect import getfile, ismodule
 from pathlib import Path
 
+import pytest
+
 import gpuclust
 from gpuclust import jit
+
+COMPILERS = {"kernel", "helper", "macro"}
 
 
 def drawn_on(path):
     """The package's files that the compiled functions in this one take names from."""
     nodes = list(ast.walk(ast.parse(path.read_text())))
-    compiled = (n for n in nodes if {"kernel", "helper"} & set(map(ast.unparse, getattr(n, "decorator_list", ()))))
+    compiled = (n for n in nodes if COMPILERS & set(map(ast.unparse, getattr(n, "decorator_list", ()))))
     used = {name.id for function in compiled for name in ast.walk(function) if isinstance(name, ast.Name)}
     for node in nodes:
         if isinstance(node, ast.ImportFrom) and node.module.startswith("gpuclust"):
@@ -34,3 +39,13 @@ def test_a_warm_start_leaves_the_compiler_unloaded():
     command, root = [sys.executable, "-c", script], Path(gpuclust.__file__).parents[1]
     _, warm = (subprocess.check_output(command, cwd=root, text=True) for _ in range(2))
     assert "numba.np.linalg" not in warm.split()
+
+
+@pytest.mark.parametrize("collecting", [True, False])
+def test_compiling_leaves_the_garbage_collector_as_it_was(collecting):
+    (gc.enable if collecting else gc.disable)()
+    try:
+        assert jit.kernel(lambda x: x + 1)(1) == 2
+        assert gc.isenabled() == collecting
+    finally:
+        gc.enable()

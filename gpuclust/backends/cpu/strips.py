@@ -15,7 +15,7 @@ from gpuclust.backends.cpu.panels import pack_rows
 from gpuclust.backends.cpu.selection import RUN, prefetch
 from gpuclust.backends.cpu.sparse import has_index, new_index
 from gpuclust.backends.views import Centres, Members, Stored
-from gpuclust.jit import OPTIONS, aligned, helper, macro, u32, u64
+from gpuclust.jit import OPTIONS, aligned, helper, i64, macro, u32, u64
 
 BLOCK_BYTES = 1 << 18  # packed queries stay in the level-2 cache
 BLOCK_LANES = 448  # not a power of two, or the rows of a strip would compete for one set of the cache
@@ -101,17 +101,27 @@ def _fold(view: Members, total: float, point: int, value: float) -> float:
     return max(total, value) if view.farthest else total + view.weights[point] * value
 
 
-def _members_between(view: Members, i: int, j: int) -> float:
+@helper
+def _by_profile(view: Members, i: int, j: int) -> float:
+    """The distance between two clusters, of which at least one has a profile."""
     if view.profiled[j] >= 0 and (view.profiled[i] < 0 or view.count[i] < view.count[j]):
         i, j = j, i
     total = 0.0
     for t in range(view.first[j], view.first[j] + view.count[j]):
-        q, profile = view.order[t], 0.0
-        if view.profiled[i] >= 0:
-            profile = view.profiles[view.profiled[i], q]
-        else:
-            for s in range(view.first[i], view.first[i] + view.count[i]):
-                profile = _fold(view, profile, view.order[s], pair(view, view.order[s], q))
+        q = u32(view.order[u32(t)])
+        total = _fold(view, total, q, view.profiles[view.profiled[i], q])
+    return total
+
+
+def _members_between(view: Members, i: int, j: int) -> float:
+    if view.profiled[i] >= 0 or view.profiled[j] >= 0:
+        return _by_profile(view, i64(i), i64(j))
+    total = 0.0
+    for t in range(view.first[j], view.first[j] + view.count[j]):
+        q, profile = u32(view.order[u32(t)]), 0.0
+        for s in range(view.first[i], view.first[i] + view.count[i]):
+            p = u32(view.order[u32(s)])
+            profile = _fold(view, profile, p, pair(view, p, q))
         total = _fold(view, total, q, profile)
     return total
 
@@ -232,7 +242,7 @@ def _members_strip(view: Members, block: Block, queries: np.ndarray, lanes: int)
     for c in range(len(queries)):
         if view.profiled[queries[c]] >= 0:
             for r in range(ROWS):
-                block.out[r, c] = between(view, queries[c], block.rows[r])
+                block.out[r, c] = _by_profile(view, i64(queries[c]), i64(block.rows[r]))
 
 
 _strip = by_view({Stored: _stored_strip, Centres: _centres_strip, Members: _members_strip})
