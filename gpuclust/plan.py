@@ -25,6 +25,7 @@ logger = logging.getLogger("gpuclust")
 SMALL = 512  # rows that go straight to a matrix, repeats and all
 _SPENT_SHARE = 0.85  # a larger matrix gains little, and the process needs some memory of its own
 _LEAST_WINDOW = 3  # clusters in the smallest window, over the root of the rows: 36 bytes a row
+_AMPLE_ROW = 8192  # bytes, beside which the longest lists are small
 _FEW_COLUMNS = 4
 _MANY_CORES = 4  # rounds use every core, and the ordered loop one
 _PRIM_CELLS = 32  # beyond this, tiles into a matrix are faster than measuring one row at a time
@@ -178,6 +179,8 @@ def _sized(job: Job, plan: Plan, budget: int) -> Plan:
         wanted = int(0.4 * job.n)
         if plan.search == "tree":
             wanted, pace = job.n // 8, pace._replace(width=16)
+        elif job.backend == "cpu" and budget > _AMPLE_ROW * job.n:
+            pace = pace._replace(width=32, eager=0.6)  # a cluster whose list runs out costs a pass for each point
     spare = int(_SPENT_SHARE * budget) - memory(job, plan._replace(pace=pace._replace(handover=0, window=0)))
     if members:
         profiles = min(max(spare // 8 // (8 * job.n), 2), 64)

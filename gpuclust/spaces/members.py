@@ -20,6 +20,7 @@ from gpuclust.spaces.summaries import Summaries
 from gpuclust.tree.build import grouped
 
 _PROFILE_POINTS = 32  # a profile costs about three searches, so a cluster needs this many points
+_PROFILE_ROWS = 4096  # more beyond these rows, where many such clusters would take turns to have one
 _PROFILE_SKEW = 16  # and this many times the mean
 _USEFUL_BOUNDS = 0.25  # summaries are dropped once they prove a smaller share of the rows
 _JUDGED_ROWS = 64
@@ -91,7 +92,8 @@ class MemberSpace(Space):
 
     def _update_profiles(self, roots: Array, shares: Array, counts: Array, unprofiled: Array) -> None:
         """Give the largest clusters profiles, built on those of their parts."""
-        large = np.flatnonzero(counts >= max(_PROFILE_POINTS, _PROFILE_SKEW * len(counts) / np.count_nonzero(counts)))
+        least = _PROFILE_POINTS * min(max(len(counts) / _PROFILE_ROWS, 1), 4)
+        large = np.flatnonzero(counts >= max(least, _PROFILE_SKEW * len(counts) / np.count_nonzero(counts)))
         parts = np.flatnonzero(self._profiled >= 0)
         large = np.union1d(large, roots[parts])
         large = large[np.argsort(-counts[large], kind="stable")[: len(self._profiles)]]

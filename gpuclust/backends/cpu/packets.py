@@ -17,7 +17,7 @@ from gpuclust.backends.cpu.vectors import WIDTH, as_truths, as_word, count_true,
 from gpuclust.backends.views import Centres, Lists, new_lists
 from gpuclust.jit import aligned, helper, i64, kernel, u32
 
-_TASK_ROWS = 2048
+_TASK_ROWS = 1024
 _PROBES = 12
 _STACK = DEPTH + WIDTH
 
