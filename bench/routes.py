@@ -3,7 +3,7 @@
 Each other route is what the planner picks when a threshold is pushed to its end.
 """
 
-import sys
+import argparse
 import time
 from collections.abc import Iterator
 from itertools import product
@@ -55,6 +55,9 @@ def rows(sizes: list[int]) -> Iterator[tuple[float, str]]:
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(prog="python -m bench.routes", description=__doc__)
+    parser.add_argument("rows", type=int, nargs="*", default=[1000, 3000, 8000])
+    sizes = parser.parse_args().rows
     print("| Planned over best | Job | Milliseconds |\n|---|---|---|")
-    for _, row in sorted(rows([int(n) for n in sys.argv[1:]] or [1000, 3000, 8000]), reverse=True):
+    for _, row in sorted(rows(sizes), reverse=True):
         print(row)

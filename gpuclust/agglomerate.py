@@ -62,8 +62,7 @@ def _from_table(
         order = backend.arrange(data.points) if route.arranged else _soonest_first(backend, data, route.sampled)
         rows, data = rows.take(backend.to_host(order)), data._replace(points=data.points.take(order, axis=0))
         route = plan.reconsider(job, route, budget, backend, Centres(data.points, data.metric))
-    plan.announce(job, route, budget)
-    backend.scratch = min(backend.scratch, route.scratch)
+    plan.adopt(job, route, budget, backend)
     sizes = xp.asarray(weights.take(rows))
     merging = _drive(_table_space(backend, rule, sizes, data, route), route) if len(rows) > 1 else iter(())
     batches += [
@@ -100,8 +99,7 @@ def _from_distances(
     n, xp, data = pairs.n, backend.xp, pairs.read(backend)
     assert isinstance(data, Distances)
     job = plan.Job.for_distances(backend, rule, n, data.values.dtype)
-    plan.announce(job, route := plan.choose(job, budget), budget)
-    backend.scratch = min(backend.scratch, route.scratch)
+    plan.adopt(job, route := plan.choose(job, budget), budget, backend)
     source = stored(backend, data)
     sizes, exponent = xp.array(weights), 0
     if route.space == "input":

@@ -103,7 +103,7 @@ def cdist(
     (m, d), (n, other) = top.shape, bottom.shape
     if d != other:
         raise ValueError(f"XA and XB must have the same number of columns, not {d} and {other}")
-    params = frames.by_names(XA if frames.is_frame(XA) else XB, params)
+    params = frames.by_names(XA if frames.is_frame(XA) else XB, metric, params)
     if min(m, n) <= _FEW_IF_WIDE and (m + n) * d > 2 * CpuBackend.chunk:
         out = _in_pieces(top, bottom, metric, params, backend, memory_limit, n_jobs, progress)
         if out is not None:

@@ -12,7 +12,7 @@ from gpuclust.pairs import Pairs, take_input
 @contextmanager
 def with_new_rows(fitted: Any, metric: Any, params: dict[str, Any], new: Any) -> Iterator[Pairs]:
     """Both tables as one, in which no new row changes the distances of another."""
-    fitted, params = take_input(fitted, metric), by_names(fitted, params)
+    fitted, params = take_input(fitted, metric), by_names(fitted, metric, params)
     n, both = fitted.shape[0], stacked(fitted, take_input(new, metric), metric)
     if isinstance(both, Frame):
         both = Frame([column._replace(fitted=n) for column in both.columns])

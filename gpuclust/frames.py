@@ -223,17 +223,21 @@ def require_same_names(first: Any, second: Any) -> None:
         raise ValueError(f"the tables must have the same columns, not {list(first.columns)} and {list(second.columns)}")
 
 
-def by_names(y: Any, params: dict[str, Any]) -> dict[str, Any]:
+def by_names(y: Any, metric: Any, params: dict[str, Any]) -> dict[str, Any]:
     """The parameters, with those that are pandas objects indexed by the frame's column names put in its order."""
-    if not params or not is_frame(y):
+    if not params or not is_frame(y) or callable(metric):
         return params
     names, params = list(y.columns), dict(params)
     for parameter, absent in (("w", 1.0), ("V", np.nan), ("VI", np.nan)):
-        axes = [list(axis) for axis in params[parameter].axes] if hasattr(params.get(parameter), "reindex") else []
-        for at, axis in enumerate(axes):
-            if axis != names and set(axis) <= set(names):
-                given = params[parameter].astype(np.float64)
-                params[parameter] = given.reindex(names, axis=at, fill_value=absent)
+        for at, axis in enumerate(params[parameter].axes if hasattr(params.get(parameter), "reindex") else []):
+            if type(axis).__name__ == "RangeIndex" or list(axis) == names or set(axis).isdisjoint(names):
+                continue
+            if wrong := [label for label in axis if label not in names] or list(axis[axis.duplicated()]):
+                raise ValueError(
+                    f"{parameter} is indexed by column names, but {wrong[0]!r} is repeated or not a column; to match "
+                    f"by position, pass {parameter}.to_numpy()"
+                )
+            params[parameter] = params[parameter].astype(np.float64).reindex(names, axis=at, fill_value=absent)
     return params
 
 

@@ -38,7 +38,7 @@ def take_input(y: Any, metric: Any) -> Any:
         return inputs.as_array(y)
     if measure is MEASURES["hamming"]:
         array = inputs.as_array(y)
-        return frames.read_frame(y) if array.ndim == 2 and frames.may_round(array) else array
+        return frames.read_frame(y) if array.ndim == 2 and frames.may_round(array) and (array == array).all() else array
     if not callable(metric) and (measure is None or measure.reads != "frame"):
         return inputs.as_array(y)
     if callable(metric) and frames.is_frame(y):
@@ -60,7 +60,7 @@ class Pairs:
 
     def __init__(self, y: Any, metric: Any, params: dict[str, Any], take: Callable = take_input) -> None:
         self.y = take(y, metric)
-        self.params = frames.by_names(y, params)
+        self.params = frames.by_names(y, metric, params)
         shape, precomputed = self.y.shape, isinstance(metric, str) and metric == "precomputed"
         self.n = inputs.count_rows(shape, precomputed)
         self.d = 0 if precomputed or len(shape) == 1 else shape[1]  # 0 for stored distances
@@ -99,7 +99,7 @@ class Pairs:
     def held(self, backend: Backend) -> int:
         """The bytes that reading may allocate."""
         if self._sparse:
-            return sparse.held(self.y) + self._tile_bytes(backend)
+            return sparse.held(self.y, usable_cores()) + self._tile_bytes(backend)
         cells = math.prod(self.y.shape)
         if self.function is not None:
             return _ROW_BYTES * self.n + 8 * cells * (self.copied or inputs.on_gpu(self.y))

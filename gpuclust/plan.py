@@ -47,6 +47,7 @@ class Job(NamedTuple):
     clustered: bool = False  # rows are far nearer to their neighbours than to most others, so boxes rule out more
     cluster: str = ""  # see `Backend.cluster`
     cells: float = math.inf  # what a pair costs, in columns of a sum of squares; unknown unless the table is dense
+    called: bool = False  # the metric is a Python function, far dearer than storing what it returns
     visits: float = math.inf  # see `CpuBackend.visits`, if it has been asked
 
     @classmethod
@@ -57,8 +58,8 @@ class Job(NamedTuple):
         tuning = TUNING[backend.name]
         in_doubt = tuning.matrix_rows < n <= (2 * tuning.members_rows if rule.reducible else n)
         clustered = in_doubt and rule.name != "single" and norm and _clustered(backend, data)
-        cells = d * formula.cost if formula.layout == "dense" else math.inf
-        return cls(backend.name, rule, n, d, squares, formula.boxed, norm, False, clustered, backend.cluster, cells)
+        costs = d * formula.cost if formula.layout == "dense" else math.inf, formula.layout == "function"
+        return cls(backend.name, rule, n, d, squares, formula.boxed, norm, False, clustered, backend.cluster, *costs)
 
     @classmethod
     def for_distances(cls, backend: Backend, rule: Rule, n: int, dtype: Any) -> "Job":
@@ -122,7 +123,9 @@ def routes(job: Job, budget: int) -> Iterator[Plan]:
         matrix = matrix._replace(sampled=max(int(1.5 * n / (job.cells + 32)), 16))  # a larger sample saves no more
     if rule.reducible and n > tuning.rounds_rows * (2 if matrix.sampled and usable_cores() < _MANY_CORES else 1):
         matrix = matrix._replace(driver="rounds", pace=tuning.on_matrix)
-    if single and tuning.prim_rows:
+    if job.called and n > tuning.prim_rows // 2:
+        yield matrix
+    elif single and tuning.prim_rows:
         if job.cells <= _PRIM_CELLS and n <= tuning.prim_rows:
             yield Plan("prim", "points", scratch=scratch)
         if n <= tuning.prim_rows // 2:
@@ -208,7 +211,11 @@ def reconsider(job: Job, plan: Plan, budget: int, backend: Backend, view: Centre
     return plan
 
 
-def announce(job: Job, plan: Plan, budget: int) -> None:
+def adopt(job: Job, plan: Plan, budget: int, backend: Backend) -> None:
+    """Hold the back end to what the plan leaves, and log it."""
+    backend.scratch = min(backend.scratch, plan.scratch)
+    if isinstance(backend, CpuBackend):
+        backend.confine(budget - memory(job, plan) + plan.scratch)
     if logger.isEnabledFor(logging.INFO):
         searches = plan.space not in ("matrix", "input") and plan.driver != "prim"
         logger.info(

@@ -36,6 +36,15 @@ def test_the_peak_is_within_the_limit(method, d, times):
     assert_same_tree(z, linkage(table, method))
 
 
+@pytest.mark.parametrize("method", ["single", "average", "ward"])
+def test_the_least_limit_holds_on_many_threads(method):
+    table = np.random.default_rng(0).normal(size=(3000, 32))
+    with pytest.raises(MemoryError) as refusal:
+        linkage(table, method, memory_limit=1)
+    limit = int(re.search(r"at least ([\d,]+) bytes", str(refusal.value))[1].replace(",", ""))
+    assert peak_of(lambda: linkage(table, method, memory_limit=limit, n_jobs=16))[1] <= limit
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_stored_distances_take_no_more_than_one_copy(method):
     condensed = pdist(np.random.default_rng(0).normal(size=(2500, 3)))

@@ -53,8 +53,11 @@ def _ones(xp: Any, count: int) -> Array:
     return ones
 
 
-def column_weights(device: Device, w: Any, d: int, some: bool = True) -> np.ndarray:
-    """Checked weights on the host; ones by default. Unless `some` is false, they may not all be zero."""
+def column_weights(device: Device, w: Any, d: int, some: bool = True, most: float = 1e150) -> np.ndarray:
+    """Checked weights on the host; ones by default. Unless `some` is false, they may not all be zero.
+
+    Beyond `most` a weighted sum could overflow.
+    """
     if w is None:
         return _ones(np, d)
     weights = host_reals(device, w)
@@ -62,6 +65,8 @@ def column_weights(device: Device, w: Any, d: int, some: bool = True) -> np.ndar
         raise ValueError(f"w needs one weight for each of the {d} columns, but has shape {weights.shape}")
     if not (np.isfinite(weights) & (weights >= 0)).all():
         raise ValueError("w must be finite and not negative")
+    if weights.max() > most:
+        raise ValueError(f"w may be at most {most:g} under this metric: rescale it")
     if some and not weights.any():
         raise ValueError("w must have a positive weight")
     return weights

@@ -86,7 +86,7 @@ def minkowski(device: Device, table: Array, p: float = 2.0, w: Any = None, **opt
     span, overlap = gaps.inspect(device, table, **options)
     weights, shift = None, 0
     if w is not None:
-        weights = column_weights(device, w, table.shape[1], some=False)
+        weights = column_weights(device, w, table.shape[1], some=False, most=math.inf)
         if overlap and weights.any():
             table, weights = table.take(device.asarray(np.flatnonzero(weights)), axis=1), weights[weights > 0]
         if p < 1:

@@ -75,11 +75,12 @@ class Rows(NamedTuple):
             raise cells_error(problem, list(zip(rows.tolist(), self.columns[at].tolist(), strict=True)))
 
 
-def held(matrix: Any) -> int:
-    """The most bytes that reading and preparing a matrix can take."""
+def held(matrix: Any, threads: int) -> int:
+    """The most bytes that reading and preparing a matrix, and each thread's index of it, can take."""
     n, d = matrix.shape
     packed = 16 * n * words(d) * _packs(matrix.shape, matrix.nnz)
-    return 64 * matrix.nnz + packed + 128 * min(matrix.nnz, _PIECE) + 256 * n + 64 * d
+    longest = int((matrix.indptr[1:] - matrix.indptr[:-1]).max()) if matrix.format == "csr" else min(matrix.nnz, d)
+    return 64 * matrix.nnz + packed + 300 * longest * threads + 128 * min(matrix.nnz, _PIECE) + 256 * n + 64 * d
 
 
 def read(device: Device, matrix: Any, nominal: bool) -> Rows:
@@ -162,7 +163,7 @@ def minkowski(device: Device, rows: Rows, p: float = 2.0, w: Any = None, **optio
     d = len(rows.weights)
     formula, shift = quantitative.norm_formula(p, d), 0
     if w is not None:
-        weights = column_weights(device, w, d, some=False)
+        weights = column_weights(device, w, d, some=False, most=np.inf)
         if p < 1:
             weights, shift = quantitative.term_weights(weights, float(p))
             rows = rows._replace(weights=weights)

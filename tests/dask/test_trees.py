@@ -83,6 +83,15 @@ def test_large_jobs_are_spread_and_small_ones_are_not(client, caplog):
         assert any(hasattr(record, "traffic") for record in caplog.records) == spread
 
 
+def test_workers_in_the_same_process(exchanges):
+    from distributed import Client
+
+    table = np.random.default_rng(2).normal(size=(4000, 30))
+    with Client(processes=False, n_workers=1, dashboard_address=None, set_as_default=False) as client:
+        np.testing.assert_array_equal(linkage(table, "ward", backend=client), linkage(table, "ward"))
+    assert exchanges
+
+
 def test_routes_that_cannot_gain_run_in_one_place(client, exchanges, caplog):
     table = np.random.default_rng(3).normal(size=(300, 5))
     for y, method in ((table, "centroid"), (pdist(table), "average")):

@@ -158,3 +158,9 @@ def test_other_bad_calls():
             call()
     with pytest.raises(TypeError, match="'missing'"):
         pdist(TABLE, "canberra", missing="pairwise")
+
+
+@pytest.mark.parametrize("metric", ["canberra", "braycurtis", "hamming"])
+def test_weights_that_would_overflow(metric):
+    with pytest.raises(ValueError, match="w may be at most"):
+        pdist(np.arange(12).reshape(4, 3), metric, w=[1e308] * 3)

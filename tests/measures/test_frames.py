@@ -108,6 +108,21 @@ def test_a_series_with_other_names_or_fewer():
     assert pdist(frame, "cityblock", w=pd.Series({"b": 3})) == 31
     with pytest.raises(ValueError, match=r"V must be.*columns: 0"):
         pdist(frame, "seuclidean", V=pd.Series({"b": 3}))
+    for labels, wrong in (("bA", "A"), ("bb", "b")):
+        with pytest.raises(ValueError, match=f"'{wrong}' is repeated or not a column"):
+            pdist(frame, "cityblock", w=pd.Series([2, 3], list(labels)))
+    assert pdist(frame, lambda x, y, w: len(w), w=pd.Series({"b": 3})) == 1
+
+
+def test_a_default_index_is_not_taken_for_names():
+    frame = pd.DataFrame([[0, 0], [1, 10]])[[1, 0]]
+    assert pdist(frame, "cityblock", w=pd.Series([2, 3])) == 23
+    assert pdist(frame, "cityblock", w=pd.Series([2, 3], [0, 1])) == 32
+
+
+def test_a_gap_among_large_integers_gets_advice_that_works():
+    with pytest.raises(ValueError, match="gower"):
+        pdist(pd.DataFrame({"t": pd.array([2**60, None], "Int64")}), "hamming")
 
 
 @pytest.mark.parametrize("metric", ["hamming", "nominal"])

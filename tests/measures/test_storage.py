@@ -185,3 +185,9 @@ def test_results_are_on_the_device_of_the_table(backend):
                 assert_allclose(found.get(), pdist(table, metric, **params), rtol=1e-11)
         assert_allclose(cdist(table, device.asarray(table), backend="cuda").get(), cdist(table, table))
         assert_allclose(standardize(device.asarray(table)).get(), standardize(table))
+
+
+def test_the_index_of_one_full_row_is_counted():
+    matrix = sparse.vstack([sparse.csr_array(np.ones((1, 50_000))), sparse.eye_array(99, 50_000)], format="csr")
+    limit = Pairs(matrix, "cosine", {}).held(CpuBackend()) + 8 * 4950
+    assert peak_of(lambda: pdist(matrix, "cosine", memory_limit=limit))[1] <= limit

@@ -156,3 +156,10 @@ def test_a_function_is_let_go():
     before = set(_IN_USE)
     linkage(table_for("euclidean", n=5), "average", distance.cityblock)
     assert set(_IN_USE) <= before
+
+
+def test_a_function_is_called_once_for_each_pair_if_the_matrix_fits(monkeypatch):
+    monkeypatch.setitem(plan.TUNING, "cpu", plan.TUNING["cpu"]._replace(prim_rows=20))
+    table, calls = np.random.default_rng(0).random((100, 1)), []
+    linkage(table, "single", lambda x, y: calls.append(x) or abs(x[0] - y[0]))
+    assert len(calls) == 4950

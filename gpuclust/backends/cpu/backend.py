@@ -8,6 +8,7 @@ import numpy as np
 from gpuclust.backends.cpu import candidates, centres, layout, matrix, ordered, packets, pairwise, prim, scan, tree
 from gpuclust.backends.cpu.lower import lower, lower_rule
 from gpuclust.backends.cpu.pool import Pool, spans, usable_cores
+from gpuclust.backends.cpu.strips import BLOCK_BYTES
 from gpuclust.backends.views import Centres, Lists, Merges, Stored, View, condensed_starts
 from gpuclust.memory import free_host_memory
 from gpuclust.rules import Rule
@@ -128,6 +129,10 @@ class CpuBackend:
         self, view: Stored | Centres, rule: Rule, sizes: Any, ceiling: float = np.inf, lists: Lists | None = None
     ) -> Iterator[Merges]:
         return ordered.ordered(self._pool, view, rule, sizes, ceiling, lists)
+
+    def confine(self, spare: int) -> None:
+        """Use no more threads than can have their blocks in this many bytes."""
+        self._pool.threads = min(self._pool.threads, 1 + spare // (2 * BLOCK_BYTES))
 
     def visits(self, view: Centres) -> float:
         """The leaves that `descend` would visit for a typical row of an arranged table."""

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import psutil
 from distributed import Worker
+from distributed.protocol import Serialized, deserialize
 
 from gpuclust.backends import open_backend
 from gpuclust.backends.cpu import CpuBackend
@@ -97,7 +98,9 @@ class Replica:
         self._views: dict[int, Any] = {}
         self._screens: dict[int, LazyScreen] = {}
 
-    def run(self, order: Order) -> Reply:
+    def run(self, order: Order | Serialized) -> Reply:
+        if isinstance(order, Serialized):  # a worker in the client's own process gets it as it was sent
+            return self.run(deserialize(order.header, order.frames))
         with self._busy:
             start = time.perf_counter()
             if self._stopped.is_set():
