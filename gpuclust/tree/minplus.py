@@ -8,15 +8,14 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from gpuclust.backends.cpu.arithmetic import ROWS
-from gpuclust.backends.cpu.lanes import F64, I64, PANEL_BYTES, Lanes, data, extent
+from gpuclust.backends.cpu.lanes import F64, HELD_ROWS, I64, PANEL_BYTES, Lanes, data, extent, rolled
 from gpuclust.backends.protocol import Backend
 from gpuclust.jit import kernel, u64
 
 _WIDTH = PANEL_BYTES // 8
 _SIDE = 240  # of a square block: three fit in the level-2 cache, and rows of this length spread over its sets
 _CELLS = _SIDE * _SIDE
-TASK_BYTES = 8 * (4 * _CELLS + (_SIDE + ROWS) * _WIDTH)
+TASK_BYTES = 8 * (4 * _CELLS + (_SIDE + HELD_ROWS) * _WIDTH)
 
 
 @intrinsic
@@ -27,14 +26,14 @@ def _corner(_: Any, a: Any, top: Any, start: Any, count: Any, panel: Any, out: A
         lanes = Lanes(builder, F64, _WIDTH)
         left, right, results = (data(context, builder, signature.args[at], arguments[at]) for at in (0, 4, 5))
         height, depth = (extent(context, builder, a, arguments[0], axis) for axis in (0, 1))
-        rows = [builder.add(arguments[1], I64(r)) for r in range(ROWS)]
+        rows = [builder.add(arguments[1], I64(r)) for r in range(HELD_ROWS)]
         rows = [builder.select(builder.icmp_signed("<", row, height), row, arguments[1]) for row in rows]
         firsts = [builder.add(builder.mul(row, depth), arguments[2]) for row in rows]
         cells = [cgutils.alloca_once_value(builder, lanes.constant(np.inf)) for _ in rows]
-        with cgutils.for_range(builder, arguments[3]) as loop:
-            line = lanes.load(right, builder.mul(loop.index, I64(_WIDTH)))
+        with rolled(builder, I64(0), arguments[3]) as k:
+            line = lanes.load(right, builder.mul(k, I64(_WIDTH)))
             for first, cell in zip(firsts, cells, strict=True):
-                total = lanes.apply("add", [lanes.repeat(left, builder.add(first, loop.index)), line])
+                total = lanes.apply("add", [lanes.repeat(left, builder.add(first, k)), line])
                 builder.store(lanes.apply("minimum", [builder.load(cell), total]), cell)
         for r, cell in enumerate(cells):
             lanes.store(builder.load(cell), results, I64(r * _WIDTH))
@@ -45,7 +44,7 @@ def _corner(_: Any, a: Any, top: Any, start: Any, count: Any, panel: Any, out: A
 @kernel
 def _lower(a: np.ndarray, b: np.ndarray, out: np.ndarray, scratch: np.ndarray) -> None:
     """out = minimum(out, the product of a and b)."""
-    corner, panel = scratch[:ROWS], scratch[ROWS:]
+    corner, panel = scratch[:HELD_ROWS], scratch[HELD_ROWS:]
     for start in range(0, len(b), _SIDE):
         count = min(_SIDE, len(b) - start)
         for left in range(0, b.shape[1], _WIDTH):
@@ -53,9 +52,9 @@ def _lower(a: np.ndarray, b: np.ndarray, out: np.ndarray, scratch: np.ndarray) -
             for k in range(count):
                 for c in range(width):
                     panel[k, c] = b[u64(start + k), u64(left + c)]
-            for top in range(0, len(a), ROWS):
+            for top in range(0, len(a), HELD_ROWS):
                 _corner(a, top, start, count, panel, corner)
-                for r in range(min(ROWS, len(a) - top)):
+                for r in range(min(HELD_ROWS, len(a) - top)):
                     for c in range(width):
                         out[u64(top + r), u64(left + c)] = min(out[u64(top + r), u64(left + c)], corner[r, c])
 
@@ -69,7 +68,7 @@ def min_plus(host: Backend, a: np.ndarray, b: np.ndarray, out: np.ndarray, tasks
 
     def block(corner: tuple[int, int]) -> None:
         down, across = slice(corner[0], corner[0] + height), slice(corner[1], corner[1] + width)
-        least, scratch = np.full(out[down, across].shape, np.inf), np.zeros((ROWS + min(inner, _SIDE), _WIDTH))
+        least, scratch = np.full(out[down, across].shape, np.inf), np.zeros((HELD_ROWS + min(inner, _SIDE), _WIDTH))
         for part in (slice(start, start + depth) for start in range(0, inner, depth)):
             _lower(a[down, part].copy(), b[part, across].copy(), least, scratch)
         out[down, across] = least

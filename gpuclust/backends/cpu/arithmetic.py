@@ -10,7 +10,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from gpuclust.backends.cpu import indirect
-from gpuclust.backends.cpu.lanes import F64, I64, PANEL_BYTES, ROWS, Lanes, data, extent
+from gpuclust.backends.cpu.lanes import F64, HELD_ROWS, I64, PANEL_BYTES, ROWS, Lanes, data, extent, rolled
 from gpuclust.backends.cpu.lower import constants_of, tagged
 from gpuclust.backends.cpu.vectors import REALS, WIDTH
 from gpuclust.trace import trace
@@ -58,7 +58,7 @@ class _Table:
         kind = lanes.vector(I64 if formula.binary else lanes.real)
         cells = [[cgutils.alloca_once_value(builder, kind(None)) for _ in range(formula.totals)] for _ in range(count)]
         constants = self.constants(lanes)
-        with cgutils.for_range_slice(builder, start, stop, I64(lanes.width if across else 1)) as (column, _):
+        with rolled(builder, start, stop, lanes.width if across else 1) as column:
             wide = across and lanes.real == F64
             weight = lanes.load(self.columns, column) if wide else lanes.repeat(self.columns, column)
             for totals, (x, y) in zip(cells, pairs(lanes, column), strict=True):
@@ -131,7 +131,7 @@ def tiles(_: Any, view: Any, rows: Any, panels: Any, used: Any, out: Any) -> Any
             return [table.finish(lanes, totals) for totals in sums]
 
         # As many rows at once as have their totals, and what their terms need, in registers.
-        count = 1 if table.formula.cost >= _HEAVY else max(1, ROWS >> (table.formula.totals - 1).bit_length())
+        count = 1 if table.formula.cost >= _HEAVY else max(1, HELD_ROWS >> (table.formula.totals - 1).bit_length())
         with (
             cgutils.for_range_slice(builder, I64(0), arguments[3], I64(lanes.width)) as (left, _),
             cgutils.for_range_slice(builder, I64(0), I64(ROWS), I64(count)) as (first, _),

@@ -4,7 +4,8 @@ LLVM splits a vector of any length into the registers that the processor has, so
 NEON. Every array here is C-contiguous and indexed as if flat.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from llvmlite import binding, ir
@@ -16,14 +17,14 @@ from gpuclust.backends.cpu import elementary
 I32, I64, F64 = ir.IntType(32), ir.IntType(64), ir.DoubleType()
 
 
-def _panel_bytes() -> int:
-    """Eight rows of totals this wide fill half of the vector registers."""
+def _has_avx512() -> bool:
     if config.CPU_NAME or config.CPU_FEATURES is not None:
-        return 128 if "+avx512f" in (config.CPU_FEATURES or "") else 32
-    return 128 if binding.get_host_cpu_features().get("avx512f") else 32
+        return "+avx512f" in (config.CPU_FEATURES or "")
+    return bool(binding.get_host_cpu_features().get("avx512f"))
 
 
-PANEL_BYTES = _panel_bytes()
+# So many rows of totals, each as wide as a panel, fill half of the vector registers.
+HELD_ROWS, PANEL_BYTES = (8, 128) if _has_avx512() else (4, 64)
 ROWS = 8  # of a tile
 
 _ARITHMETIC = {"add": "fadd", "subtract": "fsub", "multiply": "fmul", "divide": "fdiv"}
@@ -137,6 +138,19 @@ class Lanes:
     def _address(self, pointer: ir.Value, index: ir.Value) -> ir.Value:
         element = pointer.type.pointee
         return self.builder.bitcast(self.builder.gep(pointer, [index]), self.vector(element).as_pointer())
+
+
+@contextmanager
+def rolled(builder: ir.IRBuilder, start: ir.Value, stop: ir.Value, step: int = 1) -> Iterator[ir.Value]:
+    """A loop that LLVM may not unroll. With AVX2 it would then keep a total in memory, at half the speed."""
+    with cgutils.for_range_slice(builder, start, stop, I64(step)) as (index, _):
+        yield index
+        latch = builder.block
+    module = builder.module
+    option = module.add_metadata([ir.MetaDataString(module, "llvm.loop.unroll.disable")])
+    options = ir.MDValue(module, [], name=str(len(module.metadata)))
+    options.operands = options, option  # a loop's metadata must begin with itself
+    latch.terminator.set_metadata("llvm.loop", options)
 
 
 def data(context: Any, builder: ir.IRBuilder, kind: Any, array: ir.Value) -> ir.Value:

@@ -7,9 +7,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from gpuclust.backends.cpu.lanes import I32, I64, PANEL_BYTES, Lanes, data, extent
+from gpuclust.backends.cpu.lanes import HELD_ROWS, I32, I64, PANEL_BYTES, Lanes, data, extent
 
-_SIDE = min(PANEL_BYTES // 8, 8)  # of a square of cells that is transposed in registers
+_SIDE = HELD_ROWS  # of a square of cells that is transposed in registers
 
 
 def _transposed(lanes: Lanes, rows: list[ir.Value]) -> list[ir.Value]:
