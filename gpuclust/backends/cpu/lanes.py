@@ -23,8 +23,9 @@ def _has_avx512() -> bool:
     return bool(binding.get_host_cpu_features().get("avx512f"))
 
 
+_AVX512 = _has_avx512()
 # So many rows of totals, each as wide as a panel, fill half of the vector registers.
-HELD_ROWS, PANEL_BYTES = (8, 128) if _has_avx512() else (4, 64)
+HELD_ROWS, PANEL_BYTES = (8, 128) if _AVX512 else (4, 64)
 ROWS = 8  # of a tile
 
 _ARITHMETIC = {"add": "fadd", "subtract": "fsub", "multiply": "fmul", "divide": "fdiv"}
@@ -65,6 +66,14 @@ class Lanes:
 
     def store(self, value: ir.Value, pointer: ir.Value, index: ir.Value) -> None:
         self.builder.store(value, self._address(pointer, index), align=1)
+
+    def replace(self, value: ir.Value, pointer: ir.Value, index: ir.Value) -> None:
+        """Store a vector that keeps some of the old lanes. LLVM would mask those out, which is slow on AMD's AVX2."""
+        if not _AVX512:
+            reals = self.vector(F64 if value.type.element in (F64, I64) else ir.FloatType())
+            fenced = self.intrinsic("arithmetic.fence", [self.builder.bitcast(value, reals)])
+            value = self.builder.bitcast(fenced, value.type)
+        self.store(value, pointer, index)
 
     def repeat(self, pointer: ir.Value, index: ir.Value) -> ir.Value:
         """One element in every lane; a real is converted to this emitter's precision."""

@@ -58,7 +58,7 @@ def insert(_: Any, low: Any, ids: Any, row: Any, value: Any, slot: Any) -> Any:
             befores = [lanes.shuffle(builder.load(c), old, [3, 4, 5, 6]) for c, old in zip(carries, olds, strict=True)]
             moves, shifts = (lanes.apply("greater", [values[0], news[0]]) for values in (olds, befores))
             for array, carry, old, before, new in zip(arrays, carries, olds, befores, news, strict=True):
-                lanes.store(builder.select(moves, builder.select(shifts, before, new), old), array, at)
+                lanes.replace(builder.select(moves, builder.select(shifts, before, new), old), array, at)
                 builder.store(old, carry)
 
     return types.none(low, ids, types.int64, types.float64, types.int32), generate
@@ -76,7 +76,7 @@ def pop_least(_: Any, values: Any) -> Any:
         ties = lanes.bits(lanes.apply("equal", [vector, lanes.broadcast(least)]))
         first = builder.trunc(builder.and_(ties, builder.neg(ties)), ir.IntType(LEAF))
         chosen = builder.bitcast(first, lanes.vector(ir.IntType(1)))
-        lanes.store(builder.select(chosen, lanes.constant(float("inf")), vector), cells, I64(0))
+        lanes.replace(builder.select(chosen, lanes.constant(float("inf")), vector), cells, I64(0))
         return context.make_tuple(builder, signature.return_type, [least, _first_bit(lanes, ties)])
 
     return types.Tuple([values.dtype, types.int64])(values), generate

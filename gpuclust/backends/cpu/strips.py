@@ -14,6 +14,7 @@ from gpuclust.backends.cpu.lanes import PANEL_BYTES
 from gpuclust.backends.cpu.panels import pack_rows
 from gpuclust.backends.cpu.selection import RUN, prefetch
 from gpuclust.backends.cpu.sparse import has_index, new_index
+from gpuclust.backends.cpu.vectors import WIDTH, load, store, where
 from gpuclust.backends.views import Centres, Members, Stored
 from gpuclust.jit import OPTIONS, aligned, helper, i64, macro, u32, u64
 
@@ -208,8 +209,9 @@ def _fold_picks(view: Members, block: Block, picked: int, lanes: int) -> None:
     for r in range(picked):
         profile, pairs, weight = block.profiles[block.picks[1, r]], block.pairs[r], view.weights[block.picks[0, r]]
         if view.farthest:
-            for lane in range(lanes):
-                profile[lane] = pairs[lane] if pairs[lane] > profile[lane] else profile[lane]
+            for lane in range(0, lanes, WIDTH):
+                old, new = load(profile, lane), load(pairs, lane)
+                store(profile, lane, where(old < new, new, old))
         else:
             for lane in range(lanes):
                 profile[lane] += weight * pairs[lane]

@@ -11,9 +11,9 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from gpuclust.backends.cpu.lanes import F64, Lanes, data
+from gpuclust.backends.cpu.lanes import F64, I64, PANEL_BYTES, Lanes, data
 
-WIDTH = 16
+WIDTH = PANEL_BYTES // 8
 
 
 class Vector(types.Type):
@@ -78,7 +78,7 @@ def load(_: Any, array: Any, index: Any) -> Any:
 @intrinsic
 def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
-        _lanes(builder).store(arguments[2], data(context, builder, array, arguments[0]), arguments[1])
+        _lanes(builder).replace(arguments[2], data(context, builder, array, arguments[0]), arguments[1])
 
     return types.none(array, types.int64, Vector(array.dtype)), generate
 
@@ -106,7 +106,8 @@ def as_word(_: Any, truths: Any) -> Any:
 @intrinsic
 def as_truths(_: Any, word: Any) -> Any:
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
-        return builder.bitcast(builder.trunc(arguments[0], ir.IntType(WIDTH)), context.get_value_type(TRUTHS))
+        bits = ir.Constant(ir.VectorType(I64, WIDTH), [1 << lane for lane in range(WIDTH)])
+        return builder.icmp_unsigned("==", builder.and_(_lanes(builder).broadcast(arguments[0]), bits), bits)
 
     return TRUTHS(types.int64), generate
 
