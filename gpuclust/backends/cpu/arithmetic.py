@@ -97,7 +97,7 @@ class _Table:
 
 @intrinsic
 def tiles(_: Any, view: Any, rows: Any, panels: Any, used: Any, out: Any) -> Any:
-    """out[r, lane] = distance from slot rows[r] to each lane, for ROWS rows and every panel with a lane below `used`.
+    """out[r, lane] = distance from slot rows[r] to each lane, for ROWS rows and at least the lanes below `used`.
 
     A panel holds one line of lanes for each column of the points, then of the offsets if there are any, then one of
     spreads and one of inertias.
@@ -105,7 +105,10 @@ def tiles(_: Any, view: Any, rows: Any, panels: Any, used: Any, out: Any) -> Any
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
         table = _Table(context, builder, view, arguments[0])
-        lanes = Lanes(builder, context.get_value_type(out.dtype), PANEL_BYTES * 8 // out.dtype.bitwidth)
+        # As many lanes and rows at once as have their totals, and what their terms need, in registers.
+        width, totals = PANEL_BYTES * 8 // out.dtype.bitwidth, table.formula.totals
+        lanes = Lanes(builder, context.get_value_type(out.dtype), width if totals <= HELD_ROWS else width // 2)
+        count = 1 if table.formula.cost >= _HEAVY else max(1, HELD_ROWS >> (totals - 1).bit_length())
         slots, depth = data(context, builder, rows, arguments[1]), extent(context, builder, panels, arguments[2], 1)
         packed, results = data(context, builder, panels, arguments[2]), data(context, builder, out, arguments[4])
         stride = extent(context, builder, out, arguments[4], 1)
@@ -116,8 +119,9 @@ def tiles(_: Any, view: Any, rows: Any, panels: Any, used: Any, out: Any) -> Any
             indirect.emit_tile(*table.elsewhere, table.points, slots, packed, depth, arguments[3], results, stride)
 
         def line(array: ir.Value, column: ir.Value) -> ir.Value:
-            within = builder.mul(builder.add(lines[array], column), I64(lanes.width))
-            return lanes.load(packed, builder.add(builder.mul(left, depth), within))
+            lane = builder.and_(left, I64(width - lanes.width))
+            within = builder.add(builder.mul(builder.add(lines[array], column), I64(width)), lane)
+            return lanes.load(packed, builder.add(builder.mul(builder.sub(left, lane), depth), within))
 
         def pair(slot: ir.Value, column: ir.Value) -> tuple[ir.Value, ir.Value]:
             return table.operands(
@@ -130,8 +134,6 @@ def tiles(_: Any, view: Any, rows: Any, panels: Any, used: Any, out: Any) -> Any
             sums = table.sweep(lanes, I64(0), table.d, lambda _, c: [pair(slot, c) for slot in group], count, False)
             return [table.finish(lanes, totals) for totals in sums]
 
-        # As many rows at once as have their totals, and what their terms need, in registers.
-        count = 1 if table.formula.cost >= _HEAVY else max(1, HELD_ROWS >> (table.formula.totals - 1).bit_length())
         with (
             cgutils.for_range_slice(builder, I64(0), arguments[3], I64(lanes.width)) as (left, _),
             cgutils.for_range_slice(builder, I64(0), I64(ROWS), I64(count)) as (first, _),
