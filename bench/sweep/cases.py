@@ -16,6 +16,7 @@ TABLES = (
     *(("parallel", 100), ("hub", 100), ("heavy_tails", 100), ("patches", 108), ("genes", 200)),
 )
 WIDE_COLUMNS = 100
+CUBIC_ROWS = 1000  # for peers that take minutes beyond this
 
 Rated = Iterator[tuple[Job, int]]  # with the speed-up wanted at a large size
 
@@ -96,7 +97,7 @@ def _uses(sizes: tuple[int, ...]) -> Rated:
         for name, d in (("pixels", 3), ("genes", 200)):
             for task in ("cut", "cophenetic", "silhouettes")[: 3 if n > max(trees.COUNTS) else 2]:
                 yield trees.job(task, "average", name, n, d), 2 if task == "cut" else _factor(d)
-            yield trees.job("ordering", "ward", name, min(n, sizes[-1] // 5), d), _factor(d)
+            yield trees.job("ordering", "ward", name, min(n, CUBIC_ROWS), d), _factor(d)
         yield from ((job, 2) for job in tree_jobs(n) if n >= SMALL_ROWS or job.name.startswith(("coef", "to_")))
 
 
@@ -105,7 +106,7 @@ def _other_methods(sizes: tuple[int, ...]) -> Rated:
     for n in (n for n in sizes if n >= SMALL_ROWS):
         for name, d, threshold in (("heavy_tails", 3, 1), ("patches", 108, 150)):
             yield birch_mona_rock.birch_job(name, n, d, threshold), _factor(d)
-            yield diana_cure.diana_job(name, min(n, sizes[-1] // 5), d), _factor(d)
+            yield diana_cure.diana_job(name, min(n, CUBIC_ROWS), d), _factor(d)
         yield diana_cure.cure_job("heavy_tails", n, 3), 2
         yield birch_mona_rock.mona_job("patches", n, 27), 10
         table = partial(birch_mona_rock.graded, "genes", d=12)
