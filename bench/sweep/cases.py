@@ -108,7 +108,7 @@ def _other_methods(sizes: tuple[int, ...]) -> Rated:
             yield birch_mona_rock.birch_job(name, n, d, threshold), _factor(d)
             yield diana_cure.diana_job(name, min(n, CUBIC_ROWS), d), _factor(d)
         yield diana_cure.cure_job("heavy_tails", n, 3), 2
-        yield birch_mona_rock.mona_job("patches", n, 27), 10
+        yield birch_mona_rock.mona_job("patches", min(n, 15_000), 27), 10  # R errs once a score passes 2**31
         table = partial(birch_mona_rock.graded, "genes", d=12)
         yield birch_mona_rock.rock_job("genes", min(n, sizes[-1] // 2), table, 10, 0.6, exact=False), 2
 
