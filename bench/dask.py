@@ -19,6 +19,7 @@ from bench.cluster import local_client, recorded_traffic
 from bench.trees import compare_trees
 from gpuclust.backends import dask
 from gpuclust.memory import format_size
+from gpuclust.tuning import TUNING
 
 METRICS = {"ward": "euclidean", "single": "euclidean", "average": "cosine", "complete": "euclidean"}
 HEADER = "Job", "Where", "Seconds", "Speed", "Serial share", "Exchanges", "Sent", "Received", "Tree"
@@ -92,6 +93,7 @@ def main() -> int:
 
             stack.enter_context(emulated())
             dask.backend._PIECE_CELLS, dask.backend._TABLE_CELLS = _REHEARSAL_CELLS, 0
+            TUNING["cpu"] = TUNING["cpu"]._replace(prim_rows=0)  # Prim's algorithm stays on the client
             options["memory_limit"] = 3 * args.n**2  # less than a matrix
         for method in args.methods or METRICS:
             turns = [
