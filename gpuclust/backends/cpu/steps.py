@@ -7,19 +7,19 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from gpuclust.backends.cpu.lanes import F64, I64, PANEL_BYTES, Lanes
+from gpuclust.backends.cpu.lanes import F64, I64, Lanes
 from gpuclust.backends.cpu.lower import constants_of, tagged
+from gpuclust.backends.cpu.vectors import WIDTH
 from gpuclust.jit import helper
 from gpuclust.trace import trace
 
 _BYTES = ir.IntType(8).as_pointer()
-_PANEL_LANES = PANEL_BYTES // 8
 
 
 @helper
 def lane_row(panels: Any, depth: int, lane: int) -> int:
     """The row number in a lane's first line, among panels of `depth` lines."""
-    return int(panels[(lane - lane % _PANEL_LANES) * depth + lane % _PANEL_LANES])
+    return int(panels[(lane - lane % WIDTH) * depth + lane % WIDTH])
 
 
 @intrinsic

@@ -13,7 +13,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 from gpuclust.backends.cpu.lanes import F64, I64, PANEL_BYTES, Lanes, data
 
-WIDTH = PANEL_BYTES // 8
+WIDTH = PANEL_BYTES // 8  # the lanes of a float64 panel
 
 
 class Vector(types.Type):
