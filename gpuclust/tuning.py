@@ -1,7 +1,7 @@
 """Where one route overtakes another on each back end.
 
-The CPU's thresholds come from `python -m bench.routes` on two cores, with AVX-512 and with AVX2. The GPU's are
-estimates from the kernels' design, and have not been measured.
+The CPU's thresholds come from `python -m bench.routes` on two AVX-512 cores, and were checked on two with AVX2. The
+GPU's are estimates from the kernels' design, and have not been measured.
 """
 
 from typing import NamedTuple
