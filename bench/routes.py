@@ -13,7 +13,7 @@ import numpy as np
 
 import gpuclust
 from bench import data
-from gpuclust import plan
+from gpuclust.engine import plan
 
 ALL = 10**9
 NO_MATRIX = {"prim_rows": 0, "matrix_rows": 0, "members_rows": 0, "members_columns": ALL, "ordered_columns": ALL}

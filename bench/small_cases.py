@@ -11,9 +11,9 @@ from scipy.spatial.distance import pdist
 import gpuclust
 from bench import data
 from bench.trees import compare_trees
-from gpuclust import plan
-from gpuclust.drivers import Pace
-from gpuclust.plan import Plan
+from gpuclust.engine import plan
+from gpuclust.engine.drivers import Pace
+from gpuclust.engine.plan import Plan
 
 N = 331  # a prime, so that every tile has a ragged edge
 PACE = Pace(16, eager=0.5, thin=0.03, window=70, handover=70, then=Pace(8, handover=8))

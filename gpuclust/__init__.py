@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from gpuclust.estimators.mona import Mona as Mona
     from gpuclust.estimators.rock import Rock as Rock
     from gpuclust.hierarchy import linkage as linkage
-    from gpuclust.methods.diana import diana as diana
+    from gpuclust.methods.diana.divide import diana as diana
     from gpuclust.tree.cophenetic import cophenetic_correlation as cophenetic_correlation
     from gpuclust.tree.cuts import coefficient as coefficient
     from gpuclust.tree.cuts import cut as cut
@@ -30,7 +30,7 @@ __version__ = "0.2.0"
 # Each name is imported on first use, so that `linkage` does not wait for scikit-learn or matplotlib.
 _HOMES = {
     "linkage": "hierarchy",
-    "diana": "methods.diana",
+    "diana": "methods.diana.divide",
     "AgglomerativeClustering": "estimators.agglomerative",
     "Diana": "estimators.diana",
     "Cure": "estimators.cure",

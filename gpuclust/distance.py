@@ -5,19 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust import frames, inputs
 from gpuclust.backends import open_backend
 from gpuclust.backends.cpu import CpuBackend
 from gpuclust.backends.cpu.pairwise import cross, pair_cells, tabulate
-from gpuclust.backends.cpu.pool import spans, usable_cores
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Array, Centres, new_lists
-from gpuclust.measures import MEASURES, Prepared, lookup, quantitative, scaling
+from gpuclust.core.memory import admit, allowance, waves
+from gpuclust.core.progress import Advance, Progress, reporting
+from gpuclust.core.threads import spans, usable_cores
+from gpuclust.inputs import arrays, frames
+from gpuclust.measures import Prepared, quantitative, scaling
 from gpuclust.measures.formulas import MIRROR
 from gpuclust.measures.measure import make_metric
-from gpuclust.memory import admit, allowance, waves
-from gpuclust.pairs import Pairs, take_input
-from gpuclust.progress import Advance, Progress, reporting
+from gpuclust.pairs.fitted import stacked
+from gpuclust.pairs.source import Pairs, take_input
 
 # How far a similarity falls as the distance of the same name grows by 1.
 _SIMILARITIES = {"matching": 1, "jaccard": 1, "phi": 1, "nominal": 1, "ordinal": 1, "cosine": 1, "pearson": 2}
@@ -73,7 +74,7 @@ def pdist(
     array([0.75, 1.  , 0.25])
     """
     pairs = Pairs(X, metric, params, _take_table)
-    return _distances(pairs, None, inputs.on_gpu(X), _AS_IS, backend, memory_limit, n_jobs, progress)
+    return _distances(pairs, None, arrays.on_gpu(X), _AS_IS, backend, memory_limit, n_jobs, progress)
 
 
 def cdist(
@@ -109,7 +110,7 @@ def cdist(
         if out is not None:
             return out
     pairs = Pairs(stacked(top, bottom, metric), metric, params)
-    pairs.copied, to_gpu = True, inputs.on_gpu(XA) or inputs.on_gpu(XB)
+    pairs.copied, to_gpu = True, arrays.on_gpu(XA) or arrays.on_gpu(XB)
     try:
         out = _distances(pairs, m, to_gpu, _AS_IS, backend, memory_limit, n_jobs, progress)
     except ValueError as error:
@@ -142,7 +143,7 @@ def similarity(
     if not isinstance(measure, str) or measure.lower() not in _SIMILARITIES:
         raise ValueError(f"unknown measure {measure!r}; choose from {', '.join(_SIMILARITIES)}")
     pairs, fall = Pairs(X, measure, params, _take_table), _SIMILARITIES[measure.lower()]
-    return _distances(pairs, None, inputs.on_gpu(X), fall, backend, memory_limit, n_jobs, progress)
+    return _distances(pairs, None, arrays.on_gpu(X), fall, backend, memory_limit, n_jobs, progress)
 
 
 def standardize(X: Any, q: float = 2) -> Array:
@@ -158,9 +159,9 @@ def standardize(X: Any, q: float = 2) -> Array:
     array([[-1.],
            [ 1.]])
     """
-    X = _checked_table(inputs.as_array(X))
-    with open_backend("cuda" if inputs.on_gpu(X) else "cpu", None, X, 0) as device:
-        return scaling.standardize(device, inputs.read_raw(device, X), q)
+    X = _checked_table(arrays.as_array(X))
+    with open_backend("cuda" if arrays.on_gpu(X) else "cpu", None, X, 0) as device:
+        return scaling.standardize(device, arrays.read_raw(device, X), q)
 
 
 def point_symmetry(X: Any, centers: Any, *, backend: Any = "auto", n_jobs: int | None = None) -> Array:
@@ -175,12 +176,12 @@ def point_symmetry(X: Any, centers: Any, *, backend: Any = "auto", n_jobs: int |
     >>> point_symmetry([[-1], [1], [3]], [[0]]).ravel()
     array([0. , 0. , 0.5])
     """
-    pairs = Pairs(inputs.as_array(X), "euclidean", {}, _take_table)
+    pairs = Pairs(arrays.as_array(X), "euclidean", {}, _take_table)
     n, d = pairs.n, pairs.d
     if n < 2:
         raise ValueError("point symmetry needs at least two rows")
     with pairs.open(backend, n_jobs) as device:
-        xp, table, origins = device.xp, inputs.read_table(device, pairs.y), inputs.host_reals(device, centers)
+        xp, table, origins = device.xp, arrays.read_table(device, pairs.y), arrays.host_reals(device, centers)
         if origins.ndim != 2 or origins.shape[1] != d or not np.isfinite(origins).all():
             raise ValueError(f"centers must be a finite table of {d} columns, but has shape {origins.shape}")
         table, _ = quantitative.in_range(device, xp.concatenate([table, device.asarray(origins)]))
@@ -192,11 +193,11 @@ def point_symmetry(X: Any, centers: Any, *, backend: Any = "auto", n_jobs: int |
             points[:, d] = xp.sqrt(xp.einsum("ij,ij->i", points[:, :d], points[:, :d]))
             if len(central := device.to_host(xp.flatnonzero(points[:, d] == 0)).tolist()) > 1:
                 raise ValueError(
-                    f"point symmetry is 0 / 0 for rows that all lie on centre {k}: {inputs.listed(central)}"
+                    f"point symmetry is 0 / 0 for rows that all lie on centre {k}: {arrays.listed(central)}"
                 )
             device.scan(view, lists, rows, rows)
             out[:, k] = xp.minimum(lists.dist, 1.0)
-        return _delivered(device, out, inputs.on_gpu(X))
+        return _delivered(device, out, arrays.on_gpu(X))
 
 
 def _take_table(X: Any, metric: Any) -> Any:
@@ -209,27 +210,8 @@ def _checked_table(X: Any) -> Any:
     if len(shape := X.shape) != 2:
         raise ValueError(f"the input must be a table of rows and columns, not of shape {tuple(shape)}")
     if 0 in shape:
-        raise inputs.empty_error(shape)
+        raise arrays.empty_error(shape)
     return X
-
-
-def stacked(top: Any, bottom: Any, metric: Any) -> Any:
-    """The rows of two tables from `take_input`."""
-    if inputs.on_gpu(top) or inputs.on_gpu(bottom):
-        with open_backend("cuda", None, top if inputs.on_gpu(top) else bottom, 0) as device:
-            if not any(isinstance(X, frames.Frame) or inputs.is_sparse(X) for X in (top, bottom)):
-                return device.xp.concatenate([device.asarray(top), device.asarray(bottom)])
-            top, bottom = (device.to_host(X) if inputs.on_gpu(X) else X for X in (top, bottom))
-    if inputs.is_sparse(top) or inputs.is_sparse(bottom):
-        from scipy.sparse import csr_array, vstack
-
-        return vstack([csr_array(top), csr_array(bottom)], format="csr")
-    if isinstance(top, frames.Frame) or isinstance(bottom, frames.Frame):
-        return frames.stacked(frames.read_frame(top), frames.read_frame(bottom))
-    both = np.concatenate([top, bottom])
-    if top.dtype != bottom.dtype and lookup(metric) is MEASURES["hamming"] and frames.may_round(both):
-        return frames.stacked(frames.read_frame(top), frames.read_frame(bottom))
-    return both
 
 
 def _delivered(device: Backend, out: Array, to_gpu: bool) -> Array:
@@ -364,7 +346,7 @@ def _measured(device: Backend, data: Prepared, fall: int, rows: Array, columns: 
             piece += offset
 
     if (exponent or fall) and values.size:
-        if exponent > 0 and math.frexp(inputs.extremes(device, values)[1])[1] + exponent > 1024:
+        if exponent > 0 and math.frexp(arrays.extremes(device, values)[1])[1] + exponent > 1024:
             raise ValueError("the distances are too large for float64: rescale the input")
-        device.each(finish, inputs.pieces(device, values))
+        device.each(finish, arrays.pieces(device, values))
     return values

@@ -7,17 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust import inputs, plan
-from gpuclust.agglomerate import agglomerate
 from gpuclust.backends import gathered
+from gpuclust.core.merges import rescale
+from gpuclust.core.options import Options
+from gpuclust.core.progress import Progress, reporting
+from gpuclust.engine import plan
+from gpuclust.engine.run import agglomerate
+from gpuclust.inputs import arrays
 from gpuclust.measures import MEASURES
-from gpuclust.pairs import Pairs
-from gpuclust.progress import Progress, reporting
+from gpuclust.pairs.source import Pairs
 from gpuclust.rules import RULES, Rule
 from gpuclust.tree import ordering
-from gpuclust.tree.build import rescale
 from gpuclust.tree.nodes import read_tree
-from gpuclust.tree.sweep import Options
 
 
 def linkage(
@@ -118,10 +119,10 @@ def _require_euclidean(rule: Rule, pairs: Pairs, metric: Any) -> None:
         )
 
 
-def _weights(device: inputs.Device, sample_weight: Any, n: int) -> tuple[np.ndarray, float]:
+def _weights(device: arrays.Device, sample_weight: Any, n: int) -> tuple[np.ndarray, float]:
     """Weights scaled by a power of two so that the least is about 1, and that power."""
     if sample_weight is None:
         return np.ones(n), 1.0
-    weights = inputs.read_weights(device, sample_weight, n)
+    weights = arrays.read_weights(device, sample_weight, n)
     unit = math.ldexp(1.0, math.frexp(weights.min())[1] - 1)
     return weights / unit, unit

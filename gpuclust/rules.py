@@ -6,10 +6,11 @@ sizes, and the rule's constant `beta`. Like the metrics, these functions are tra
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from gpuclust.trace import Real
+Real = Any  # a number, an array or a traced symbol
 
 
 def _nearest(ac: Real, bc: Real, ab: Real, na: Real, nb: Real, nc: Real, beta: Real) -> Real:

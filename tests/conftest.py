@@ -1,14 +1,10 @@
 import functools
-import json
-from pathlib import Path
 
 import pytest
 
-from gpuclust import plan
+from gpuclust.engine import plan
 from tests.cuda import emulated
 from tests.cuda.marks import ON_THE_EMULATOR
-
-REFERENCE = Path(__file__).parents[2] / "shared" / "reference"
 
 
 def pytest_addoption(parser):
@@ -61,10 +57,3 @@ def force(monkeypatch):
         monkeypatch.setattr(plan, "SMALL", 0)
 
     return force
-
-
-def reference_cases(method):
-    """Parameters for a test over the answers of outside programs, which are kept beside the repository."""
-    paths = sorted(REFERENCE.glob(f"cases/{method}-*.json"))
-    absent = pytest.param(None, marks=pytest.mark.skip(reason="the reference answers are not in ../shared/reference"))
-    return [pytest.param(json.loads(path.read_text()), id=path.stem) for path in paths] or [absent]

@@ -1,6 +1,5 @@
 """`linkage` as users call it: arguments, kinds of input, and inputs that go wrong elsewhere."""
 
-import doctest
 import logging
 
 import numpy as np
@@ -8,16 +7,11 @@ import pytest
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import pdist, squareform
 
-import gpuclust.hierarchy
 from gpuclust import linkage
-from tests.conftest import REFERENCE, reference_cases
-from tests.naive import EUCLIDEAN_METHODS, METHODS, assert_replays, assert_same_tree, depth
+from tests.support.naive import EUCLIDEAN_METHODS, METHODS, assert_replays, assert_same_tree, depth
+from tests.support.reference import REFERENCE, reference_cases
 
 TABLE = np.random.default_rng(0).normal(size=(30, 4))
-
-
-def test_the_docstring_example():
-    assert doctest.testmod(gpuclust.hierarchy) == (0, 2)
 
 
 @pytest.mark.parametrize("method", METHODS)

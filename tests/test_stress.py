@@ -17,9 +17,9 @@ import pytest
 
 import gpuclust
 from gpuclust import linkage
-from gpuclust.backends.cpu import pool
-from gpuclust.plan import TUNING, Plan
-from tests.naive import assert_same_tree
+from gpuclust.core.threads import Pool
+from gpuclust.engine.plan import TUNING, Plan
+from tests.support.naive import assert_same_tree
 
 TABLE = np.random.default_rng(0).integers(6, size=(4000, 12))
 SCRIPT = "import gpuclust; print(gpuclust.__file__, gpuclust.linkage([[0], [1], [5]], 'average')[:, 2])"
@@ -31,7 +31,7 @@ def ward(_=None):
 
 @pytest.mark.parametrize("method", ["single", "average", "centroid", "ward"])
 def test_ctrl_c_stops_the_threads_and_frees_the_memory(method, monkeypatch):
-    table, tasks, each = np.random.default_rng(1).normal(size=(9000, 30)), [], pool.Pool.each
+    table, tasks, each = np.random.default_rng(1).normal(size=(9000, 30)), [], Pool.each
     expected, threads = linkage(table, method), threading.active_count()
 
     def interrupting(self, function, items):
@@ -44,7 +44,7 @@ def test_ctrl_c_stops_the_threads_and_frees_the_memory(method, monkeypatch):
         return each(self, task, items)
 
     with monkeypatch.context() as patch:
-        patch.setattr(pool.Pool, "each", interrupting)
+        patch.setattr(Pool, "each", interrupting)
         tracemalloc.start()
         gc.disable()
         try:

@@ -8,10 +8,10 @@ from numbers import Integral
 from typing import Any
 
 from gpuclust.backends.cpu import CpuBackend
-from gpuclust.backends.cpu.pool import usable_cores
 from gpuclust.backends.protocol import Backend
-from gpuclust.inputs import on_gpu, warn
-from gpuclust.memory import format_size, free_host_memory
+from gpuclust.core.memory import format_size, free_host_memory
+from gpuclust.core.threads import usable_cores
+from gpuclust.inputs.arrays import on_gpu, warn
 
 # Cells (pairs times columns) that a few CPU cores finish in about the tenth of a second that a GPU job needs to get
 # going. The GPU's side of that is an estimate.

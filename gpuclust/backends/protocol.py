@@ -12,7 +12,8 @@ from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
-from gpuclust.backends.views import Array, Centres, Lists, Merges, Stored, View
+from gpuclust.backends.views import Array, Centres, Lists, Stored, View
+from gpuclust.core.merges import Merges
 from gpuclust.rules import Rule
 
 Item = TypeVar("Item")

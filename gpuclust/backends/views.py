@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuclust.inputs import Array as Array
+from gpuclust.inputs.arrays import Array as Array
 from gpuclust.measures.formulas import Metric
 
 
@@ -69,14 +69,6 @@ class Lists(NamedTuple):
     low: Array  # (n, k)
     near: Array  # int32 (n,): a proven nearest neighbour, or -1
     dist: Array  # (n,): the distance to it or, without one, a lower bound on the distance to every other cluster
-
-
-class Merges(NamedTuple):
-    """Slot gone[t] joins slot kept[t], the lower of the two, at height[t]."""
-
-    kept: Array
-    gone: Array
-    height: Array
 
 
 def new_lists(xp: Any, n: int, width: int = 4) -> Lists:

@@ -8,7 +8,7 @@ from importlib import import_module
 
 from gpuclust.cli.arguments import build_parser
 from gpuclust.cli.messages import say
-from gpuclust.extras import require
+from gpuclust.core.extras import require
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuclust import inputs
 from gpuclust.backends.cpu import CpuBackend
 from gpuclust.cli.messages import option, say
-from gpuclust.cli.table import Table
+from gpuclust.cli.reading.table import Table
+from gpuclust.inputs import arrays
+from gpuclust.inputs.precomputed import looks_like_distances
 from gpuclust.measures import MEASURES, find_measure
-from gpuclust.precomputed import looks_like_distances
 from gpuclust.rules import RULES
 
 _UNLIKE_SPREADS = 10  # a column this many times narrower than another has under 1% of its say in Ward linkage
@@ -104,7 +104,7 @@ def _refuse_distances(y: np.ndarray) -> None:
     if y.shape[0] != y.shape[1]:
         return
     with CpuBackend(None) as host:
-        if looks_like_distances(host, inputs.read_table(host, y)):
+        if looks_like_distances(host, arrays.read_table(host, y)):
             raise ValueError(
                 "the table looks like a matrix of distances: pass --metric precomputed, or --metric euclidean to "
                 "cluster its rows as measurements"

@@ -12,8 +12,8 @@ from gpuclust.cli import outputs
 from gpuclust.cli.choices import choose_job, in_file_terms
 from gpuclust.cli.count import choose_count
 from gpuclust.cli.messages import count, say
-from gpuclust.cli.table import read_table
-from gpuclust.extras import require
+from gpuclust.cli.reading.table import read_table
+from gpuclust.core.extras import require
 
 _LISTED_SIZES = 20
 _CONNECT_SECONDS = 10

@@ -6,8 +6,8 @@ from importlib import metadata
 
 import gpuclust
 from gpuclust.backends import open_backend
-from gpuclust.backends.cpu.pool import usable_cores
-from gpuclust.memory import format_size
+from gpuclust.core.memory import format_size
+from gpuclust.core.threads import usable_cores
 
 
 def run(options: argparse.Namespace) -> None:

@@ -16,8 +16,8 @@ import numpy as np
 
 import gpuclust
 from gpuclust.cli.messages import count, say
-from gpuclust.cli.table import Table
-from gpuclust.extras import require
+from gpuclust.cli.reading.table import Table
+from gpuclust.core.extras import require
 
 _FORMULA = re.compile(r"[=@\t\r]|[-+](?![0-9.]*$)")  # how a cell starts that a spreadsheet would run
 

@@ -8,15 +8,15 @@ import numpy as np
 from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 from sklearn.utils.validation import check_memory
 
+from gpuclust.core.options import Options
+from gpuclust.core.progress import Progress
 from gpuclust.estimators.base import MetricClusterer
-from gpuclust.fitted import with_new_rows
 from gpuclust.hierarchy import find_rule, linkage
-from gpuclust.progress import Progress
+from gpuclust.pairs.fitted import with_new_rows
 from gpuclust.rules import RULES
 from gpuclust.tree.assign import Assigner
 from gpuclust.tree.cuts import cut, read_counts
 from gpuclust.tree.nodes import Tree, read_tree
-from gpuclust.tree.sweep import Options
 
 
 class AgglomerativeClustering(MetricClusterer):

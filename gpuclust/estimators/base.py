@@ -9,9 +9,9 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils._param_validation import validate_parameter_constraints
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gpuclust.inputs import on_gpu
+from gpuclust.core.options import Options
+from gpuclust.inputs.arrays import on_gpu
 from gpuclust.measures import MEASURES, lookup
-from gpuclust.tree.sweep import Options
 
 
 class Clusterer(ClusterMixin, BaseEstimator):

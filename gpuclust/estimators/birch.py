@@ -11,18 +11,18 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gpuclust import inputs
 from gpuclust.backends import open_backend
 from gpuclust.backends.cpu import CpuBackend
-from gpuclust.backends.cpu.pool import spans
 from gpuclust.backends.protocol import Backend
+from gpuclust.core.memory import allowance
+from gpuclust.core.progress import Advance, Progress, reporting
+from gpuclust.core.threads import spans
 from gpuclust.distance import cdist
 from gpuclust.estimators.base import Clusterer
 from gpuclust.hierarchy import linkage
-from gpuclust.memory import allowance
+from gpuclust.inputs import arrays
 from gpuclust.methods.birch import FeatureTree
-from gpuclust.methods.nearest import nearest_rows
-from gpuclust.progress import Advance, Progress, reporting
+from gpuclust.pairs.nearest import nearest_rows
 from gpuclust.tree.cuts import cut
 
 _RUN_CELLS = 1 << 19  # of the input, converted at once
@@ -149,7 +149,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
                 budget = allowance(host, self.memory_limit, math.inf)
                 step = max(min(_RUN_CELLS, budget // 128) // d, 1)
                 for run in spans(n, step):
-                    rows = inputs.read_table(host, table[run])
+                    rows = arrays.read_table(host, table[run])
                     tree.insert(rows, largest, float(self.threshold), budget - 24 * step * d)
                     advance(run.stop)
             centres, self.subcluster_sizes_ = tree.subclusters()
@@ -168,10 +168,10 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
                 check_is_fitted(self)
             X = validate_data(self, X, reset=fitting, accept_sparse="csr", dtype=[np.float64, np.float32])
             return _DenseRuns(X), float(max(X.data.max(initial=0), -X.data.min(initial=0)))
-        table = inputs.as_array(self._validated(X, fitting=fitting))
-        with open_backend("cuda" if inputs.on_gpu(table) else "cpu", self.n_jobs, table, 0) as home:
+        table = arrays.as_array(self._validated(X, fitting=fitting))
+        with open_backend("cuda" if arrays.on_gpu(table) else "cpu", self.n_jobs, table, 0) as home:
             table = home.asarray(table)
-            return table, inputs.require_finite(home, table)
+            return table, arrays.require_finite(home, table)
 
     def _global_step(self) -> np.ndarray:
         centres, wanted = self.subcluster_centers_, self.n_clusters
@@ -179,7 +179,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
             return np.asarray(clone(wanted).fit_predict(centres))
         if wanted is not None and len(centres) < wanted:
             message = f"BIRCH found {len(centres)} subclusters, fewer than n_clusters={wanted}: lower the threshold"
-            inputs.warn(message, ConvergenceWarning)
+            arrays.warn(message, ConvergenceWarning)
         if wanted is None or len(centres) <= wanted:
             return np.arange(len(centres))
         return cut(linkage(centres, "ward", **self._options()), wanted).astype(np.intp)

@@ -6,16 +6,17 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils._param_validation import Interval
 
-from gpuclust import inputs
 from gpuclust.backends import open_backend
 from gpuclust.backends.cpu import CpuBackend
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Array
+from gpuclust.core.memory import admit
+from gpuclust.core.progress import Advance, Progress, reporting
 from gpuclust.estimators.base import Clusterer
 from gpuclust.estimators.sampling import appearance_order, count_sample, draw_sample
-from gpuclust.memory import admit
-from gpuclust.methods import cure, nearest
-from gpuclust.progress import Advance, Progress, reporting
+from gpuclust.inputs import arrays
+from gpuclust.methods.cure import join
+from gpuclust.pairs import nearest
 
 _LABEL_BYTES = 24  # for each row, on the way to `labels_`
 
@@ -93,7 +94,7 @@ class Cure(Clusterer):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Cluster the rows of X. `y` is ignored."""
         self._validate_params()
-        X = inputs.as_array(self._validated(X, fitting=True))
+        X = arrays.as_array(self._validated(X, fitting=True))
         (n, d), wanted, each = X.shape, int(self.n_clusters), int(self.n_representatives)
         sampling, size = self.sample_size is not None, count_sample(n, wanted, self.sample_size)
         picks = min(wanted * each, size)
@@ -102,13 +103,13 @@ class Cure(Clusterer):
             open_backend(self.backend, self.n_jobs, X, cells) as device,
             reporting(self.progress, merges + sampling * n, "row") as advance,
         ):
-            needed = max(cure.working_memory(size, d), sampling * nearest.least_memory(picks, d))
+            needed = max(join.working_memory(size, d), sampling * nearest.least_memory(picks, d))
             budget = self._budget(device, f"CURE of {size:,} rows", needed, n)
             X = _finite(device, X)
             rows: Any = draw_sample(n, size, self.random_state) if sampling else slice(None)
             sample = np.ascontiguousarray(device.to_host(X[rows]), dtype=np.float64)
             device.scratch = min(device.scratch, max(budget - needed, 1 << 14))
-            labels, shrunk = cure.cure(device, sample, wanted, each, float(self.shrink), sampling, advance)
+            labels, shrunk = join.cure(device, sample, wanted, each, float(self.shrink), sampling, advance)
             del sample
             if sampling:
                 found = _label(device, X, shrunk, budget, lambda done: advance(merges + done))
@@ -121,7 +122,7 @@ class Cure(Clusterer):
 
     def predict(self, X: Any) -> np.ndarray:
         """The label of each row's nearest representative. For a fitted row this may differ from `labels_`."""
-        X = inputs.as_array(self._validated(X, fitting=False))
+        X = arrays.as_array(self._validated(X, fitting=False))
         (n, d), picks = X.shape, sum(map(len, self.representatives_))
         with (
             open_backend(self.backend, self.n_jobs, X, n * picks * d) as device,
@@ -138,9 +139,9 @@ class Cure(Clusterer):
 def _finite(backend: Backend, X: Array) -> Array:
     """X, checked where it is: a host table may be too large for the device."""
     with CpuBackend(1) as host:
-        device = backend if inputs.on_gpu(X) else host
+        device = backend if arrays.on_gpu(X) else host
         X = device.asarray(X)
-        inputs.require_finite(device, X)
+        arrays.require_finite(device, X)
     return X
 
 

@@ -5,9 +5,9 @@ from typing import Any, ClassVar, Self
 
 from sklearn.utils._param_validation import Interval
 
+from gpuclust.core.progress import Progress
 from gpuclust.estimators.base import MetricClusterer
-from gpuclust.methods.diana import diana
-from gpuclust.progress import Progress
+from gpuclust.methods.diana.divide import diana
 from gpuclust.tree.cuts import cut, read_counts
 
 

@@ -9,10 +9,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuclust.backends import open_backend
 from gpuclust.backends.protocol import Backend
+from gpuclust.core.memory import admit
+from gpuclust.core.progress import Progress, reporting
 from gpuclust.estimators.base import CategoryClusterer
-from gpuclust.memory import admit
 from gpuclust.methods import categories, filling, mona
-from gpuclust.progress import Progress, reporting
 
 
 class Mona(CategoryClusterer):

@@ -9,14 +9,15 @@ from sklearn.utils._param_validation import Interval
 
 from gpuclust.backends import open_backend
 from gpuclust.backends.cpu import CpuBackend
-from gpuclust.backends.cpu.pool import spans
 from gpuclust.backends.protocol import Backend
+from gpuclust.core.memory import allowance, require
+from gpuclust.core.progress import Advance, Progress, reporting
+from gpuclust.core.threads import spans
 from gpuclust.estimators.base import CategoryClusterer
 from gpuclust.estimators.sampling import appearance_order, count_sample, draw_sample
-from gpuclust.frames import Frame
-from gpuclust.memory import allowance, require
-from gpuclust.methods import categories, rock
-from gpuclust.progress import Advance, Progress, reporting
+from gpuclust.inputs.frames import Frame
+from gpuclust.methods import categories
+from gpuclust.methods.rock import join
 
 _LABEL_BYTES = 32  # for each row, on the way to `labels_`
 _CODING_BYTES = 80  # for each row of a run that is being packed
@@ -97,22 +98,22 @@ class Rock(CategoryClusterer):
             reporting(self.progress, 2 * size + n * (size < n), "row") as advance,
         ):
             budget, task = self._budget(backend, X), f"ROCK of {size:,} rows"
-            require(rock.least_memory(size, 1) + 8 * size * p * (size < n), budget, task)
+            require(join.least_memory(size, 1) + 8 * size * p * (size < n), budget, task)
             frame = categories.read_columns(X)
             rows = draw_sample(n, size, self.random_state) if size < n else slice(None)
             sample = categories.take(frame, rows)
             levels = [categories.observed(column) for column in sample.columns]
             advice = "a column with very many values, such as an identifier, makes every row long"
-            require(rock.least_memory(size, categories.item_words(levels)), budget, task, advice)
+            require(join.least_memory(size, categories.item_words(levels)), budget, task, advice)
             items = categories.pack_items(sample, levels)
             del sample
-            labels = owners = rock.rock(backend, items, p, int(self.n_clusters), theta, budget, advance)
+            labels = owners = join.rock(backend, items, p, int(self.n_clusters), theta, budget, advance)
             self._levels, self._items, self._owners, self._theta = levels, items, owners, theta
             if size < n:
                 labels = self._assign(backend, frame, budget, lambda done: advance(2 * size + done))
                 labels[rows] = owners
         self.n_clusters_ = int(owners.max()) + 1
-        self._numbers = np.append(np.argsort(appearance_order(labels, self.n_clusters_)), rock.OUTLIER)
+        self._numbers = np.append(np.argsort(appearance_order(labels, self.n_clusters_)), join.OUTLIER)
         self.labels_ = self._numbers[labels]
         return self
 
@@ -127,7 +128,7 @@ class Rock(CategoryClusterer):
             reporting(self.progress, X.shape[0], "row") as advance,
         ):
             budget = self._budget(backend, X)
-            require(rock.least_memory(*self._items.shape), budget, f"labelling {X.shape[0]:,} rows")
+            require(join.least_memory(*self._items.shape), budget, f"labelling {X.shape[0]:,} rows")
             return self._numbers[self._assign(backend, categories.read_columns(X), budget, advance)]
 
     def _budget(self, backend: Backend, X: Any) -> int:
@@ -142,6 +143,6 @@ class Rock(CategoryClusterer):
         labels = np.empty(n, np.int32)
         for run in spans(n, min(_RUN_ROWS, half // (_CODING_BYTES + 16 * self._items.shape[1]))):
             items = categories.pack_items(categories.take(frame, run), self._levels)
-            labels[run] = rock.assign(backend, self._items, self._owners, items, p, self._theta, half)
+            labels[run] = join.assign(backend, self._items, self._owners, items, p, self._theta, half)
             advance(run.stop)
         return labels

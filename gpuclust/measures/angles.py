@@ -6,9 +6,9 @@ from typing import Any
 import numba
 import numpy as np
 
-from gpuclust.inputs import Array, Device
-from gpuclust.jit import OPTIONS, frozen, kernel
-from gpuclust.measures import gaps
+from gpuclust.core.jit import OPTIONS, frozen, kernel
+from gpuclust.inputs.arrays import Array, Device
+from gpuclust.measures import incomplete
 from gpuclust.measures.formulas import GAPPED_CORRELATION, GAPPED_COSINE, GAPPED_RANKS, SQEUCLIDEAN, Metric
 from gpuclust.measures.keys import row_keys
 from gpuclust.measures.measure import Doubt, Prepared, by_pieces, column_weights, make_metric, refuse, row_scales
@@ -54,7 +54,7 @@ def _unit_rows(rows: np.ndarray, centred: bool, out: np.ndarray, flat: np.ndarra
 def angular(device: Device, table: Array, w: Any = None, centred: bool = False, **options: Any) -> Prepared:
     """1 - cos is half the squared distance between unit vectors, which keeps its digits when they nearly agree."""
     xp = device.xp
-    span, overlap = gaps.inspect(device, table, usual=_CORRELATION_OVERLAP if centred else 1, **options)
+    span, overlap = incomplete.inspect(device, table, usual=_CORRELATION_OVERLAP if centred else 1, **options)
     weights = None
     if w is not None:
         if overlap and centred:
@@ -96,7 +96,7 @@ def _gapped(device: Device, table: Array, weights: Array | None, centred: bool, 
 
     def rescale(rows: Array, shared: Array, out: Array) -> Array:
         """Returns which rows may have no direction on the columns that they share with another."""
-        xp.multiply(rows, row_scales(xp, gaps.known_magnitudes(xp, rows).max(axis=1)), out=out)
+        xp.multiply(rows, row_scales(xp, incomplete.known_magnitudes(xp, rows).max(axis=1)), out=out)
         if not centred:
             if weights is not None:
                 out *= xp.sqrt(weights)
@@ -107,10 +107,10 @@ def _gapped(device: Device, table: Array, weights: Array | None, centred: bool, 
         out -= median
         return _has_level_run(xp, ascending - median, shared, (8 * d * flatness(d)) ** 0.5)
 
-    suspects = by_pieces(device, rescale, table, gaps.surely_shared(device, table, overlap), points)
+    suspects = by_pieces(device, rescale, table, incomplete.surely_shared(device, table, overlap), points)
     metric = make_metric(device, GAPPED_CORRELATION if centred else GAPPED_COSINE, points, flatness(d))
     reason = _NO_CORRELATION if centred else "have no cosine: one of them is zero on the columns that they share"
-    doubts = gaps.too_few(device, table, overlap), Doubt(suspects, points, metric, reason)
+    doubts = incomplete.too_few(device, table, overlap), Doubt(suspects, points, metric, reason)
     return Prepared(points, metric, zeros="some", doubts=doubts)
 
 
@@ -144,7 +144,7 @@ def _tie_runs(xp: Any, rows: Array) -> tuple[Array, Array, Array]:
 
 def spearman(device: Device, table: Array, **options: Any) -> Prepared:
     xp = device.xp
-    _, overlap = gaps.inspect(device, table, usual=_CORRELATION_OVERLAP, **options)
+    _, overlap = incomplete.inspect(device, table, usual=_CORRELATION_OVERLAP, **options)
     if overlap:
         return halved(_gapped_ranks(device, table, overlap))
     ranks = xp.empty(table.shape)
@@ -169,5 +169,5 @@ def _gapped_ranks(device: Device, table: Array, overlap: int) -> Prepared:
 
     suspects = by_pieces(device, rank, table, runs, cells=8 * table.shape[1])
     points, metric = row_keys(runs.reshape(len(runs), -1)), Metric(GAPPED_RANKS, runs)
-    level = Doubt(suspects >= gaps.surely_shared(device, table, overlap), points, metric, _NO_CORRELATION)
-    return Prepared(points, metric, zeros="some", doubts=(gaps.too_few(device, table, overlap), level))
+    level = Doubt(suspects >= incomplete.surely_shared(device, table, overlap), points, metric, _NO_CORRELATION)
+    return Prepared(points, metric, zeros="some", doubts=(incomplete.too_few(device, table, overlap), level))

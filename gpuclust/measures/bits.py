@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpuclust.inputs import Array, Device
+from gpuclust.inputs.arrays import Array, Device
 from gpuclust.measures.measure import by_pieces
 
 

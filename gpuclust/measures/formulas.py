@@ -1,6 +1,6 @@
 """The arithmetic of each metric: terms per column, their totals over the columns, and a last step.
 
-These functions are traced into each back end's inner loops (see `gpuclust.trace`), so a new formula needs no kernel.
+These functions are traced into each back end's inner loops (see `trace`), so a new formula needs no kernel.
 Each gives the same bits for (x, y) as for (y, x), even where a compiler fuses a product into a sum.
 """
 
@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from gpuclust.trace import Real
+from gpuclust.measures.trace import Real
 
 Reals = tuple[Real, ...]
 CONSTANTS = 4

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.inputs import is_sparse
+from gpuclust.inputs.arrays import is_sparse
 from gpuclust.measures.formulas import FUNCTION, Metric
 from gpuclust.measures.keys import row_keys
 from gpuclust.measures.measure import Prepared

@@ -5,8 +5,8 @@ import struct
 
 import numpy as np
 
-from gpuclust.inputs import LIGHT, Array, Device, pieces, require_finite
-from gpuclust.jit import frozen, kernel, u64
+from gpuclust.core.jit import frozen, kernel, u64
+from gpuclust.inputs.arrays import LIGHT, Array, Device, pieces, require_finite
 
 Span = tuple[float, float]  # the least magnitude that is not zero, and the largest, which is NaN if a cell is
 

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from gpuclust.inputs import Array, Device, host_reals, listed
+from gpuclust.inputs.arrays import Array, Device, host_reals, listed
 from gpuclust.measures.formulas import CONSTANTS, Formula, Metric
 
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.frames import Column, Frame
-from gpuclust.inputs import Device, cells_error, listed
-from gpuclust.measures import gaps
+from gpuclust.inputs.arrays import Device, cells_error, listed
+from gpuclust.inputs.frames import Column, Frame
+from gpuclust.measures import incomplete
 from gpuclust.measures.binary import COEFFICIENTS, not_binary
 from gpuclust.measures.formulas import AGREEMENT, GOWER, UNEQUAL
 from gpuclust.measures.measure import Doubt, Prepared, by_pieces, column_weights, make_metric
@@ -147,7 +147,7 @@ def _with_gaps(device: Device, table: np.ndarray, weights: np.ndarray, overlap: 
     """Gower's coefficient on coded columns of positive weight."""
     xp, points = device.xp, device.asarray(table)
     metric = make_metric(device, GOWER, points, weights=weights)
-    doubts = [gaps.too_few(device, points, overlap)]
+    doubts = [incomplete.too_few(device, points, overlap)]
     if (asymmetric := np.isinf(table).any(axis=0)).any():
         # A row is safe if it has a trait in a column without gaps, or knows most of the other columns.
         complete, others = device.asarray(~np.isnan(table).any(axis=0)), device.asarray(~asymmetric)
@@ -167,8 +167,8 @@ def _with_gaps(device: Device, table: np.ndarray, weights: np.ndarray, overlap: 
 def gower(
     device: Device, frame: Frame, types: Any = None, levels: Any = None, w: Any = None, **options: Any
 ) -> Prepared:
-    if not (overlap := gaps.allowed_overlap(**{"missing": "pairwise", **options})):
-        _refuse_gaps(frame, gaps.ADVICE)
+    if not (overlap := incomplete.allowed_overlap(**{"missing": "pairwise", **options})):
+        _refuse_gaps(frame, incomplete.ADVICE)
     weights, stated, orders = (
         _weights(device, frame, w),
         _by_column(frame, types, "types"),
@@ -187,8 +187,8 @@ def gower(
 
 
 def nominal(device: Device, frame: Frame, w: Any = None, **options: Any) -> Prepared:
-    if not (overlap := gaps.allowed_overlap(**options)):
-        _refuse_gaps(frame, gaps.ADVICE)
+    if not (overlap := incomplete.allowed_overlap(**options)):
+        _refuse_gaps(frame, incomplete.ADVICE)
     table = _stack((column.labelled().values for column in frame.columns), *frame.shape)
     if isinstance(w, str) and w == "levels":
         w = [np.isfinite(np.unique(codes)).sum() for codes in table[: frame.columns[0].fitted].T]

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.inputs import Array, Device, pieces, require_finite
-from gpuclust.measures import gaps
+from gpuclust.inputs.arrays import Array, Device, pieces, require_finite
+from gpuclust.measures import incomplete
 from gpuclust.measures.formulas import ARC, CHEBYSHEV, CITYBLOCK, EUCLIDEAN, GAPPED, MINKOWSKI, STEEP, Formula, Metric
 from gpuclust.measures.magnitudes import Span, finite_magnitudes
 from gpuclust.measures.measure import Prepared, column_weights, make_metric, refuse
@@ -83,7 +83,7 @@ def term_weights(weights: np.ndarray, p: float) -> tuple[np.ndarray, int]:
 
 def minkowski(device: Device, table: Array, p: float = 2.0, w: Any = None, **options: Any) -> Prepared:
     xp, formula, p = device.xp, norm_formula(p, table.shape[1]), float(p)
-    span, overlap = gaps.inspect(device, table, **options)
+    span, overlap = incomplete.inspect(device, table, **options)
     weights, shift = None, 0
     if w is not None:
         weights = column_weights(device, w, table.shape[1], some=False, most=math.inf)
@@ -96,12 +96,14 @@ def minkowski(device: Device, table: Array, p: float = 2.0, w: Any = None, **opt
             table = table - xp.nan_to_num(table[0])
             table *= device.asarray(weight_factors(weights, p))
             weights = None
-        span, _ = gaps.inspect(device, table, **options)
+        span, _ = incomplete.inspect(device, table, **options)
     points, exponent = in_range(device, table, p, span)
     d = table.shape[1]
     if overlap:
         metric = make_metric(device, GAPPED[formula], points, p, d, weights=weights)
-        return Prepared(points, metric, exponent + shift, zeros="some", doubts=(gaps.too_few(device, points, overlap),))
+        return Prepared(
+            points, metric, exponent + shift, zeros="some", doubts=(incomplete.too_few(device, points, overlap),)
+        )
     floor = d ** min(1 / p - 0.5, 0) if weights is None else float(weights.min()) ** (1 / p)
     return Prepared(points, make_metric(device, formula, points, p, weights=weights), exponent + shift, floor)
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gpuclust.inputs import Array, Device, refuse_cells, require_finite
+from gpuclust.inputs.arrays import Array, Device, refuse_cells, require_finite
 from gpuclust.measures.formulas import BRAYCURTIS, CANBERRA, JENSENSHANNON
 from gpuclust.measures.measure import Doubt, Prepared, by_pieces, column_weights, make_metric, refuse, row_scales
 from gpuclust.measures.quantitative import in_range

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.inputs import Array, Device, host_reals, listed, read_table, require_finite
-from gpuclust.measures import gaps
+from gpuclust.inputs.arrays import Array, Device, host_reals, listed, read_table, require_finite
+from gpuclust.measures import incomplete
 from gpuclust.measures.magnitudes import magnitudes
 from gpuclust.measures.measure import Prepared, by_pieces, refuse, row_scales
 from gpuclust.measures.quantitative import minkowski
@@ -28,7 +28,7 @@ def standardized(device: Device, table: Array, q: float = 2.0, ddof: float = 0.0
         return out
     table = read_table(device, table)
     if not (complete := math.isfinite(magnitudes(device, table)[1])):
-        gaps.inspect(device, table, missing="pairwise")
+        incomplete.inspect(device, table, missing="pairwise")
 
     def down(source: Array, reduce: str, function: Any = None, blank: float = 0.0) -> Array:
         """Reduce the known cells of each column, or a function of them."""

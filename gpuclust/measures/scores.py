@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from gpuclust.inputs import Device
-from gpuclust.jit import aligned, frozen, kernel, u64
+from gpuclust.core.jit import aligned, frozen, kernel, u64
+from gpuclust.inputs.arrays import Device
 
 _LINE = 512  # cells
 _TASK = 1 << 20  # cells that are worth a thread

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuclust.frames import may_round
-from gpuclust.inputs import NOT_FINITE, Device, cells_error, read_raw
-from gpuclust.jit import MIX
-from gpuclust.measures import angles, gaps, quantitative, relative, scaling
+from gpuclust.core.jit import MIX
+from gpuclust.inputs.arrays import NOT_FINITE, Device, cells_error, read_raw
+from gpuclust.inputs.frames import may_round
+from gpuclust.measures import angles, incomplete, quantitative, relative, scaling
 from gpuclust.measures.binary import NOT_BINARY, Coefficient, not_binary
 from gpuclust.measures.bits import words
 from gpuclust.measures.formulas import (
@@ -154,7 +154,7 @@ def _weighted(device: Device, rows: Rows, w: Any, some: bool = True) -> Rows:
 
 
 def _no_gaps(options: dict[str, Any]) -> None:
-    if gaps.allowed_overlap(**options):
+    if incomplete.allowed_overlap(**options):
         raise ValueError("missing='pairwise' needs a dense table: the cells that a sparse matrix leaves out are zeros")
 
 

@@ -4,10 +4,10 @@ from collections.abc import Callable, Collection
 from functools import partial
 from math import inf
 
-from gpuclust.measures import angles, binary, gaps, mixed, quantitative, relative, scaling, sparse
+from gpuclust.measures import angles, binary, incomplete, mixed, quantitative, relative, scaling, sparse
 from gpuclust.measures.measure import Measure, Prepared
 
-_USUAL = ("w", *gaps.PARAMETERS)
+_USUAL = ("w", *incomplete.PARAMETERS)
 
 
 def _norm(p: float) -> Measure:
@@ -40,7 +40,7 @@ MEASURES = {
     "cosine": Measure(angles.angular, _USUAL, sparse=sparse.cosine),
     "correlation": _CORRELATION,
     "pearson": _then(angles.halved, _CORRELATION),
-    "spearman": Measure(angles.spearman, gaps.PARAMETERS, copies=3, sparse=sparse.spearman),
+    "spearman": Measure(angles.spearman, incomplete.PARAMETERS, copies=3, sparse=sparse.spearman),
     "canberra": Measure(relative.canberra, ("w",), sparse=sparse.canberra),
     "braycurtis": Measure(relative.braycurtis, ("w",), copies=3, sparse=sparse.braycurtis),
     "jensenshannon": Measure(relative.jensenshannon, sparse=sparse.jensenshannon),

@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuclust.backends.cpu.arithmetic import LEAF, leaf, pair
-from gpuclust.backends.cpu.lower import lower
-from gpuclust.backends.cpu.selection import pop_least
+from gpuclust.backends.cpu.simd.arithmetic import LEAF, leaf, pair
+from gpuclust.backends.cpu.simd.lower import lower
+from gpuclust.backends.cpu.simd.selection import pop_least
 from gpuclust.backends.views import Centres
-from gpuclust.jit import aligned, frozen, helper, i64, kernel, u64
+from gpuclust.core.jit import aligned, frozen, helper, i64, kernel, u64
+from gpuclust.core.memory import require
 from gpuclust.measures.formulas import SQEUCLIDEAN, Metric
-from gpuclust.memory import require
 
 _NONE = -1
 _NODES, _ENTRIES, _ROOT, _DEPTH = range(4)  # places in the tally

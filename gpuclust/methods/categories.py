@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust import inputs
 from gpuclust.backends.cpu import CpuBackend
-from gpuclust.frames import Column, Frame, read_frame
-from gpuclust.jit import u64
+from gpuclust.core.jit import u64
+from gpuclust.inputs import arrays
+from gpuclust.inputs.frames import Column, Frame, read_frame
 from gpuclust.measures.bits import words
 
 Levels = list[list[Any]]  # for each column, its values in the order of their codes
@@ -25,8 +25,8 @@ def held(X: Any) -> int:
 
 def read_columns(X: Any) -> Frame:
     """The columns of a frame, or of an array that may be on a GPU."""
-    if inputs.on_gpu(X) or hasattr(X, "detach"):
-        X = CpuBackend(1).asarray(inputs.as_array(X))
+    if arrays.on_gpu(X) or hasattr(X, "detach"):
+        X = CpuBackend(1).asarray(arrays.as_array(X))
     return read_frame(X)
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust.frames import Frame
+from gpuclust.inputs.frames import Frame
 from gpuclust.measures.bits import words
 from gpuclust.methods.categories import Levels, truths
 

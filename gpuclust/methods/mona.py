@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust.backends.cpu.pool import spans
-from gpuclust.backends.cpu.selection import first_bit
-from gpuclust.backends.cpu.steps import count_ones
+from gpuclust.backends.cpu.simd.selection import first_bit
+from gpuclust.backends.cpu.simd.steps import count_ones
 from gpuclust.backends.protocol import Backend
-from gpuclust.jit import helper, i64, kernel, u32, u64
+from gpuclust.core.jit import helper, i64, kernel, u32, u64
+from gpuclust.core.memory import waves
+from gpuclust.core.progress import Advance
+from gpuclust.core.threads import spans
 from gpuclust.measures.bits import words
-from gpuclust.memory import waves
-from gpuclust.progress import Advance
 
 _GROUPS = 16  # of 64 rows, turned into columns at once
 _SMALL_ROWS = 4096

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.extras import require
+from gpuclust.core.extras import require
 
 _FONT_SIZES = 5.0, 9.0  # in points
 NAMED_LEAVES = 200  # up to which a new figure grows so that every label can be read

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpuclust import inputs
 from gpuclust.hierarchy import linkage
+from gpuclust.inputs import arrays
 from gpuclust.measures import lookup
 from gpuclust.plot import axes
 from gpuclust.plot.tree import draw_strip, draw_tree, leaf_groups
@@ -118,8 +118,8 @@ def clustermap(
 
 
 def _read(X: Any) -> np.ndarray:
-    table = inputs.as_array(X)
-    if inputs.on_gpu(table):
+    table = arrays.as_array(X)
+    if arrays.on_gpu(table):
         raise ValueError("a heat map is drawn on the host: copy X there first")
     if table.ndim != 2 or not table.size:
         raise ValueError(f"X must be a table with rows and columns, not of shape {table.shape}")

@@ -1,1 +1,1 @@
-"""Building a linkage matrix, and using one."""
+"""Functions of a finished linkage matrix."""

@@ -10,15 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust import inputs
 from gpuclust.backends.cpu import CpuBackend
-from gpuclust.jit import kernel
-from gpuclust.pairs import Pairs
-from gpuclust.precomputed import noise_level
+from gpuclust.core.jit import kernel
+from gpuclust.core.options import Options
+from gpuclust.inputs import arrays
+from gpuclust.inputs.precomputed import noise_level
+from gpuclust.pairs.source import Pairs
+from gpuclust.pairs.sweep import sweeping
+from gpuclust.pairs.totals import COMBINE, Reduction, Runs, cluster_totals
 from gpuclust.rules import Rule
 from gpuclust.tree.nodes import Tree
-from gpuclust.tree.sweep import Options, sweeping
-from gpuclust.tree.totals import COMBINE, Reduction, Runs, cluster_totals
 
 _EXTREMES: dict[str, Reduction] = {"single": "min", "complete": "max"}
 _CELLS = 1 << 12  # totals that are put in the labels' order at once
@@ -61,8 +62,8 @@ class Assigner:
     def from_distances(self, y: Any) -> np.ndarray:
         """`y` has each new row's distances to the tree's rows."""
         with CpuBackend(1) as host:
-            y = host.asarray(inputs.as_array(y))
-            exponent = math.frexp(max(inputs.require_finite(host, y), self._heights.max(initial=0)))[1]
+            y = host.asarray(arrays.as_array(y))
+            exponent = math.frexp(max(arrays.require_finite(host, y), self._heights.max(initial=0)))[1]
             if (least := float(y.min())) < -noise_level(y.dtype, float(y.max())):
                 raise ValueError(
                     f"distances cannot be negative, but one in row {y.argmin() // y.shape[1]} is {least:g}"
@@ -73,7 +74,7 @@ class Assigner:
                 values = values if self._weights is None else values * self._weights
                 return COMBINE[self._how][0].reduceat(values, self._runs.bounds[:-1], axis=1)
 
-            return self._nearest(map(totals, inputs.pieces(host, y)), exponent)
+            return self._nearest(map(totals, arrays.pieces(host, y)), exponent)
 
     def _nearest(self, bands: Iterator[np.ndarray], exponent: int) -> np.ndarray:
         """From totals by run, of distances in units of 2**exponent. Ties go to the lowest label."""

@@ -12,11 +12,12 @@ import numpy as np
 
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Array
-from gpuclust.jit import kernel
-from gpuclust.pairs import Pairs
-from gpuclust.progress import Progress
+from gpuclust.core.jit import kernel
+from gpuclust.core.options import Options
+from gpuclust.core.progress import Progress
+from gpuclust.pairs.source import Pairs
+from gpuclust.pairs.sweep import Tile, require_same_rows, sweeping
 from gpuclust.tree.nodes import read_tree
-from gpuclust.tree.sweep import Options, Tile, require_same_rows, sweeping
 
 _HOST_SIDE = 512  # of a tile on the diagonal, whose heights are made on the host
 

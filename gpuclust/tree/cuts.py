@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.jit import kernel, u32
+from gpuclust.core.jit import kernel, u32
 from gpuclust.tree.nodes import Tree, read_tree
 
 

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from gpuclust.backends.cpu import CpuBackend
-from gpuclust.inputs import on_gpu
-from gpuclust.pairs import Pairs
-from gpuclust.progress import Progress
-from gpuclust.tree.sweep import Options, Sweep, require_same_rows, sweeping
-from gpuclust.tree.totals import Runs, has_means, means
+from gpuclust.core.options import Options
+from gpuclust.core.progress import Progress
+from gpuclust.inputs.arrays import on_gpu
+from gpuclust.pairs.source import Pairs
+from gpuclust.pairs.sweep import Sweep, require_same_rows, sweeping
+from gpuclust.pairs.totals import Runs, has_means, means
 
 _TIE = 1e-12  # sums this close are equal but for rounding, which differs between back ends
 _SHARED_CHUNKS = 16  # work that takes about as long as a call for one more tile

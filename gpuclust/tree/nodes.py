@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuclust import inputs
-from gpuclust.jit import kernel, u32
+from gpuclust.core.jit import kernel, u32
+from gpuclust.inputs import arrays
 
 
 class Tree(NamedTuple):
@@ -33,9 +33,9 @@ _FAULTS = (
 
 
 @kernel
-def _link(z: np.ndarray, *arrays: np.ndarray) -> tuple[int, int]:
+def _link(z: np.ndarray, *fields: np.ndarray) -> tuple[int, int]:
     """Fill in a tree's arrays, whose `starts` come as zeros. Returns the first bad row and its fault, or -1 twice."""
-    tree = Tree(*arrays)  # Numba takes longer to read the type of a named tuple than to check a small tree
+    tree = Tree(*fields)  # Numba takes longer to read the type of a named tuple than to check a small tree
     n = len(tree.order)
     tree.sizes[:n] = 1
     for t in range(n - 1):
@@ -62,8 +62,8 @@ def _link(z: np.ndarray, *arrays: np.ndarray) -> tuple[int, int]:
 
 def read_tree(Z: Any) -> Tree:
     """Check a linkage matrix in linear time. Sizes are counted afresh, so its last column is not read."""
-    z = inputs.as_array(Z.get() if inputs.on_gpu(Z) and hasattr(Z, "get") else Z)
-    if inputs.on_gpu(z):
+    z = arrays.as_array(Z.get() if arrays.on_gpu(Z) and hasattr(Z, "get") else Z)
+    if arrays.on_gpu(z):
         raise ValueError("Z must be on the host, as linkage returns it")
     if z.ndim != 2 or z.shape[1] != 4:
         raise ValueError(f"Z must be a linkage matrix, of shape (n - 1, 4), but has shape {z.shape}")

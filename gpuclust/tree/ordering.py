@@ -17,14 +17,15 @@ import numpy as np
 
 from gpuclust.backends import open_backend
 from gpuclust.backends.cpu import CpuBackend
+from gpuclust.backends.cpu.simd.minplus import TASK_BYTES, min_plus
 from gpuclust.backends.protocol import Backend
-from gpuclust.jit import helper, kernel, u64
-from gpuclust.memory import format_size
-from gpuclust.pairs import Pairs
-from gpuclust.progress import Progress
-from gpuclust.tree.minplus import TASK_BYTES, min_plus
+from gpuclust.core.jit import helper, kernel, u64
+from gpuclust.core.memory import format_size
+from gpuclust.core.options import Options
+from gpuclust.core.progress import Progress
+from gpuclust.pairs.source import Pairs
+from gpuclust.pairs.sweep import require_same_rows, spare_bytes, sweeping
 from gpuclust.tree.nodes import Tree, read_tree
-from gpuclust.tree.sweep import Options, require_same_rows, spare_bytes, sweeping
 
 MOST_ROWS = 30_000
 _TASK = "optimal leaf ordering"

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.jit import kernel, u32
-from gpuclust.pairs import Pairs
-from gpuclust.progress import Progress
+from gpuclust.core.jit import kernel, u32
+from gpuclust.core.options import Options
+from gpuclust.core.progress import Progress
+from gpuclust.pairs.source import Pairs
+from gpuclust.pairs.sweep import require_same_rows, sweeping
+from gpuclust.pairs.totals import Runs, cluster_totals
 from gpuclust.tree.cuts import cut, read_counts
 from gpuclust.tree.nodes import read_tree
-from gpuclust.tree.sweep import Options, require_same_rows, sweeping
-from gpuclust.tree.totals import Runs, cluster_totals
 
 _CALL_STEPS = 1 << 27  # the most that one call of the kernel may take, which keeps Ctrl-C prompt
 

@@ -14,7 +14,7 @@ from sklearn.metrics.pairwise import nan_euclidean_distances
 
 import gpuclust
 from gpuclust.cli import choices, count
-from tests.cli.samples import MIXED, NUMBERS, as_csv, assert_tree, blobs
+from tests.support.samples import MIXED, NUMBERS, as_csv, assert_tree, blobs
 
 X, GROUPS = blobs(60, 4)
 BLOBS = as_csv("length,width,depth", *X.T)

@@ -10,7 +10,7 @@ import pytest
 
 import gpuclust
 from gpuclust.cli import demo
-from tests.cli.samples import NUMBERS
+from tests.support.samples import NUMBERS
 
 ROOT = Path(__file__).parents[2]
 

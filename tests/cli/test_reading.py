@@ -11,8 +11,8 @@ from numpy.testing import assert_array_equal
 from pyarrow import parquet
 
 from gpuclust.cli.arguments import build_parser
-from gpuclust.cli.table import read_table
-from tests.cli.samples import MIXED, NUMBERS, as_csv
+from gpuclust.cli.reading.table import read_table
+from tests.support.samples import MIXED, NUMBERS, as_csv
 
 IDS = ["007", "008", "010", "011", "012", "013"]
 VALUES = np.array([[1.5, 1200.5], [2.25, 1310], [1.75, 1150.25], [9.5, -300], [8.25, -420.5], [9, -350]])

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import gpuclust
-from tests.cli.samples import assert_tree, blobs
+from tests.support.samples import assert_tree, blobs
 
 distributed = pytest.importorskip("distributed")
 

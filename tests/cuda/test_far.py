@@ -7,7 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from gpuclust.backends.cuda import CudaBackend
 from gpuclust.backends.cuda.codegen import view_code
 from gpuclust.backends.cuda.launch import kernel
-from gpuclust.backends.views import Lists, Members, Merges, Stored, condensed_starts
+from gpuclust.backends.views import Lists, Members, Stored, condensed_starts
+from gpuclust.core.merges import Merges
 from gpuclust.rules import RULES
 from tests.cuda import emulated
 from tests.cuda.helpers import make_view, matrix, slots, table, upload

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from gpuclust.backends.views import Lists, Merges
+from gpuclust.backends.views import Lists
+from gpuclust.core.merges import Merges
 from gpuclust.rules import RULES
 from tests.cuda.helpers import VIEW_KINDS, blank_lists, download, make_view, matrix, slots, upload
 

@@ -6,7 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.cluster.hierarchy import linkage
 
 from gpuclust.backends.cuda import CudaBackend, merging
-from gpuclust.backends.views import Merges, Stored, condensed_starts
+from gpuclust.backends.views import Stored, condensed_starts
+from gpuclust.core.merges import Merges
 from gpuclust.rules import RULES
 from tests.cuda import emulated
 from tests.cuda.helpers import blank_lists, condensed, download, make_view, matrix, slots, table, upload

@@ -8,7 +8,7 @@ from gpuclust.backends.cuda import tiles
 from gpuclust.backends.cuda.codegen import Body, Value
 from gpuclust.backends.views import Centres
 from gpuclust.measures.formulas import FORMULAS, Formula, Metric
-from gpuclust.trace import OPERATORS
+from gpuclust.measures.trace import OPERATORS
 from tests.cuda.helpers import VIEW_KINDS, blank_lists, download, make_view, matrix, slots, table, upload
 
 

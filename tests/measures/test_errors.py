@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from gpuclust import cdist, linkage, pdist, plan, point_symmetry, similarity, standardize
-from tests.measures.tables import table_for
+from gpuclust import cdist, linkage, pdist, point_symmetry, similarity, standardize
+from gpuclust.engine import plan
+from tests.support.tables import table_for
 
 NAN = np.nan
 PAIRWISE = {"missing": "pairwise"}

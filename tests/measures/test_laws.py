@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from gpuclust import cdist, linkage, pdist, similarity
 from gpuclust.measures import MEASURES
-from tests.measures import tables
-from tests.measures.tables import parameters, table_for, with_gaps
+from tests.support import tables
+from tests.support.tables import parameters, table_for, with_gaps
 
 SEEDS = range(5)
 

@@ -10,10 +10,10 @@ from gpuclust import cdist, distance, linkage, pdist, standardize
 from gpuclust.backends import open_backend
 from gpuclust.backends.cpu import CpuBackend
 from gpuclust.measures import MEASURES
-from gpuclust.pairs import Pairs
-from tests.measures import tables
-from tests.measures.tables import expected, parameters, table_for, with_gaps
-from tests.test_limits import peak_of
+from gpuclust.pairs.source import Pairs
+from tests.support import tables
+from tests.support.memory import peak_of
+from tests.support.tables import expected, parameters, table_for, with_gaps
 
 
 def thinned(metric):

@@ -10,13 +10,14 @@ from scipy import sparse
 from scipy.cluster import hierarchy
 from scipy.spatial import distance
 
-from gpuclust import cdist, linkage, pdist, plan
+from gpuclust import cdist, linkage, pdist
+from gpuclust.engine import plan
+from gpuclust.engine.plan import Plan
 from gpuclust.measures import MEASURES
 from gpuclust.measures.function import _IN_USE
-from gpuclust.plan import Plan
-from tests.measures.tables import expected, expected_pairwise, parameters, table_for, with_gaps
-from tests.naive import assert_replays, assert_same_tree, depth
-from tests.routes import PACES
+from tests.support.naive import assert_replays, assert_same_tree, depth
+from tests.support.routes import PACES
+from tests.support.tables import expected, expected_pairwise, parameters, table_for, with_gaps
 
 METHODS = ("single", "complete", "average", "weighted")
 

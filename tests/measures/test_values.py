@@ -1,7 +1,6 @@
 """Each metric has the values of SciPy, of R, or of its definition."""
 
 import doctest
-from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +12,9 @@ from scipy.spatial import distance
 
 from gpuclust import AgglomerativeClustering, cdist, pdist, point_symmetry, similarity, standardize
 from gpuclust.measures import MEASURES
-from tests.conftest import REFERENCE, reference_cases
-from tests.measures import tables
-from tests.measures.tables import expected, expected_pairwise, parameters, table_for, with_gaps
+from tests.support import tables
+from tests.support.reference import REFERENCE, reference_cases
+from tests.support.tables import expected, expected_pairwise, parameters, table_for, with_gaps
 
 
 def assert_close(found, wanted, atol=1e-14):
@@ -226,7 +225,6 @@ def test_point_symmetry(backend):
 
 
 def test_the_documented_examples():
-    assert doctest.testmod(import_module("gpuclust.distance")) == (0, 10)
     page = Path(__file__).parents[2] / "docs" / "measures.md"
     failed, attempted = doctest.testfile(str(page), module_relative=False)
     assert attempted

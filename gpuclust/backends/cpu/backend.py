@@ -6,11 +6,12 @@ from typing import Any, Self
 import numpy as np
 
 from gpuclust.backends.cpu import candidates, centres, layout, matrix, ordered, packets, pairwise, prim, scan, tree
-from gpuclust.backends.cpu.lower import lower, lower_rule
-from gpuclust.backends.cpu.pool import Pool, spans, usable_cores
+from gpuclust.backends.cpu.simd.lower import lower, lower_rule
 from gpuclust.backends.cpu.strips import BLOCK_BYTES
-from gpuclust.backends.views import Centres, Lists, Merges, Stored, View, condensed_starts
-from gpuclust.memory import free_host_memory
+from gpuclust.backends.views import Centres, Lists, Stored, View, condensed_starts
+from gpuclust.core.memory import free_host_memory
+from gpuclust.core.merges import Merges
+from gpuclust.core.threads import Pool, spans, usable_cores
 from gpuclust.rules import Rule
 
 _TASK_ENTRIES = 1 << 19  # matrix entries in a task

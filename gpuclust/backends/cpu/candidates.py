@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.backends.cpu.arithmetic import update
-from gpuclust.backends.cpu.selection import insert
+from gpuclust.backends.cpu.simd.arithmetic import update
+from gpuclust.backends.cpu.simd.selection import insert
 from gpuclust.backends.cpu.strips import between
-from gpuclust.backends.views import Lists, Merges
-from gpuclust.jit import helper, i64, kernel, u32, u64
+from gpuclust.backends.views import Lists
+from gpuclust.core.jit import helper, i64, kernel, u32, u64
+from gpuclust.core.merges import Merges
 
 
 @helper

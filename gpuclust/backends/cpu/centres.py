@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.backends.cpu.arithmetic import flag
-from gpuclust.backends.cpu.pool import Pool, spans
 from gpuclust.backends.cpu.scan import Bound, Picker, scan
-from gpuclust.backends.views import Centres, Lists, Merges
-from gpuclust.jit import aligned, frozen, helper, i64, kernel
+from gpuclust.backends.cpu.simd.arithmetic import flag
+from gpuclust.backends.views import Centres, Lists
+from gpuclust.core.jit import aligned, frozen, helper, i64, kernel
+from gpuclust.core.merges import Merges
+from gpuclust.core.threads import Pool, spans
 from gpuclust.measures.formulas import Formula, Metric
 
 _PRODUCT = Formula("product", lambda x, y, column, k: (x * y,), lambda totals, k: -2.0 * totals[0])

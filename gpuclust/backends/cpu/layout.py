@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from gpuclust.backends.cpu.arithmetic import LEAF
-from gpuclust.backends.cpu.pool import Pool, spans
-from gpuclust.backends.cpu.selection import prefetch
-from gpuclust.jit import MIX, frozen, helper, i64, kernel, u32, u64
+from gpuclust.backends.cpu.simd.arithmetic import LEAF
+from gpuclust.backends.cpu.simd.selection import prefetch
+from gpuclust.core.jit import MIX, frozen, helper, i64, kernel, u32, u64
+from gpuclust.core.threads import Pool, spans
 
 _AHEAD = 16
 _TASK_ROWS = 1 << 14

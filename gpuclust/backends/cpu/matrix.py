@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.backends.cpu.arithmetic import update
-from gpuclust.backends.cpu.selection import AHEAD, prefetch
+from gpuclust.backends.cpu.simd.arithmetic import update
+from gpuclust.backends.cpu.simd.selection import AHEAD, prefetch
 from gpuclust.backends.cpu.strips import position
-from gpuclust.backends.views import Merges, Stored
-from gpuclust.jit import kernel, u32, u64
+from gpuclust.backends.views import Stored
+from gpuclust.core.jit import kernel, u32, u64
+from gpuclust.core.merges import Merges
 
 
 @kernel

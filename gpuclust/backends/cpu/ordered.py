@@ -12,15 +12,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuclust.backends.cpu import tree as trees
-from gpuclust.backends.cpu.arithmetic import update
 from gpuclust.backends.cpu.centres import box_margins, frame, join
-from gpuclust.backends.cpu.lower import lower, lower_rule
-from gpuclust.backends.cpu.pool import Pool, spans
-from gpuclust.backends.cpu.queue import GONE, Queue, new_queue, note, seed
-from gpuclust.backends.cpu.selection import AHEAD, first_least, prefetch, rank
+from gpuclust.backends.cpu.simd.arithmetic import update
+from gpuclust.backends.cpu.simd.lower import lower, lower_rule
+from gpuclust.backends.cpu.simd.selection import AHEAD, first_least, prefetch, rank
 from gpuclust.backends.cpu.strips import by_view
-from gpuclust.backends.views import Centres, Lists, Merges, Stored
-from gpuclust.jit import helper, i64, kernel, u32, u64
+from gpuclust.backends.views import Centres, Lists, Stored
+from gpuclust.core.jit import helper, i64, kernel, u32, u64
+from gpuclust.core.merges import Merges
+from gpuclust.core.queue import GONE, Queue, new_queue, note, seed
+from gpuclust.core.threads import Pool, spans
 from gpuclust.rules import Rule
 
 _BATCH_PAIRS = 1 << 24  # about a tenth of a second

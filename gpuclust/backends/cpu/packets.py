@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuclust.backends.cpu.arithmetic import LEAF, ROWS, gaps, tiles
-from gpuclust.backends.cpu.lower import lower
-from gpuclust.backends.cpu.pool import Pool, spans
-from gpuclust.backends.cpu.selection import first_bit
+from gpuclust.backends.cpu.simd.arithmetic import LEAF, ROWS, gaps, tiles
+from gpuclust.backends.cpu.simd.lower import lower
+from gpuclust.backends.cpu.simd.selection import first_bit
+from gpuclust.backends.cpu.simd.vectors import WIDTH, as_truths, as_word, count_true, load, repeated, store, where
 from gpuclust.backends.cpu.strips import Block, new_block, pack
 from gpuclust.backends.cpu.tree import DEPTH, MIXED, Tree, build, entry, label
-from gpuclust.backends.cpu.vectors import WIDTH, as_truths, as_word, count_true, load, repeated, store, where
 from gpuclust.backends.views import Centres, Lists, new_lists
-from gpuclust.jit import aligned, helper, i64, kernel, u32
+from gpuclust.core.jit import aligned, helper, i64, kernel, u32
+from gpuclust.core.threads import Pool, spans
 
 _TASK_ROWS = 1024
 _PROBES = 12

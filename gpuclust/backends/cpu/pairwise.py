@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.backends.cpu.arithmetic import ROWS
-from gpuclust.backends.cpu.lower import lower
-from gpuclust.backends.cpu.pool import Pool, usable_cores
-from gpuclust.backends.cpu.selection import RUN
+from gpuclust.backends.cpu.simd.arithmetic import ROWS
+from gpuclust.backends.cpu.simd.lower import lower
+from gpuclust.backends.cpu.simd.selection import RUN
 from gpuclust.backends.cpu.strips import Block, new_block, pack, strip
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Centres, Members, Stored, View
-from gpuclust.jit import kernel, u64
+from gpuclust.core.jit import kernel, u64
+from gpuclust.core.threads import Pool, usable_cores
 
 # Work is counted in cells: one column of one pair, about a twentieth of a nanosecond.
 LEAST_TASK = 2e7  # starting a thread costs a fifth of this

@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuclust.backends.cpu.arithmetic import across
-from gpuclust.backends.cpu.lower import lower
-from gpuclust.backends.cpu.selection import first_least, rank
+from gpuclust.backends.cpu.simd.arithmetic import across
+from gpuclust.backends.cpu.simd.lower import lower
+from gpuclust.backends.cpu.simd.selection import first_least, rank
+from gpuclust.backends.cpu.simd.vectors import WIDTH, load, store, where
 from gpuclust.backends.cpu.strips import by_view
-from gpuclust.backends.cpu.vectors import WIDTH, load, store, where
-from gpuclust.backends.views import Centres, Merges, Stored
-from gpuclust.jit import aligned, helper, i64, kernel, u32, u64
+from gpuclust.backends.views import Centres, Stored
+from gpuclust.core.jit import aligned, helper, i64, kernel, u32, u64
+from gpuclust.core.merges import Merges
 
 _STALE = 8  # the outside points are packed again once one in this many has joined
 

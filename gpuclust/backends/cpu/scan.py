@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuclust.backends.cpu.arithmetic import ROWS, apart
 from gpuclust.backends.cpu.candidates import conclude, reset
-from gpuclust.backends.cpu.lower import lower
 from gpuclust.backends.cpu.pairwise import LARGEST_TASK, LEAST_TASK, pair_cells, task_side
-from gpuclust.backends.cpu.pool import Pool, spans
-from gpuclust.backends.cpu.selection import RUN, first_bit, insert, under
+from gpuclust.backends.cpu.simd.arithmetic import ROWS, apart
+from gpuclust.backends.cpu.simd.lower import lower
+from gpuclust.backends.cpu.simd.selection import RUN, first_bit, insert, under
 from gpuclust.backends.cpu.strips import Block, block_lanes, by_view, new_block, pack, strip
 from gpuclust.backends.views import Centres, Lists, Members, Stored, View
-from gpuclust.jit import aligned, helper, kernel, u32
+from gpuclust.core.jit import aligned, helper, kernel, u32
+from gpuclust.core.threads import Pool, spans
 
 _LEAST_FENCED = 2048  # targets
 

@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import overload
 
-from gpuclust.backends.cpu.arithmetic import ROWS, pair, tiles
-from gpuclust.backends.cpu.indirect import fill_index, indexed
-from gpuclust.backends.cpu.lanes import PANEL_BYTES
-from gpuclust.backends.cpu.panels import pack_rows
-from gpuclust.backends.cpu.selection import RUN, prefetch
-from gpuclust.backends.cpu.sparse import has_index, new_index
-from gpuclust.backends.cpu.vectors import WIDTH, load, store, where
+from gpuclust.backends.cpu.simd.arithmetic import ROWS, pair, tiles
+from gpuclust.backends.cpu.simd.indirect import fill_index, indexed
+from gpuclust.backends.cpu.simd.lanes import PANEL_BYTES
+from gpuclust.backends.cpu.simd.panels import pack_rows
+from gpuclust.backends.cpu.simd.selection import RUN, prefetch
+from gpuclust.backends.cpu.simd.sparse import has_index, new_index
+from gpuclust.backends.cpu.simd.vectors import WIDTH, load, store, where
 from gpuclust.backends.views import Centres, Members, Stored
-from gpuclust.jit import OPTIONS, aligned, helper, i64, macro, u32, u64
+from gpuclust.core.jit import OPTIONS, aligned, helper, i64, macro, u32, u64
 
 BLOCK_BYTES = 1 << 18  # packed queries stay in the level-2 cache
 BLOCK_LANES = 448  # not a power of two, or the rows of a strip would compete for one set of the cache

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuclust.backends.cpu.arithmetic import LEAF, apart, leaf, pair
 from gpuclust.backends.cpu.centres import box_margins, coordinate, frame
-from gpuclust.backends.cpu.lower import lower
-from gpuclust.backends.cpu.pool import Pool, spans
-from gpuclust.backends.cpu.selection import pop_least
+from gpuclust.backends.cpu.simd.arithmetic import LEAF, apart, leaf, pair
+from gpuclust.backends.cpu.simd.lower import lower
+from gpuclust.backends.cpu.simd.selection import pop_least
 from gpuclust.backends.views import Centres
-from gpuclust.jit import aligned, helper, i64, kernel, u32
+from gpuclust.core.jit import aligned, helper, i64, kernel, u32
+from gpuclust.core.threads import Pool, spans
 
 DEPTH = 34  # slots have 31 bits
 MIXED = -1

@@ -11,7 +11,8 @@ from gpuclust.backends.cuda.launch import kernel
 from gpuclust.backends.cuda.screen import CudaScreen
 from gpuclust.backends.cuda.tiles import WARP
 from gpuclust.backends.protocol import Item, Result
-from gpuclust.backends.views import Array, Centres, Lists, Members, Merges, Stored, View
+from gpuclust.backends.views import Array, Centres, Lists, Members, Stored, View
+from gpuclust.core.merges import Merges
 from gpuclust.rules import Rule
 
 _UNPOOLED_BYTES = 2**28  # left for what does not come from the pool: compiled code and cuBLAS's workspace

@@ -10,8 +10,8 @@ import numpy as np
 
 from gpuclust.backends.views import Centres, Stored, View
 from gpuclust.measures.formulas import CONSTANTS, Formula
+from gpuclust.measures.trace import trace
 from gpuclust.rules import Rule
-from gpuclust.trace import trace
 
 _ARITHMETIC = {
     "add": "{} + {}",

@@ -10,7 +10,8 @@ from gpuclust.backends.cuda.codegen import rule_code, view_code
 from gpuclust.backends.cuda.device import multiprocessors
 from gpuclust.backends.cuda.launch import ceil_div, kernel
 from gpuclust.backends.cuda.tiles import BLOCKS_PER_MULTIPROCESSOR, LAUNCH_WORK, WARP, pair_work
-from gpuclust.backends.views import Array, Centres, Lists, Merges, Stored
+from gpuclust.backends.views import Array, Centres, Lists, Stored
+from gpuclust.core.merges import Merges
 from gpuclust.rules import Rule
 
 CLAIM_DOUBLES = source.constant(source.read("ordered.cu"), "CLAIM_DOUBLES")

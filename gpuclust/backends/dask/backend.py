@@ -18,15 +18,16 @@ from distributed import Client
 from gpuclust.backends.cpu import CpuBackend
 from gpuclust.backends.cpu.candidates import conclude
 from gpuclust.backends.cpu.pairwise import pair_cells
-from gpuclust.backends.cpu.pool import spans, usable_cores
 from gpuclust.backends.dask.crew import Crew, DesertedError
 from gpuclust.backends.dask.ledger import Call, Ledger
 from gpuclust.backends.dask.replica import Reply
 from gpuclust.backends.dask.roster import Roster
 from gpuclust.backends.dask.screen import LazyScreen
 from gpuclust.backends.dask.shares import Share, Stage, absorb
-from gpuclust.backends.views import Centres, Lists, Members, Merges, Stored, View
-from gpuclust.memory import Refusal, format_size
+from gpuclust.backends.views import Centres, Lists, Members, Stored, View
+from gpuclust.core.memory import Refusal, format_size
+from gpuclust.core.merges import Merges
+from gpuclust.core.threads import spans, usable_cores
 from gpuclust.rules import Rule
 
 logger = logging.getLogger("gpuclust")

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuclust.backends.dask.replica import MEMBERSHIP
-from gpuclust.backends.views import Centres, Members, Merges
+from gpuclust.backends.views import Centres, Members
+from gpuclust.core.merges import Merges
 from gpuclust.rules import Rule
 
 Call = Callable[[Any], Any]  # on a `Replica`

@@ -20,10 +20,11 @@ from distributed.protocol import Serialized, deserialize
 
 from gpuclust.backends import open_backend
 from gpuclust.backends.cpu import CpuBackend
-from gpuclust.backends.cpu.pool import Pool
 from gpuclust.backends.dask.screen import LazyScreen
 from gpuclust.backends.dask.shares import Share, portion
-from gpuclust.backends.views import Array, Centres, Lists, Members, Merges, new_lists
+from gpuclust.backends.views import Array, Centres, Lists, Members, new_lists
+from gpuclust.core.merges import Merges
+from gpuclust.core.threads import Pool
 from gpuclust.rules import Rule
 
 MEMBERSHIP = ("order", "first", "count", "weights", "profiled")  # the fields of `Members` that a merge replaces

@@ -13,8 +13,8 @@ from typing import Literal
 import numpy as np
 
 from gpuclust.backends.cpu.scan import Step
-from gpuclust.backends.cpu.selection import insert
-from gpuclust.jit import kernel
+from gpuclust.backends.cpu.simd.selection import insert
+from gpuclust.core.jit import kernel
 
 Stage = Literal["band", "opening", "rest"]
 

@@ -1,0 +1,1 @@
+"""Vector code for Numba loops. This is the only package that writes LLVM."""

@@ -1,7 +1,0 @@
-"""Drivers decide which pairs merge. Each yields batches of `Merges` as host arrays, children before parents."""
-
-from gpuclust.drivers.ordered import ordered
-from gpuclust.drivers.rounds import Pace, rounds
-from gpuclust.drivers.spanning import prim, spanning_tree
-
-__all__ = ["Pace", "ordered", "prim", "rounds", "spanning_tree"]

@@ -1,0 +1,1 @@
+"""How `linkage` runs: a plan names a driver and a space, and `run` carries it out."""

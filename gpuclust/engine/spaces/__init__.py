@@ -1,0 +1,9 @@
+"""Spaces know how far apart two clusters are: from a matrix, from summaries, or from their members."""
+
+from gpuclust.engine.spaces.matrix import Matrix
+from gpuclust.engine.spaces.members import MemberSpace
+from gpuclust.engine.spaces.points import Points
+from gpuclust.engine.spaces.space import Search, Space
+from gpuclust.engine.spaces.summaries import Summaries
+
+__all__ = ["Matrix", "MemberSpace", "Points", "Search", "Space", "Summaries"]

@@ -1,0 +1,140 @@
+"""Distances between clusters recomputed from their points: complete, average and weighted linkage, any metric.
+
+Searching for a cluster's neighbours costs a pass over the table for each of its points. Two things keep that
+affordable. The distance between means bounds a norm from below, so summaries can propose the candidates. And the
+largest clusters keep a *profile*, their distance to every point, so a cluster that swallows the rest one by one pays
+for each point once.
+"""
+
+import numpy as np
+
+from gpuclust.backends.protocol import Backend
+from gpuclust.backends.views import Array, Centres, Lists, Members
+from gpuclust.core.jit import kernel
+from gpuclust.core.merges import Merges, grouped
+from gpuclust.engine.spaces.points import Index
+from gpuclust.engine.spaces.space import Query, Search, Space
+from gpuclust.engine.spaces.summaries import Summaries
+from gpuclust.measures import Prepared
+from gpuclust.measures.formulas import SQEUCLIDEAN
+from gpuclust.rules import RULES, Rule
+
+_PROFILE_POINTS = 32  # a profile costs about three searches, so a cluster needs this many points
+_PROFILE_ROWS = 4096  # more beyond these rows, where many such clusters would take turns to have one
+_PROFILE_SKEW = 16  # and this many times the mean
+_USEFUL_BOUNDS = 0.25  # summaries are dropped once they prove a smaller share of the rows
+_JUDGED_ROWS = 64
+
+
+@kernel
+def _follow(merges: Merges, halves: bool, sizes: np.ndarray, roots: np.ndarray, shares: np.ndarray) -> None:
+    """Apply merges to `sizes`, and find the slot that each slot ends in and its share of that cluster."""
+    for t in range(len(merges.kept)):
+        a, b = merges.kept[t], merges.gone[t]
+        sizes[a], sizes[b] = sizes[a] + sizes[b], 0.0
+    for t in range(len(merges.kept) - 1, -1, -1):
+        a, b = merges.kept[t], merges.gone[t]
+        roots[b] = roots[a]
+        shares[a] = shares[b] = shares[a] / 2 if halves else 1.0
+
+
+class MemberSpace(Space):
+    """Who belongs where is kept on the host; it changes once a round, and is small beside the distances."""
+
+    def __init__(self, backend: Backend, rule: Rule, sizes: Array, data: Prepared, index: Index, profiles: int) -> None:
+        super().__init__(backend, rule, sizes)
+        n = len(sizes)
+        self._data = data
+        self._owners = np.arange(n, dtype=np.int32)
+        self._weights = np.ones(n)
+        self._profiled = np.full(n, -1, np.int32)
+        self._profiles = backend.xp.empty((profiles, n))
+        self._squares = data.metric.formula is SQEUCLIDEAN
+        self._means = None
+        if index != "scan":
+            # The mean square is exact for an average of squares and bounds their maximum; else only means do.
+            bounding = "average" if self._squares else "median" if rule.halves else "centroid"
+            metric = data.metric._replace(formula=SQEUCLIDEAN)
+            self._means = Summaries(backend, RULES[bounding], sizes.copy(), data.points, metric, index)
+        self._publish(np.ones(n, np.int32))
+
+    def searches(self) -> list[Search]:
+        return [self._scan] if self._means is None else [self._bounded, self._scan]
+
+    def _bounded(self, lists: Lists, query: Query) -> None:
+        assert self._means is not None
+        xp, rows = self.backend.xp, query.rows
+        self._means.bound(lists, query._replace(rows=query.targets) if len(rows) == len(query.targets) else query)
+        if not self._squares:
+            step = self.backend.chunk // lists.low.shape[1]
+            for part in (rows[start : start + step] for start in range(0, len(rows), step)):
+                lists.low[part] = xp.sqrt(xp.maximum(lists.low[part], 0.0)) * self._data.floor
+        self.backend.settle(self.view, lists, rows)
+        if len(rows) >= _JUDGED_ROWS and int((lists.near[rows] >= 0).sum()) < _USEFUL_BOUNDS * len(rows):
+            self._means = None
+
+    def merge(self, merges: Merges, chained: bool = False) -> None:
+        backend, n = self.backend, len(self._owners)
+        if self._means is not None:
+            self._means.merge(merges, chained)
+        before = backend.to_host(self.sizes).copy()
+        sizes, roots, shares = before.copy(), np.arange(n, dtype=np.int32), np.ones(n)
+        _follow(Merges(*map(backend.to_host, merges)), self.rule.halves, sizes, roots, shares)
+        if not self.rule.halves:
+            shares = np.divide(before, sizes[roots], out=shares, where=before > 0)
+        self.sizes[:] = backend.asarray(sizes)
+        self._weights *= shares[self._owners]
+        unprofiled = self._profiled[self._owners] < 0
+        self._owners = roots[self._owners]
+        counts = np.bincount(self._owners, minlength=n).astype(np.int32)
+        self._update_profiles(roots, shares, counts, unprofiled)
+        self._publish(counts)
+
+    def _update_profiles(self, roots: Array, shares: Array, counts: Array, unprofiled: Array) -> None:
+        """Give the largest clusters profiles, built on those of their parts."""
+        least = _PROFILE_POINTS * min(max(len(counts) / _PROFILE_ROWS, 1), 4)
+        large = np.flatnonzero(counts >= max(least, _PROFILE_SKEW * len(counts) / np.count_nonzero(counts)))
+        parts = np.flatnonzero(self._profiled >= 0)
+        large = np.union1d(large, roots[parts])
+        large = large[np.argsort(-counts[large], kind="stable")[: len(self._profiles)]]
+        parts = parts[np.isin(roots[parts], large)]
+        rows, self._profiled = self._profiled[parts], np.full_like(self._profiled, -1)
+        for part, row in zip(parts.tolist(), rows.tolist(), strict=True):
+            if shares[part] != 1 and not self.rule.ordinal:
+                self._profiles[row] *= float(shares[part])
+            if self._profiled[roots[part]] < 0:
+                self._profiled[roots[part]] = row
+            else:
+                self._fold(int(self._profiled[roots[part]]), self._profiles[row])
+        new = large[self._profiled[large] < 0]
+        self._profiled[new] = np.setdiff1d(np.arange(len(self._profiles)), self._profiled[large])[: len(new)]
+        self._profiles[self.backend.asarray(self._profiled[new])] = 0.0
+        joining = np.flatnonzero(unprofiled & (self._profiled[self._owners] >= 0)).astype(np.int32)
+        for slot in np.unique(self._owners[joining]):
+            self._add_points(int(self._profiled[slot]), joining[self._owners[joining] == slot])
+
+    def _fold(self, row: int, values: Array, columns: slice = slice(None)) -> None:
+        profile = self._profiles[row, columns]
+        (self.backend.xp.maximum if self.rule.ordinal else self.backend.xp.add)(profile, values, out=profile)
+
+    def _add_points(self, row: int, points: np.ndarray) -> None:
+        backend, n = self.backend, len(self._owners)
+        view, everyone = Centres(self._data.points, self._data.metric), backend.xp.arange(n, dtype=np.int32)
+        height = min(len(points), int((backend.scratch // 16) ** 0.5))
+        width = backend.scratch // 16 // height
+        for top in range(0, len(points), height):
+            part = points[top : top + height]
+            rows, weights = backend.asarray(part), backend.asarray(self._weights[part])
+            for columns in (slice(left, left + width) for left in range(0, n, width)):
+                tile = backend.cross(view, rows, everyone[columns])
+                reduced = tile.max(axis=0) if self.rule.ordinal else backend.xp.einsum("i,ij->j", weights, tile)
+                self._fold(row, reduced, columns)
+
+    def _publish(self, counts: np.ndarray) -> None:
+        order = grouped(self._owners)
+        first = (np.cumsum(counts) - counts).astype(np.int32)
+        order, first, counts, weights, profiled = map(
+            self.backend.asarray, (order, first, counts, self._weights, self._profiled)
+        )
+        points, metric = self._data[:2]
+        self.view = Members(points, metric, self.rule.ordinal, order, first, counts, weights, profiled, self._profiles)

@@ -1,0 +1,47 @@
+"""Distances between clusters from their sizes, means and spreads, in O(d) each.
+
+With s the squared distance between two means: centroid and median linkage are s itself; Ward's is s over
+1 / (2 na) + 1 / (2 nb); and the mean squared distance over pairs of points is s plus the two clusters' variances.
+Median and weighted linkage take their means with the parts of each merge counted equally.
+"""
+
+import numpy as np
+
+from gpuclust.backends.protocol import Backend
+from gpuclust.backends.views import Array, Centres
+from gpuclust.core.merges import Merges
+from gpuclust.engine.spaces.points import Index, Points
+from gpuclust.measures.formulas import Metric
+from gpuclust.rules import Rule
+
+_ROUNDED_REACH = 1e3  # centres within this many least distances of an origin lose under 1e-12 to rounding
+
+
+def inertias(rule: Rule, sizes: Array) -> Array:
+    return 0.5 / sizes if rule.inertial else 0.5 + 0.0 * sizes
+
+
+class Summaries(Points):
+    """The metric's formula is SQEUCLIDEAN."""
+
+    def __init__(self, backend: Backend, rule: Rule, sizes: Array, points: Array, metric: Metric, index: Index) -> None:
+        xp = backend.xp
+        view = Centres(points, metric, xp.zeros(points.shape), xp.zeros(len(points)), inertias(rule, sizes))
+        super().__init__(backend, rule, sizes, view, index)
+
+    def merge(self, merges: Merges, chained: bool = False) -> None:
+        super().merge(merges, chained)
+        if self.screen is not None:
+            self.screen.refresh(self.backend.xp.unique(merges.kept) if chained else merges.kept)
+
+    def tabulate(self, slots: Array, least: float) -> Array:
+        """Where it costs no digits, adds the offsets in first, which halves the work."""
+        xp, (points, metric, offsets, spread, inertia) = self.backend.xp, self.view
+        centres = points[slots]
+        centres -= points[slots[:1]]
+        centres += offsets[slots]
+        reach = float(xp.einsum("ij,ij->i", centres, centres).max())
+        if reach > _ROUNDED_REACH**2 * least * float(inertia[slots].min()):
+            return super().tabulate(slots, least)
+        rounded = Centres(centres, metric, None, spread[slots], inertia[slots])
+        return self.backend.tabulate(rounded, xp.arange(len(slots), dtype=np.int32))

@@ -1,0 +1,1 @@
+"""CURE: clustering by representative points."""

@@ -1,0 +1,1 @@
+"""DIANA: divisive clustering."""

@@ -1,0 +1,1 @@
+"""ROCK: clustering of categories by shared neighbours."""

@@ -1,0 +1,1 @@
+"""All the distances of an input: their source, and passes over them."""

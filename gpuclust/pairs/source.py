@@ -1,0 +1,181 @@
+"""The one way in for every function that takes `y` and `metric`."""
+
+import logging
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gpuclust.backends import open_backend
+from gpuclust.backends.cpu import CpuBackend
+from gpuclust.backends.cpu.function import FunctionBackend
+from gpuclust.backends.cpu.pairwise import PAIR_CELLS
+from gpuclust.backends.protocol import Backend
+from gpuclust.backends.views import Centres, Stored, condensed_starts
+from gpuclust.core.threads import usable_cores
+from gpuclust.inputs import arrays, frames
+from gpuclust.inputs.precomputed import Distances, read_distances, warn_if_distances
+from gpuclust.measures import MEASURES, Measure, Prepared, bits, find_measure, function, lookup, sparse
+from gpuclust.measures.quantitative import is_steep
+from gpuclust.pairs.undefined import require_defined
+
+logger = logging.getLogger("gpuclust")
+
+_ROW_BYTES = 160  # for coding one column of categories, or finding copies among rows that lie elsewhere
+_PIECE_COPIES = 8  # temporary arrays while a piece of a table is ranked, standardised or searched for gaps
+_CHECKED_CELLS = 1 << 20  # pairs in a tile of the search for undefined ones
+
+
+def take_input(y: Any, metric: Any) -> Any:
+    """`y` in the form that its metric reads: an array, a sparse matrix or a `Frame`."""
+    measure = lookup(metric)
+    if arrays.is_plain(y) and (measure is None or measure.reads != "frame"):
+        return y
+    if isinstance(y, frames.Frame) or arrays.is_sparse(y):
+        return y
+    if hasattr(y, "detach") or arrays.on_gpu(y):
+        return arrays.as_array(y)
+    if measure is MEASURES["hamming"]:
+        array = arrays.as_array(y)
+        return frames.read_frame(y) if array.ndim == 2 and frames.may_round(array) and (array == array).all() else array
+    if not callable(metric) and (measure is None or measure.reads != "frame"):
+        return arrays.as_array(y)
+    if callable(metric) and frames.is_frame(y):
+        return y.to_numpy()
+    if not frames.is_frame(y):
+        array = np.asarray(y, object if isinstance(y, list | tuple) and not callable(metric) else None)
+        if array.ndim != 2 and not array.dtype.names:
+            return arrays.as_array(y)
+        if callable(metric):
+            return arrays.as_array(y) if array.dtype.kind in "biuf" else array
+    return frames.read_frame(y)
+
+
+class Pairs:
+    """The distances among n observations, given as a table and a metric, a condensed vector or a square matrix.
+
+    Making one checks names and shapes and measures nothing, so that a job can be refused before its values are read.
+    """
+
+    def __init__(self, y: Any, metric: Any, params: dict[str, Any], take: Callable = take_input) -> None:
+        self.y = take(y, metric)
+        self.params = frames.by_names(y, metric, params)
+        shape, precomputed = self.y.shape, isinstance(metric, str) and metric == "precomputed"
+        self.n = arrays.count_rows(shape, precomputed)
+        self.d = 0 if precomputed or len(shape) == 1 else shape[1]  # 0 for stored distances
+        self.function: Any = metric if self.d and callable(metric) else None
+        self.measure: Measure | None = find_measure(metric, params) if self.d and self.function is None else None
+        if self.measure is MEASURES["hamming"] and isinstance(self.y, frames.Frame):
+            self.measure = MEASURES["nominal"]
+        self._sparse = arrays.is_sparse(self.y)
+        self.copied = frames.is_frame(y)  # `y` is not the user's own array
+        if params and not self.d:
+            raise TypeError(f"unexpected parameter {next(iter(params))!r}: the distances are already computed")
+        if self._sparse and not self.d:
+            raise ValueError("distances cannot be sparse, since every pair needs one: pass a dense array")
+        if self._sparse and self.measure and not self.measure.sparse:
+            raise ValueError(f"metric {metric!r} needs a dense table: pass X.toarray()")
+        self.packed = self._packed()
+        # About how many cells a prepared point has.
+        self.width = 1 if self._sparse or self.function is not None else bits.words(self.d) if self.packed else self.d
+
+    def _packed(self) -> bool:
+        """Whether the rows are sure to be held as bits."""
+        if self.measure is None or self.measure.reads != "bits" or self.params.get("w") is not None:
+            return False
+        return self.measure is not MEASURES["hamming"] or getattr(self.y, "dtype", None) == np.bool_
+
+    def open(self, backend: Any, n_jobs: int | None, pairs: float | None = None) -> Backend:
+        """The back end for about one pass over the pairs, or over this many of them."""
+        ranked = self.measure is MEASURES["spearman"] and self.params.get("missing") == "pairwise"
+        if not (self._sparse or ranked or self.function is not None or is_steep(self.params.get("p"))):
+            return open_backend(backend, n_jobs, self.y, (pairs or self.n**2 / 2) * (self.width + PAIR_CELLS))
+        if type(opened := open_backend(backend, n_jobs, None, 0)) is not CpuBackend:
+            logger.info("using this machine's CPU, which alone runs this metric on this kind of table")
+            opened = open_backend("cpu", n_jobs, None, 0)
+        return opened if self.function is None else FunctionBackend()
+
+    def held(self, backend: Backend) -> int:
+        """The bytes that reading may allocate."""
+        if self._sparse:
+            return sparse.held(self.y, usable_cores()) + self._tile_bytes(backend)
+        cells = math.prod(self.y.shape)
+        if self.function is not None:
+            return _ROW_BYTES * self.n + 8 * cells * (self.copied or arrays.on_gpu(self.y))
+        moved = arrays.on_gpu(self.y) != (backend.name == "cuda")
+        if self.measure is None:
+            return 8 * cells * (moved or not arrays.usable_as_is(self.y, np.float32))
+        at_once = backend.chunk  # cells in the pieces at work
+        if backend.name == "cpu" and max(cells, 64 * self.n * self.width * self.packed) > at_once:
+            at_once *= usable_cores()
+        if self.measure.reads == "frame":
+            return 8 * cells * self.measure.copies + _ROW_BYTES * self.n + self._tile_bytes(backend)
+        own = cells * arrays.dtype_of(self.y).itemsize if self.copied or (moved and backend.name == "cpu") else 0
+        if self.packed:  # a host table is packed piece by piece, wherever to
+            return own + 16 * self.n * (self.width + 2) + 4 * min(64 * self.n * self.width, at_once)
+        # A table may be copied once more: to normalise it, or to reorder it and leave out repeated rows.
+        copies = max(1 + (moved or not arrays.usable_as_is(self.y)), self.measure.copies)
+        total = own + 8 * cells * (copies + 2 * (self.params.get("w") is not None))
+        total += 8 * min(cells, at_once) * (backend.name == "cuda")  # there a piece is often the whole table
+        if self.measure.copies > 2 or self.params.get("missing") == "pairwise":
+            total += 8 * _PIECE_COPIES * min(cells, at_once) + cells // 4 + self._tile_bytes(backend)
+        return total
+
+    def held_as_points(self, backend: Backend) -> int:
+        """`held`, and the float64 copy that `point_view` makes of float32 distances."""
+        widened = not self.d and getattr(self.y, "dtype", None) == np.float32
+        return self.held(backend) + widened * 4 * self.n**2
+
+    def read(self, backend: Backend) -> Prepared | Distances:
+        """Check the values, and put them on the device. Every pair then has a distance."""
+        if not self.d:
+            return read_distances(backend, self.y, self.n)
+        return self.prepare(backend, clustering=True)
+
+    def prepare(self, backend: Backend, clustering: bool = False, split: int | None = None) -> Prepared:
+        """`read` for a table. With `split`, only pairs across that row need have a distance."""
+        data = self._prepare(backend, clustering)
+        if not data.doubts:
+            return data
+        require_defined(backend, data, self._tile_bytes(backend) // 12, split)
+        return data._replace(doubts=())
+
+    def _tile_bytes(self, backend: Backend) -> int:
+        return 12 * min(max(self.n * min(self.n, 8 * self.width), 64), max(backend.chunk, _CHECKED_CELLS))
+
+    def _prepare(self, backend: Backend, clustering: bool) -> Prepared:
+        y, measure = self.y, self.measure
+        if measure is None:
+            table = backend.asarray(y) if arrays.on_gpu(y) else y
+            return function.prepare(self.function, table, self.params, signed=not clustering)
+        if self._sparse and measure.sparse:
+            return measure.sparse(backend, sparse.read(backend, y, measure is MEASURES["hamming"]), **self.params)
+        if measure.reads == "reals":
+            table = arrays.read_table(backend, y)
+            if clustering:
+                warn_if_distances(backend, table)
+        else:
+            table = arrays.read_raw(backend, y) if arrays.on_gpu(y) else y
+        if measure.reads == "frame" and not isinstance(table, frames.Frame):
+            table = frames.read_frame(backend.to_host(table))
+        return measure.prepare(backend, table, **self.params)
+
+
+def stored(backend: Backend, data: Distances) -> Stored:
+    """The user's distances where they are. If they are float32, only `Backend.load` takes them."""
+    xp, n = backend.xp, data.n
+    return Stored(data.values, xp.arange(n, dtype=np.int64) * n if data.square else condensed_starts(xp, n))
+
+
+def point_view(backend: Backend, data: Prepared | Distances) -> tuple[Centres | Stored, int]:
+    """A view of the observations, and the power of two that its distances are to be multiplied by.
+
+    Stored distances may be negative by a rounding error.
+    """
+    if isinstance(data, Prepared):
+        return Centres(data.points, data.metric), data.exponent
+    view = stored(backend, data)
+    if view.values.dtype != np.float64:
+        view = Stored(backend.load(view, 1.0, False, None), condensed_starts(backend.xp, data.n))
+    return view, 0

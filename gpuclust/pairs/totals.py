@@ -1,0 +1,137 @@
+"""The sum, least or greatest distance from points to the members of each flat cluster."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain, pairwise, product
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from gpuclust.backends.views import Array, Centres
+from gpuclust.measures.formulas import SQEUCLIDEAN
+from gpuclust.pairs.sweep import Sweep
+
+Reduction = Literal["sum", "min", "max"]
+
+COMBINE = {"sum": (np.add, 0.0), "min": (np.minimum, np.inf), "max": (np.maximum, -np.inf)}
+_BAND_BYTES = 1 << 28
+_SHORT_RUN = 8  # NumPy reduces shorter ones slowly if they lie along memory
+
+
+class Runs(NamedTuple):
+    """Rows laid out cluster by cluster. Clusters go by size, so that equal ones can be reduced as one array."""
+
+    order: np.ndarray  # the row at each position; rows ascend within a run
+    owners: np.ndarray  # the run at each position
+    bounds: np.ndarray  # run r is positions bounds[r] to bounds[r + 1]
+    labels: np.ndarray  # the cluster of each run
+
+    @classmethod
+    def of(cls, labels: np.ndarray) -> "Runs":
+        """For labels that use every number from 0 up."""
+        sizes = np.bincount(labels)
+        by_size = np.argsort(sizes, kind="stable")
+        runs = np.argsort(by_size)[labels]
+        order = np.argsort(runs, kind="stable")
+        return cls(order, runs[order], np.append(0, np.cumsum(sizes[by_size])), by_size)
+
+    def within(self, span: slice) -> slice:
+        """The runs that have a position in the span."""
+        return slice(int(self.owners[span.start]), int(self.owners[span.stop - 1]) + 1)
+
+
+def _fold(sweep: Sweep, values: Array, runs: Runs, span: slice, how: Reduction = "sum") -> Array:
+    """Reduce the rows of `values`, which are the span's positions, to one for each run."""
+    inside = runs.within(span)
+    edges = runs.bounds[inside.start : inside.stop + 1].clip(span.start, span.stop) - span.start
+    if len(values) < _SHORT_RUN * len(edges):
+        values = sweep.backend.xp.ascontiguousarray(values)
+    changes = [0, *(np.flatnonzero(np.diff(edges, 2)) + 1).tolist(), len(edges) - 1]
+    groups = (values[edges[a] : edges[b]].reshape(b - a, -1, values.shape[1]) for a, b in pairwise(changes))
+    return sweep.backend.xp.concatenate([getattr(group, how)(axis=1) for group in groups])
+
+
+def has_means(sweep: Sweep, runs: Runs, queries: int = 0) -> bool:
+    """Whether distances are squares, so that a mean can stand for its cluster, and there is room to use that."""
+    view = sweep.view
+    if not isinstance(view, Centres) or view.metric.formula is not SQEUCLIDEAN:
+        return False
+    return 8 * (view.points.shape[1] + 1) * (2 * len(runs.labels) + queries + 4 * sweep.side) <= sweep.spare // 2
+
+
+def means(sweep: Sweep, runs: Runs, weights: np.ndarray) -> tuple[Array, np.ndarray]:
+    """Each run's weighted mean less the first row of the table, and each position's squared distance to its mean."""
+    assert isinstance(sweep.view, Centres)
+    backend, points = sweep.backend, sweep.view.points
+    owners, blocks = backend.asarray(runs.owners), sweep.blocks(0, len(runs.order))
+    shares = backend.asarray(weights / np.bincount(runs.owners, weights)[runs.owners])
+    # Differences from a member keep their digits, and are exactly zero among copies.
+    anchors = points[sweep.order[backend.asarray(runs.bounds[:-1])]]
+    shifts, squares = backend.xp.zeros(anchors.shape), backend.xp.empty(len(owners))
+    for span in blocks:
+        gaps = points[sweep.order[span]] - anchors[owners[span]]
+        shifts[runs.within(span)] += _fold(sweep, gaps * shares[span, None], runs, span)
+    for span in blocks:
+        gaps = points[sweep.order[span]] - anchors[owners[span]] - shifts[owners[span]]
+        squares[span] = (gaps * gaps).sum(axis=1)
+    anchors -= points[0]
+    anchors += shifts
+    return anchors, backend.to_host(squares)
+
+
+def cluster_totals(
+    sweep: Sweep, runs: Runs, queries: slice, how: Reduction = "sum", weights: np.ndarray | None = None
+) -> Iterator[tuple[slice, np.ndarray]]:
+    """Bands of the query positions, each with a host array (queries, runs) that is valid until the next.
+
+    The runs fill the sweep's first positions. The queries are either those same positions, with no weights, or later
+    ones. `weights`, by position, apply to sums.
+    """
+    count, k = queries.stop - queries.start, len(runs.labels)
+    if how != "sum" or 4 * k > len(runs.order) or not has_means(sweep, runs, count):
+        yield from _by_members(sweep, runs, queries, how, weights)
+        return
+    assert isinstance(sweep.view, Centres)
+    xp, points = sweep.backend.xp, sweep.view.points
+    weights = np.ones(len(runs.order)) if weights is None else weights
+    stack = xp.empty((k + count, points.shape[1]))
+    stack[:k], squares = means(sweep, runs, weights)
+    for span in sweep.blocks(queries.start, queries.stop):
+        stack[k + span.start - queries.start : k + span.stop - queries.start] = points[sweep.order[span]] - points[0]
+    slots = xp.arange(len(stack), dtype=np.int32)
+    summary = replace(sweep, view=sweep.view._replace(points=stack), order=slots, spare=sweep.spare // 2)
+    masses, spreads = np.bincount(runs.owners, weights), np.bincount(runs.owners, weights * squares)
+    for band, totals in _by_members(summary, Runs.of(np.arange(k)), slice(k, k + count), how, masses):
+        totals += spreads
+        yield slice(band.start - k + queries.start, band.stop - k + queries.start), totals
+
+
+def _by_members(
+    sweep: Sweep, runs: Runs, queries: slice, how: Reduction, weights: np.ndarray | None
+) -> Iterator[tuple[slice, np.ndarray]]:
+    backend, n, k = sweep.backend, len(runs.order), len(runs.labels)
+    combine, identity = COMBINE[how]
+    factors = None if weights is None else backend.asarray(weights)
+    width = max(min(sweep.spare // 2, _BAND_BYTES) // (8 * k), 1)
+    buffer = np.empty((min(width, queries.stop - queries.start), k))
+    for start in range(queries.start, queries.stop, width):
+        band = slice(start, min(start + width, queries.stop))
+
+        def reduce(values: Array, down: slice, across: slice, band: slice = band) -> list:
+            """Inside the band a tile serves both its rows and its columns."""
+            if factors is not None:
+                values *= factors[down, None]
+            sides = [(values, down, across)]
+            if down != across and band.start <= down.start < band.stop:
+                sides.append((values.T, across, down))
+            return [(a, b, backend.to_host(_fold(sweep, side, runs, a, how))) for side, a, b in sides]
+
+        outside = sweep.blocks(0, min(band.start, n)) + sweep.blocks(band.stop, n)
+        tiles = chain(product(outside, sweep.blocks(start, band.stop)), sweep.triangle(start, min(band.stop, n)))
+        totals = buffer[: band.stop - start]
+        totals.fill(identity)
+        for _, sides in sweep.map(reduce, tiles):
+            for members, asking, part in sides:
+                cells = totals[asking.start - start : asking.stop - start, runs.within(members)]
+                combine(cells, part.T, out=cells)
+        yield band, totals

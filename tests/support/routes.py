@@ -1,0 +1,50 @@
+"""Every route that the planner can take, sized so that a hundred points pass through all its stages."""
+
+import pytest
+
+from gpuclust.engine.drivers import Pace
+from gpuclust.engine.plan import Plan
+from tests.support.naive import METHODS
+
+INDEXES = ("scan", "screen", "tree")
+ON_MATRIX = Pace(8, thin=0.05, handover=4)
+PACES = {
+    "scan": Pace(4, eager=0.5, thin=0.15, window=12, handover=6),
+    "screen": Pace(16, eager=0.3, thin=0.08, window=16, handover=12, then=ON_MATRIX),
+    "tree": Pace(8, thin=0.1, window=8, handover=8),
+}
+
+
+def table_routes(method, metric="euclidean"):
+    squares = metric in ("sqeuclidean", "cosine", "correlation")
+    yield Plan("ordered", "matrix", sampled=0 if method == "single" else 9)
+    if method in ("centroid", "median"):
+        yield from (Plan("ordered", "summaries", index) for index in INDEXES)
+    elif method == "single":
+        indexes = INDEXES if squares or metric == "euclidean" else ("scan", "tree")
+        yield from (Plan("spanning tree", "points", index, PACES[index]) for index in indexes)
+        yield from (Plan("prim", space) for space in ("points", "matrix"))
+    else:
+        space = "summaries" if method == "ward" or (squares and method != "complete") else "members"
+        yield Plan("rounds", "matrix", pace=ON_MATRIX)
+        yield from (Plan("rounds", space, index, PACES[index], profiles=2) for index in INDEXES)
+
+
+def distance_routes(method):
+    yield Plan("ordered", "matrix")
+    if method == "single":
+        for driver in ("spanning tree", "prim"):
+            yield from (Plan(driver, space, pace=Pace(4)) for space in ("input", "matrix"))
+    elif method not in ("centroid", "median"):
+        yield Plan("rounds", "matrix", pace=ON_MATRIX)
+
+
+def name(route):
+    return f"{route.driver.split()[0]}-{route.space}-{route.search}"
+
+
+def each(routes, methods=METHODS):
+    cases = [
+        pytest.param(method, route, id=f"{method}-{name(route)}") for method in methods for route in routes(method)
+    ]
+    return pytest.mark.parametrize(("method", "route"), cases)

@@ -1,0 +1,17 @@
+"""Linkage matrices of a chosen shape, made without clustering."""
+
+import numpy as np
+
+from gpuclust.core.merges import Merges, linkage_matrix
+
+
+def shaped(shape, n, seed=0):
+    """A "chain", "balanced" or "random" tree over shuffled rows, with heights 1, 2, 3..."""
+    rng = np.random.default_rng(seed)
+    gaps = np.arange(1, n)
+    if shape == "balanced":
+        gaps = gaps[np.argsort(gaps & -gaps, kind="stable")]
+    elif shape == "random":
+        gaps = rng.permutation(gaps)
+    rows = rng.permutation(n).astype(np.int32)
+    return linkage_matrix(Merges(rows[gaps - 1], rows[gaps], np.arange(1.0, n)))
