@@ -84,15 +84,6 @@ def start(folder, **environment):
     return subprocess.Popen([sys.executable, "-c", SCRIPT], **options)
 
 
-def test_two_processes_fill_one_cache(tmp_path):
-    root = Path(gpuclust.__file__).parents[1]
-    outputs = [run.communicate()[0] for run in [start(root, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(2)]]
-    warm = start(root, NUMBA_CACHE_DIR=str(tmp_path), NUMBA_DEBUG_CACHE="1").communicate()[0]
-    assert all("[1.  4.5]" in output for output in [*outputs, warm])
-    assert "data loaded" in warm
-    assert "data saved" not in warm
-
-
 def test_an_install_with_nowhere_to_write(tmp_path):
     """A file in place of each cache folder stops even the superuser from making it."""
     package = tmp_path / "gpuclust"

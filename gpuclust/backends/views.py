@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuclust.inputs.arrays import Array as Array
 from gpuclust.measures.formulas import Metric
+
+Array = Any  # a NumPy or CuPy array
 
 
 class Stored(NamedTuple):
