@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from gpuclust.backends.cuda import device, layout, members, merging, tiles, tree
+from gpuclust.backends.cuda.card import Card, read_card
 from gpuclust.backends.cuda.codegen import rule_code, view_code
 from gpuclust.backends.cuda.launch import kernel
 from gpuclust.backends.cuda.screen import CudaScreen
@@ -32,6 +33,10 @@ class CudaBackend:
         self.chunk = 2**24
         self.scratch = 2**30
         self._device = cupy.cuda.Device(device.device_of(like))
+
+    @property
+    def card(self) -> Card:
+        return read_card(self._device.id)
 
     def __enter__(self) -> Self:
         # One small array cut from a cached block pins all of it, so a large cache would count as free and not be so.
