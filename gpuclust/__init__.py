@@ -4,6 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from scipy.cluster.hierarchy import fcluster as fcluster
+    from scipy.spatial.distance import squareform as squareform
+
     from gpuclust.distance import cdist as cdist
     from gpuclust.distance import pdist as pdist
     from gpuclust.distance import point_symmetry as point_symmetry
@@ -30,6 +33,7 @@ __version__ = "0.2.0"
 # Each name is imported on first use, so that `linkage` does not wait for scikit-learn or matplotlib.
 _HOMES = {
     "linkage": "hierarchy",
+    "fcluster": "hierarchy",
     "diana": "methods.diana.divide",
     "AgglomerativeClustering": "estimators.agglomerative",
     "Diana": "estimators.diana",
@@ -39,6 +43,7 @@ _HOMES = {
     "Birch": "estimators.birch",
     "pdist": "distance",
     "cdist": "distance",
+    "squareform": "distance",
     "similarity": "distance",
     "standardize": "distance",
     "point_symmetry": "distance",
@@ -50,12 +55,13 @@ _HOMES = {
     "medoids": "tree.medoids",
     "optimal_leaf_ordering": "tree.ordering",
 }
+_MODULES = "distance", "hierarchy", "plot"
 __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name == "plot":
-        return import_module("gpuclust.plot")
+    if name in _MODULES:
+        return import_module(f"gpuclust.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'gpuclust' has no attribute {name!r}")
     globals()[name] = value = getattr(import_module(f"gpuclust.{_HOMES[name]}"), name)
@@ -63,4 +69,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_HOMES})
+    return sorted({*globals(), *_HOMES, *_MODULES})

@@ -1,4 +1,4 @@
-"""Distances and similarities between rows, as arrays."""
+"""Every public name of `scipy.spatial.distance`, and similarities. What builds a matrix runs here."""
 
 import math
 from typing import Any
@@ -12,6 +12,7 @@ from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Array, Centres, new_lists
 from gpuclust.core.memory import admit, allowance, waves
 from gpuclust.core.progress import Advance, Progress, reporting
+from gpuclust.core.reexport import standing_in
 from gpuclust.core.threads import spans, usable_cores
 from gpuclust.inputs import arrays, frames
 from gpuclust.measures import Prepared, quantitative, scaling
@@ -19,6 +20,8 @@ from gpuclust.measures.formulas import MIRROR
 from gpuclust.measures.measure import make_metric
 from gpuclust.pairs.fitted import stacked
 from gpuclust.pairs.source import Pairs, take_input
+
+__getattr__, __dir__ = standing_in(__name__, "scipy.spatial.distance", "point_symmetry", "similarity", "standardize")
 
 # How far a similarity falls as the distance of the same name grows by 1.
 _SIMILARITIES = {"matching": 1, "jaccard": 1, "phi": 1, "nominal": 1, "ordinal": 1, "cosine": 1, "pearson": 2}

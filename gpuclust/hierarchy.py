@@ -1,4 +1,4 @@
-"""`linkage`: agglomerative clustering with SciPy's interface."""
+"""Every public name of `scipy.cluster.hierarchy`. What builds a tree runs here; the rest is SciPy's own."""
 
 import math
 from dataclasses import replace
@@ -11,14 +11,19 @@ from gpuclust.backends import gathered
 from gpuclust.core.merges import rescale
 from gpuclust.core.options import Options
 from gpuclust.core.progress import Progress, reporting
+from gpuclust.core.reexport import standing_in
+from gpuclust.distance import pdist
 from gpuclust.engine import plan
 from gpuclust.engine.run import agglomerate
 from gpuclust.inputs import arrays
-from gpuclust.measures import MEASURES
+from gpuclust.measures import MEASURES, lookup
 from gpuclust.pairs.source import Pairs
 from gpuclust.rules import RULES, Rule
 from gpuclust.tree import ordering
 from gpuclust.tree.nodes import read_tree
+from gpuclust.tree.ordering import optimal_leaf_ordering as optimal_leaf_ordering
+
+__getattr__, __dir__ = standing_in(__name__, "scipy.cluster.hierarchy", "ClusterWarning")
 
 
 def linkage(
@@ -96,6 +101,72 @@ def linkage(
     if rule.inertial and weight_unit != 1:
         rescale(z[:, 2], factor=math.sqrt(weight_unit))
     return ordering.ordered(read_tree(z), pairs, options) if optimal_ordering else z
+
+
+def single(y: Any, **options: Any) -> np.ndarray:
+    """``linkage(y, "single", **options)``."""
+    return linkage(y, "single", **options)
+
+
+def complete(y: Any, **options: Any) -> np.ndarray:
+    """``linkage(y, "complete", **options)``."""
+    return linkage(y, "complete", **options)
+
+
+def average(y: Any, **options: Any) -> np.ndarray:
+    """``linkage(y, "average", **options)``."""
+    return linkage(y, "average", **options)
+
+
+def weighted(y: Any, **options: Any) -> np.ndarray:
+    """``linkage(y, "weighted", **options)``."""
+    return linkage(y, "weighted", **options)
+
+
+def centroid(y: Any, **options: Any) -> np.ndarray:
+    """``linkage(y, "centroid", **options)``."""
+    return linkage(y, "centroid", **options)
+
+
+def median(y: Any, **options: Any) -> np.ndarray:
+    """``linkage(y, "median", **options)``."""
+    return linkage(y, "median", **options)
+
+
+def ward(y: Any, **options: Any) -> np.ndarray:
+    """``linkage(y, "ward", **options)``."""
+    return linkage(y, "ward", **options)
+
+
+def fclusterdata(
+    X: Any,
+    t: float,
+    criterion: str = "inconsistent",
+    metric: Any = "euclidean",
+    depth: int = 2,
+    method: str = "single",
+    R: Any = None,
+    **options: Any,
+) -> np.ndarray:
+    """SciPy's `fcluster` of the `linkage` of a table. `options` are the keyword arguments of `linkage`.
+
+    As in SciPy, centroid, median and Ward linkage take any metric here, for which they store its distances.
+
+    Examples
+    --------
+    >>> from gpuclust.hierarchy import fclusterdata
+    >>> fclusterdata([[0], [1], [5]], 2, "distance").tolist()
+    [1, 1, 2]
+    """
+    from scipy.cluster.hierarchy import fcluster
+
+    if np.ndim(X) != 2:
+        raise TypeError(f"X must be a table of rows and columns, not of shape {np.shape(X)}")
+    if find_rule(method, {}).squared and lookup(metric) is not MEASURES["euclidean"]:
+        own = {name: options.pop(name) for name in ("optimal_ordering", "sample_weight") if name in options}
+        X = pdist(X, metric, **options)
+        options = own | {name: options[name] for name in Options._fields if name in options}
+    return fcluster(linkage(X, method, metric, **options), t, criterion, depth, R)
 
 
 def find_rule(method: Any, params: dict[str, Any]) -> Rule:
