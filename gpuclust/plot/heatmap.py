@@ -20,6 +20,8 @@ _BANDS = 1000  # rows or columns of the image; more would not get a pixel each
 _CELLS = 1 << 16  # averaged at once
 _TREE_LEAVES = 150
 _GAP_COLOUR = "0.55"
+# These describe the rows, or the columns as the rows' coordinates, so they mean nothing for the transposed table.
+_ROW_TREE_ONLY = {"sample_weight", "connectivity", "max_height", "w", "V", "VI", "types", "levels"}
 _CLIPPED = 1  # percent of the cells at each end, so that a few outliers do not wash out the rest
 
 
@@ -83,7 +85,8 @@ def clustermap(
     if row_linkage is False and (n_clusters is not None or height is not None):
         raise ValueError("n_clusters and height cut the row tree, but row_linkage is False")
     row_z, row_tree = _tree(table, row_linkage, "row_linkage", method, metric, options)
-    _, col_tree = _tree(table.T, col_linkage, "col_linkage", method, metric, options)
+    shared = {name: value for name, value in options.items() if name not in _ROW_TREE_ONLY}
+    _, col_tree = _tree(table.T, col_linkage, "col_linkage", method, metric, shared)
     rows = np.arange(table.shape[0]) if row_tree is None else row_tree.order
     columns = np.arange(table.shape[1]) if col_tree is None else col_tree.order
     if hasattr(X, "columns"):
