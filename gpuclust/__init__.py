@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from gpuclust.estimators.mona import Mona as Mona
     from gpuclust.estimators.rock import Rock as Rock
     from gpuclust.hierarchy import linkage as linkage
+    from gpuclust.inputs.errors import DataError as DataError
     from gpuclust.methods.diana.divide import diana as diana
     from gpuclust.tree.cophenetic import cophenetic_correlation as cophenetic_correlation
     from gpuclust.tree.cuts import coefficient as coefficient
@@ -54,6 +55,7 @@ _HOMES = {
     "cophenetic_correlation": "tree.cophenetic",
     "medoids": "tree.medoids",
     "optimal_leaf_ordering": "tree.ordering",
+    "DataError": "inputs.errors",
 }
 _MODULES = "distance", "hierarchy", "plot"
 __all__ = list(_HOMES)

@@ -15,6 +15,10 @@ from gpuclust.core.progress import Advance, Progress, reporting
 from gpuclust.core.reexport import standing_in
 from gpuclust.core.threads import spans, usable_cores
 from gpuclust.inputs import arrays, frames
+from gpuclust.inputs.errors import (
+    DataError,
+    at_all,
+)
 from gpuclust.measures import Prepared, quantitative, scaling
 from gpuclust.measures.formulas import MIRROR
 from gpuclust.measures.measure import make_metric
@@ -116,10 +120,8 @@ def cdist(
     pairs.copied, to_gpu = True, arrays.on_gpu(XA) or arrays.on_gpu(XB)
     try:
         out = _distances(pairs, m, to_gpu, _AS_IS, backend, memory_limit, n_jobs, progress)
-    except ValueError as error:
-        if "row" in str(error) and "of XB" not in str(error):
-            error.add_note(f"Rows are numbered through XA and then XB, whose first is row {m}.")
-        raise
+    except DataError as error:
+        raise error.reworded(lambda row: f"row {row} of XA" if row < m else f"row {row - m} of XB") from None
     return out.reshape(m, n)
 
 
@@ -195,8 +197,8 @@ def point_symmetry(X: Any, centers: Any, *, backend: Any = "auto", n_jobs: int |
             points[:, :d] = table[:n] - table[n + k]
             points[:, d] = xp.sqrt(xp.einsum("ij,ij->i", points[:, :d], points[:, :d]))
             if len(central := device.to_host(xp.flatnonzero(points[:, d] == 0)).tolist()) > 1:
-                raise ValueError(
-                    f"point symmetry is 0 / 0 for rows that all lie on centre {k}: {arrays.listed(central)}"
+                raise DataError(
+                    f"point symmetry is 0 / 0 for rows that all lie on centre {k}: ", at_all("row", central)
                 )
             device.scan(view, lists, rows, rows)
             out[:, k] = xp.minimum(lists.dist, 1.0)

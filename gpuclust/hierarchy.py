@@ -89,7 +89,7 @@ def linkage(
     rule = find_rule(method, params)
     pairs = Pairs(gathered(y, backend), metric, params)
     n = pairs.n
-    if rule.squared and pairs.d:
+    if rule.squared and pairs.kind == "table":
         _require_euclidean(rule, pairs, metric)
     options = Options(backend, memory_limit, n_jobs, progress)
     if optimal_ordering:

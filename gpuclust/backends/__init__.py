@@ -1,5 +1,6 @@
 """Where the loops run. `protocol` says what a back end provides; this module picks one."""
 
+import logging
 import os
 import sys
 from functools import cache
@@ -8,6 +9,8 @@ from numbers import Integral
 from typing import Any
 
 from gpuclust.backends.cpu import CpuBackend
+from gpuclust.backends.cpu.function import FunctionBackend
+from gpuclust.backends.cpu.pairwise import PAIR_CELLS
 from gpuclust.backends.protocol import Backend
 from gpuclust.core.memory import format_size, free_host_memory
 from gpuclust.core.threads import usable_cores
@@ -40,6 +43,21 @@ def open_backend(backend: Any, n_jobs: int | None, data: Any, cells: float) -> B
     if reason := cuda.why_unusable(like):
         raise RuntimeError(f"backend='cuda' cannot be used: {reason}")
     return cuda.CudaBackend(like)
+
+
+def job_cells(pairs: float, width: int) -> float:
+    """The `cells` of a job that measures this many pairs of points of this many columns."""
+    return pairs * (width + PAIR_CELLS)
+
+
+def open_host(backend: Any, n_jobs: int | None, calls_python: bool = False) -> Backend:
+    """The back end for a metric that only this machine's CPU can run, such as one that calls a Python function."""
+    if type(opened := open_backend(backend, n_jobs, None, 0)) is not CpuBackend:
+        logging.getLogger("gpuclust").info(
+            "using this machine's CPU, which alone runs this metric on this kind of table"
+        )
+        opened = CpuBackend(_threads(n_jobs))
+    return FunctionBackend() if calls_python else opened
 
 
 def gathered(data: Any, backend: Any) -> Any:

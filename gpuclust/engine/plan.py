@@ -247,7 +247,7 @@ def _refusal(needed: int, free: int, job: Job) -> Refusal:
 def budget(backend: Backend, memory_limit: float | str | None, rule: Rule, pairs: Pairs) -> int:
     """The bytes left for the route once the input is read. Refuses a hopeless job before that."""
     n, held = pairs.n, pairs.held(backend)
-    in_place = not pairs.d and getattr(pairs.y, "dtype", None) != np.float32
+    in_place = pairs.kind == "distances" and getattr(pairs.y, "dtype", None) != np.float32
     job = Job(backend.name, rule, n, pairs.width, squares=True, in_place=in_place)
     allowed = allowance(backend, memory_limit, 4 * held + 4 * n * n)
     if held + memory(job, Plan("ordered", "matrix")) > allowed and held + _least_memory(job) > allowed:

@@ -32,7 +32,8 @@ def agglomerate(
         return np.empty((0, 4))
     while True:
         try:
-            return (_from_table if pairs.d else _from_distances)(backend, rule, pairs, weights, budget, advance)
+            build = _from_table if pairs.kind == "table" else _from_distances
+            return build(backend, rule, pairs, weights, budget, advance)
         except MemoryError as error:  # another program may have taken what was free
             if isinstance(error, Refusal) or budget < _LEAST_RETRY:
                 raise

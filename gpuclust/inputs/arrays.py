@@ -11,10 +11,15 @@ from typing import Any, Protocol
 import numpy as np
 
 from gpuclust.inputs import frames
+from gpuclust.inputs.errors import (
+    NAMED,
+    DataError,
+    at_all,
+    cells_error,
+)
 
 Array = Any  # a NumPy or CuPy array
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_NAMED = 5  # rows or cells that an error message lists
 _WEIGHT_RANGE = 1e60
 _PLAIN = "?efd" + np.typecodes["AllInteger"]
 LIGHT = 8  # a pass that only compares is so quick that a thread needs this many of the usual pieces
@@ -115,22 +120,16 @@ def pieces(device: Device, array: Array, times: int = 1) -> list[Array]:
     return [array[start : start + step] for start in range(0, len(array), step)]
 
 
-def listed(items: Sequence[Any]) -> str:
-    """The first few items, for a message."""
-    more = f" and {len(items) - _NAMED} more" if len(items) > _NAMED else ""
-    return ", ".join(map(str, items[:_NAMED])) + more
-
-
 def first_cells(device: Device, array: Array, test: Callable[[Array], Array]) -> list[tuple[int, ...]]:
     """Where the test first holds."""
     cells: list[tuple[int, ...]] = []
     start = 0
     for piece in pieces(device, array):
         if bool((holds := test(device.asarray(piece))).any()):
-            found = device.to_host(device.xp.argwhere(holds)[: _NAMED - len(cells)]).tolist()
+            found = device.to_host(device.xp.argwhere(holds)[: NAMED - len(cells)]).tolist()
             cells += [(start + row, *rest) for row, *rest in found]
         start += len(piece)
-        if len(cells) == _NAMED:
+        if len(cells) == NAMED:
             break
     return cells
 
@@ -139,11 +138,6 @@ def refuse_cells(device: Device, table: Array, test: Callable[[Array], Array], p
     """Raise an error that names the first cells where the test holds, if there are any."""
     if cells := first_cells(device, table, test):
         raise cells_error(problem, cells, advice)
-
-
-def cells_error(problem: str, cells: Sequence[Sequence[Any]], advice: str = "") -> ValueError:
-    places = "; ".join(f"row {row}, column {column!r}" for row, column in cells[:_NAMED])
-    return ValueError(f"{problem}, first at {places}{advice}")
 
 
 def extremes(device: Device, array: Array) -> tuple[float, float]:
@@ -167,7 +161,7 @@ def read_table(device: Device, y: Array) -> Array:
 
 
 def require_finite(device: Device, table: Array, advice: str = "") -> float:
-    """The largest magnitude in a table that has no gaps."""
+    """The largest magnitude in a table that has no missing values."""
     least, greatest = extremes(device, table)
     if not (math.isfinite(least) and math.isfinite(greatest)):
         refuse_cells(device, table, lambda piece: ~device.xp.isfinite(piece), NOT_FINITE, advice)
@@ -195,7 +189,7 @@ def read_weights(device: Device, sample_weight: Any, n: int) -> np.ndarray:
     if weights.shape != (n,):
         raise ValueError(f"sample_weight needs one value for each of the {n} rows, but has shape {weights.shape}")
     if len(bad := np.flatnonzero(~(np.isfinite(weights) & (weights > 0)))):
-        raise ValueError(f"sample_weight must be positive and finite, but is not in rows {listed(bad.tolist())}")
+        raise DataError("sample_weight must be positive and finite, but is not in rows ", at_all("row", bad.tolist()))
     if weights.max() / _WEIGHT_RANGE > weights.min():
         raise ValueError(f"the largest sample_weight may be at most {_WEIGHT_RANGE:g} times the smallest")
     return weights

@@ -12,6 +12,13 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from gpuclust.inputs.errors import (
+    DataError,
+    Part,
+    at_column,
+    at_row,
+)
+
 TEXT_ADVICE = "; metric='gower' and metric='nominal' take categories"
 WHOLE = 2**53  # from this magnitude on, float64 cannot tell all integers apart
 _NUMERAL = re.compile(r"\s*[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?\s*")  # in any country's style
@@ -27,12 +34,12 @@ class Column(NamedTuple):
     labels: Sequence[Any] | None = None
     fitted: int | None = None  # ranges and ranks come from this many of the first rows; by default from all
 
-    def cell(self, row: int) -> str:
+    def cell(self, row: int) -> tuple[Part, ...]:
         """For a message."""
         value = self.values[row].item() if self.labels is None else self.labels[int(self.values[row])]
-        return f"row {row}, column {self.name!r} holds {value!r}"
+        return at_row(row), ", ", at_column(self.name), f" holds {value!r}"
 
-    def first_cell(self, positions: Any) -> str:
+    def first_cell(self, positions: Any) -> tuple[Part, ...]:
         """The first cell that has one of these labels."""
         return self.cell(int(np.isin(self.values, positions).argmax()))
 
@@ -56,10 +63,10 @@ class Column(NamedTuple):
         parsed = [_parse(label) for label in self.labels]
         wrong = [at for at, number in enumerate(parsed) if number is None]
         if np.isin(self.values, wrong).any():
-            raise ValueError(f"numbers are needed, but {self.first_cell(wrong)}{advice}")
+            raise DataError("numbers are needed, but ", *self.first_cell(wrong), advice)
         return self.recoded(parsed)
 
-    def stray(self) -> str | None:
+    def stray(self) -> tuple[Part, ...] | None:
         """If this is text that looks like a column of measurements, the cell that most needs explaining."""
         if self.holds != "text" or self.labels is None:
             return None
@@ -125,7 +132,7 @@ def _from_objects(name: Any, cells: Sequence[Any]) -> Column:
     try:
         values = np.array([positions.setdefault(cell, len(positions)) for cell in cells], np.float64)
     except TypeError as error:
-        raise ValueError(f"column {name!r} must hold single values: {error}") from error
+        raise DataError(at_column(name), f" must hold single values: {error}") from error
     return _from_labels(name, values, list(positions))
 
 
@@ -154,7 +161,7 @@ def _from_array(name: Any, cells: np.ndarray) -> Column:
         case "m" | "M":
             return Column(name, "numbers", (cells - np.zeros((), cells.dtype)) / np.timedelta64(1, "s"))
         case "c":
-            raise ValueError(f"column {name!r} must hold real numbers, not {cells.dtype}")
+            raise DataError(at_column(name), f" must hold real numbers, not {cells.dtype}")
     return _from_objects(name, cells.tolist())
 
 
@@ -257,6 +264,6 @@ def _joined(top: Column, bottom: Column) -> Column:
     known = len(positions)
     values = bottom.recoded([positions.setdefault(label, len(positions)) for label in bottom.labels or ()])
     if holds == "grades" and known and (new := values >= known).any():
-        raise ValueError(f"the second table has a level that the first lacks: {bottom.cell(int(new.argmax()))}")
+        raise DataError("the second table has a level that the first lacks: ", *bottom.cell(int(new.argmax())))
     labels = list(positions)[: known if holds == "grades" and known else None]
     return Column(top.name, holds, np.concatenate([top.values, values]), labels)

@@ -6,6 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuclust.inputs.arrays import Array, Device, extremes, first_cells, read_raw, warn
+from gpuclust.inputs.errors import (
+    DataError,
+    Place,
+    at_pair,
+    at_row,
+)
 
 _SAFE_EXPONENT = 300
 
@@ -41,12 +47,14 @@ def read_distances(device: Device, y: Array, n: int) -> Distances:
     least, largest = extremes(device, values)
     if not (math.isfinite(least) and math.isfinite(largest)):
         cells = first_cells(device, values, lambda piece: ~xp.isfinite(piece))
-        pairs = "; ".join(_pair(cell, n) for cell in cells)
-        raise ValueError(f"distances must be finite, but are NaN, infinite or masked, first between {pairs}")
+        pairs = [part for cell in cells for part in ("; ", _pair(cell, n))][1:]
+        raise DataError("distances must be finite, but are NaN, infinite or masked, first between ", *pairs)
     noise = noise_level(dtype, largest)
     if least < -noise:
         cell = first_cells(device, values, lambda piece: piece < -noise)[0]
-        raise ValueError(f"distances cannot be negative, but that between {_pair(cell, n)} is {float(values[cell]):g}")
+        raise DataError(
+            "distances cannot be negative, but that between ", _pair(cell, n), f" is {float(values[cell]):g}"
+        )
     if values.ndim == 2:
         _check_square(device, values, noise, largest)
     return Distances(values.reshape(-1), n, values.ndim == 2, max(largest, 0.0))
@@ -58,14 +66,16 @@ def _check_square(device: Device, matrix: Array, noise: float, largest: float) -
         if np.allclose(diagonal, 1, atol=1e-3):
             raise ValueError("the matrix has ones on its diagonal, like similarities: pass distances, such as 1 - y")
         row = int(diagonal.argmax())
-        raise ValueError(f"the diagonal of a distance matrix must be zero, but is {diagonal[row]:g} in row {row}")
+        raise DataError(f"the diagonal of a distance matrix must be zero, but is {diagonal[row]:g} in ", at_row(row))
     if pair := _asymmetry(device, matrix, min(noise, largest / 100) if largest > 0 else noise):
         i, j = pair
         if any(not any(bool(side[row, row + 1 :].any()) for row in range(len(side))) for side in (matrix, matrix.T)):
             raise ValueError("only one triangle of the distance matrix is filled: pass y + y.T")
-        raise ValueError(
-            f"the distance matrix is not symmetric: rows {i} and {j} are {float(matrix[i, j]):.9g} apart one way and "
-            f"{float(matrix[j, i]):.9g} the other; to average the two, pass (y + y.T) / 2"
+        raise DataError(
+            "the distance matrix is not symmetric: ",
+            at_pair(i, j),
+            f" are {float(matrix[i, j]):.9g} apart one way and "
+            f"{float(matrix[j, i]):.9g} the other; to average the two, pass (y + y.T) / 2",
         )
 
 
@@ -85,12 +95,12 @@ def _asymmetry(device: Device, matrix: Array, noise: float) -> tuple[int, int] |
     return next(filter(None, device.each(band, range(0, len(matrix), side))), None)
 
 
-def _pair(cell: tuple[int, ...], n: int) -> str:
+def _pair(cell: tuple[int, ...], n: int) -> Place:
     if len(cell) == 1:
         later = n * (n - 1) // 2 - 1 - cell[0]
         rows_after = (math.isqrt(1 + 8 * later) - 1) // 2
         cell = (n - 2 - rows_after, n - 1 - (later - rows_after * (rows_after + 1) // 2))
-    return f"rows {cell[0]} and {cell[1]}"
+    return at_pair(*cell)
 
 
 def looks_like_distances(device: Device, table: Array) -> bool:

@@ -11,7 +11,7 @@ from gpuclust.inputs.arrays import Array, Device
 from gpuclust.measures import incomplete
 from gpuclust.measures.formulas import GAPPED_CORRELATION, GAPPED_COSINE, GAPPED_RANKS, SQEUCLIDEAN, Metric
 from gpuclust.measures.keys import row_keys
-from gpuclust.measures.measure import Doubt, Prepared, by_pieces, column_weights, make_metric, refuse, row_scales
+from gpuclust.measures.measure import PairCheck, Prepared, by_pieces, column_weights, make_metric, refuse, row_scales
 from gpuclust.measures.quantitative import is_moderate
 
 CONSTANT_ROWS = "correlation is undefined for constant rows"
@@ -110,8 +110,8 @@ def _gapped(device: Device, table: Array, weights: Array | None, centred: bool, 
     suspects = by_pieces(device, rescale, table, incomplete.surely_shared(device, table, overlap), points)
     metric = make_metric(device, GAPPED_CORRELATION if centred else GAPPED_COSINE, points, flatness(d))
     reason = _NO_CORRELATION if centred else "have no cosine: one of them is zero on the columns that they share"
-    doubts = incomplete.too_few(device, table, overlap), Doubt(suspects, points, metric, reason)
-    return Prepared(points, metric, zeros="some", doubts=doubts)
+    checks = incomplete.too_few(device, table, overlap), PairCheck(suspects, points, metric, reason)
+    return Prepared(points, metric, zeros="some", checks=checks)
 
 
 def _has_level_run(xp: Any, ascending: Array, lengths: Array, tolerance: float) -> Array:
@@ -169,5 +169,5 @@ def _gapped_ranks(device: Device, table: Array, overlap: int) -> Prepared:
 
     suspects = by_pieces(device, rank, table, runs, cells=8 * table.shape[1])
     points, metric = row_keys(runs.reshape(len(runs), -1)), Metric(GAPPED_RANKS, runs)
-    level = Doubt(suspects >= incomplete.surely_shared(device, table, overlap), points, metric, _NO_CORRELATION)
-    return Prepared(points, metric, zeros="some", doubts=(incomplete.too_few(device, table, overlap), level))
+    level = PairCheck(suspects >= incomplete.surely_shared(device, table, overlap), points, metric, _NO_CORRELATION)
+    return Prepared(points, metric, zeros="some", checks=(incomplete.too_few(device, table, overlap), level))

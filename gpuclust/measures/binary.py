@@ -21,7 +21,7 @@ from gpuclust.measures.formulas import (
     YULE_BITS,
     Formula,
 )
-from gpuclust.measures.measure import Doubt, Prepared, by_pieces, column_weights, make_metric, refuse
+from gpuclust.measures.measure import PairCheck, Prepared, by_pieces, column_weights, make_metric, refuse
 
 NOT_BINARY = "this metric needs 0/1 data (see 'hamming', 'nominal' and 'gower' for others), but some cells are neither"
 
@@ -59,7 +59,7 @@ class Coefficient(NamedTuple):
             empty = pack(device, ones[:, None], lambda count: count == 0)
             reason = "are both all zero, which leaves this metric undefined; 'jaccard' puts such rows at distance 0"
             data = data._replace(
-                doubts=(Doubt(ones == 0, empty, make_metric(device, COMMON_BITS, empty, 0, -1), reason),)
+                checks=(PairCheck(ones == 0, empty, make_metric(device, COMMON_BITS, empty, 0, -1), reason),)
             )
         return data._replace(zeros=self.zeros)
 

@@ -16,7 +16,7 @@ from gpuclust.measures.trace import Real
 Reals = tuple[Real, ...]
 CONSTANTS = 4
 # What a formula gives for a pair that has no distance. Only its sign tells it from 0, so it does no harm where it
-# stands for a row's distance to itself. Pairs of different rows are checked before any work: see `Doubt`.
+# stands for a row's distance to itself. Pairs of different rows are checked before any work: see `PairCheck`.
 UNDEFINED = -(2.0**-1000)
 _TINY = 2.0**-1022
 

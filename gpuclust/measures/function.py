@@ -9,6 +9,10 @@ from typing import Any
 import numpy as np
 
 from gpuclust.inputs.arrays import is_sparse
+from gpuclust.inputs.errors import (
+    DataError,
+    at_pair,
+)
 from gpuclust.measures.formulas import FUNCTION, Metric
 from gpuclust.measures.keys import row_keys
 from gpuclust.measures.measure import Prepared
@@ -47,7 +51,7 @@ def prepare(function: Callable[..., Any], table: Any, params: dict[str, Any], si
             value = math.nan
         if not math.isfinite(value) or (value < -_NOISE and not signed):
             need = "a finite number" + ("" if signed else " that is not negative")
-            raise ValueError(f"the metric must return {need}, but gave {result!r} for rows {i} and {j}")
+            raise DataError(f"the metric must return {need}, but gave {result!r} for ", at_pair(i, j))
         return value if signed else max(value, 0.0)
 
     # Equal rows become one point only if the function puts them at distance 0.

@@ -10,7 +10,7 @@ from gpuclust.inputs.arrays import Array, Device, pieces, refuse_cells, require_
 from gpuclust.measures.bits import pack
 from gpuclust.measures.formulas import COMMON_BITS
 from gpuclust.measures.magnitudes import Span, magnitudes
-from gpuclust.measures.measure import Doubt, by_pieces, make_metric
+from gpuclust.measures.measure import PairCheck, by_pieces, make_metric
 
 PARAMETERS = ("missing", "min_overlap")
 ADVICE = "; to compare rows on the columns that both have, pass missing='pairwise'"
@@ -51,12 +51,12 @@ def known_counts(device: Device, table: Array) -> Array:
     return by_pieces(device, lambda rows: (rows == rows).sum(axis=1), table)
 
 
-def too_few(device: Device, table: Array, overlap: int) -> Doubt:
+def too_few(device: Device, table: Array, overlap: int) -> PairCheck:
     """Rows that know a and b of d columns share at least a + b - d, so only rows with many gaps are suspects."""
     known = pack(device, table, lambda rows: rows == rows)
     reason = "have no column in common" if overlap == 1 else f"share fewer than min_overlap={overlap} columns"
     suspects = 2 * known_counts(device, table) - table.shape[1] < overlap
-    return Doubt(suspects, known, make_metric(device, COMMON_BITS, known, -overlap, 1), reason)
+    return PairCheck(suspects, known, make_metric(device, COMMON_BITS, known, -overlap, 1), reason)
 
 
 def surely_shared(device: Device, table: Array, overlap: int) -> Array:

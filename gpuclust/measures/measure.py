@@ -5,11 +5,16 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from gpuclust.inputs.arrays import Array, Device, host_reals, listed
+from gpuclust.inputs.arrays import Array, Device, host_reals
+from gpuclust.inputs.errors import (
+    Axis,
+    DataError,
+    at_all,
+)
 from gpuclust.measures.formulas import CONSTANTS, Formula, Metric
 
 
-class Doubt(NamedTuple):
+class PairCheck(NamedTuple):
     """Pairs that may have no distance. Each includes a suspect, and is negative under this metric on these points."""
 
     suspects: Array  # bool by row
@@ -28,7 +33,7 @@ class Prepared(NamedTuple):
     # Which points are at distance zero: those that are equally far from all others, such as copies; copies and some
     # others; or not even copies.
     zeros: Literal["equivalent", "some", "none"] = "equivalent"
-    doubts: tuple[Doubt, ...] = ()
+    checks: tuple[PairCheck, ...] = ()
 
 
 class Measure(NamedTuple):
@@ -39,6 +44,9 @@ class Measure(NamedTuple):
     copies: int = 2  # tables' worth of float64 that preparing and then reordering it can take
     sparse: Callable[..., Prepared] | None = None  # (device, CSR matrix, **parameters)
     estimates: bool = False  # of an array, from all rows or the first `fitted`, so no row can be prepared on its own
+    host_only: Callable[[dict[str, Any]], bool] = lambda parameters: False  # with these, only the CPU has its formula
+    # For a metric that only tests cells for equality: the one that takes over if float64 cannot keep them apart.
+    as_labels: "Measure | None" = None
 
 
 def make_metric(device: Device, formula: Formula, points: Array, *constants: float, weights: Any = None) -> Metric:
@@ -85,10 +93,10 @@ def by_pieces(device: Device, function: Callable[..., Any], *tables: Array, cell
     return None if results[0] is None else device.xp.concatenate(results)
 
 
-def refuse(device: Device, wrong: Array, problem: str) -> None:
+def refuse(device: Device, wrong: Array, problem: str, axis: Axis = "row") -> None:
     """Raise an error that lists the rows or columns where `wrong` holds, if there are any."""
     if places := device.to_host(wrong).ravel().nonzero()[0].tolist():
-        raise ValueError(f"{problem}: {listed(places)}")
+        raise DataError(f"{problem}: ", at_all(axis, places))
 
 
 def row_scales(xp: Any, largest: Array) -> Array:

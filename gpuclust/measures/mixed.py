@@ -6,12 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.inputs.arrays import Device, cells_error, listed
+from gpuclust.inputs.arrays import Device
+from gpuclust.inputs.errors import (
+    DataError,
+    at_column,
+    cells_error,
+    listed,
+)
 from gpuclust.inputs.frames import Column, Frame
 from gpuclust.measures import incomplete
 from gpuclust.measures.binary import COEFFICIENTS, not_binary
 from gpuclust.measures.formulas import AGREEMENT, GOWER, UNEQUAL
-from gpuclust.measures.measure import Doubt, Prepared, by_pieces, column_weights, make_metric
+from gpuclust.measures.measure import PairCheck, Prepared, by_pieces, column_weights, make_metric
 from gpuclust.measures.quantitative import minkowski
 
 logger = logging.getLogger("gpuclust")
@@ -68,16 +74,16 @@ def _positions(column: Column, levels: Sequence[Any] | None) -> tuple[np.ndarray
     if levels is None:
         return column.values, len(labels)
     if isinstance(levels, str) or len(order := {level: at for at, level in enumerate(levels)}) != len(levels):
-        raise ValueError(f"the levels of column {column.name!r} must be a list of distinct values, not {levels!r}")
+        raise DataError("the levels of ", at_column(column.name), f" must be a list of distinct values, not {levels!r}")
     positions = column.recoded([order.get(label, -1) for label in labels])
     if (positions < 0).any():
-        raise ValueError(f"{column.cell(int((positions < 0).argmax()))}, which is not among its levels")
+        raise DataError(*column.cell(int((positions < 0).argmax())), ", which is not among its levels")
     return positions, len(order)
 
 
 def _require(column: Column, wrong: np.ndarray, need: str) -> None:
     if wrong.any():
-        raise ValueError(f"{need}, but {column.cell(int(wrong.argmax()))}")
+        raise DataError(f"{need}, but ", *column.cell(int(wrong.argmax())))
 
 
 def _scaled(column: Column, values: np.ndarray) -> np.ndarray:
@@ -90,7 +96,7 @@ def _scaled(column: Column, values: np.ndarray) -> np.ndarray:
 def _coded(column: Column, kind: str, levels: Any) -> np.ndarray:
     """The column as the formula GOWER takes it."""
     if levels is not None and kind in ("interval", "log", "rank"):
-        raise ValueError(f"column {column.name!r} has levels, but its type is {kind!r}")
+        raise DataError(at_column(column.name), f" has levels, but its type is {kind!r}")
     match kind:
         case "interval":
             return _scaled(column, column.reals())
@@ -118,15 +124,15 @@ def _coded(column: Column, kind: str, levels: Any) -> np.ndarray:
 def _kind(column: Column, stated: Any, levels: Any) -> str:
     if stated is not None:
         if stated not in KINDS:
-            raise ValueError(f"unknown type {stated!r} for column {column.name!r}; choose from {', '.join(KINDS)}")
+            raise DataError(
+                f"unknown type {stated!r} for ", at_column(column.name), f"; choose from {', '.join(KINDS)}"
+            )
         return stated
     if levels is not None:
         return "ordinal"
     if cell := column.stray():
-        raise ValueError(
-            f"column {column.name!r} looks like numbers, but {cell}; make it numeric, with NaN for gaps, or pass "
-            f"types={{{column.name!r}: 'nominal'}}"
-        )
+        advice = f"; make it numeric, with NaN for missing values, or pass types={{{column.name!r}: 'nominal'}}"
+        raise DataError(at_column(column.name), " looks like numbers, but ", *cell, advice)
     return _USUAL_KINDS[column.holds]
 
 
@@ -147,7 +153,7 @@ def _with_gaps(device: Device, table: np.ndarray, weights: np.ndarray, overlap: 
     """Gower's coefficient on coded columns of positive weight."""
     xp, points = device.xp, device.asarray(table)
     metric = make_metric(device, GOWER, points, weights=weights)
-    doubts = [incomplete.too_few(device, points, overlap)]
+    checks = [incomplete.too_few(device, points, overlap)]
     if (asymmetric := np.isinf(table).any(axis=0)).any():
         # A row is safe if it has a trait in a column without gaps, or knows most of the other columns.
         complete, others = device.asarray(~np.isnan(table).any(axis=0)), device.asarray(~asymmetric)
@@ -160,8 +166,8 @@ def _with_gaps(device: Device, table: np.ndarray, weights: np.ndarray, overlap: 
             "have no column in common but asymmetric ones that are 0 in both; to count those as matches, give such "
             "columns the type 'symmetric'"
         )
-        doubts.append(Doubt(by_pieces(device, unsafe, points), points, metric, reason))
-    return Prepared(points, metric, zeros="some", doubts=tuple(doubts))
+        checks.append(PairCheck(by_pieces(device, unsafe, points), points, metric, reason))
+    return Prepared(points, metric, zeros="some", checks=tuple(checks))
 
 
 def gower(

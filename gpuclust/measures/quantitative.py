@@ -102,7 +102,7 @@ def minkowski(device: Device, table: Array, p: float = 2.0, w: Any = None, **opt
     if overlap:
         metric = make_metric(device, GAPPED[formula], points, p, d, weights=weights)
         return Prepared(
-            points, metric, exponent + shift, zeros="some", doubts=(incomplete.too_few(device, points, overlap),)
+            points, metric, exponent + shift, zeros="some", checks=(incomplete.too_few(device, points, overlap),)
         )
     floor = d ** min(1 / p - 0.5, 0) if weights is None else float(weights.min()) ** (1 / p)
     return Prepared(points, make_metric(device, formula, points, p, weights=weights), exponent + shift, floor)
@@ -113,7 +113,7 @@ def squared(data: Prepared) -> Prepared:
     formula, columns, constants = data.metric
     assert formula.root_of is not None
     metric = Metric(formula.root_of, columns, constants)
-    return Prepared(data.points, metric, 2 * data.exponent, 0.0, data.zeros, data.doubts)
+    return Prepared(data.points, metric, 2 * data.exponent, 0.0, data.zeros, data.checks)
 
 
 def sqeuclidean(device: Device, table: Array, **options: Any) -> Prepared:

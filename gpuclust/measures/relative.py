@@ -4,7 +4,7 @@ from typing import Any
 
 from gpuclust.inputs.arrays import Array, Device, refuse_cells, require_finite
 from gpuclust.measures.formulas import BRAYCURTIS, CANBERRA, JENSENSHANNON
-from gpuclust.measures.measure import Doubt, Prepared, by_pieces, column_weights, make_metric, refuse, row_scales
+from gpuclust.measures.measure import PairCheck, Prepared, by_pieces, column_weights, make_metric, refuse, row_scales
 from gpuclust.measures.quantitative import in_range
 
 ZERO_SUM = "have no Bray-Curtis distance: they add up to zero in every column"
@@ -30,7 +30,7 @@ def braycurtis(device: Device, table: Array, w: Any = None) -> Prepared:
     # Uneven factors keep centred rows from all summing to zero.
     factors = (metric.columns > 0) * device.xp.sqrt(2.0 + device.xp.arange(table.shape[1]))
     sums = by_pieces(device, lambda rows: device.xp.cumsum(rows * factors, axis=1)[:, -1].copy(), points)
-    return Prepared(points, metric, doubts=(Doubt(opposed(device.xp, sums), points, metric, ZERO_SUM),))
+    return Prepared(points, metric, checks=(PairCheck(opposed(device.xp, sums), points, metric, ZERO_SUM),))
 
 
 def jensenshannon(device: Device, table: Array) -> Prepared:

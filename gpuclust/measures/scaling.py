@@ -6,7 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.inputs.arrays import Array, Device, host_reals, listed, read_table, require_finite
+from gpuclust.inputs.arrays import Array, Device, host_reals, read_table, require_finite
+from gpuclust.inputs.errors import (
+    DataError,
+    at_all,
+)
 from gpuclust.measures import incomplete
 from gpuclust.measures.magnitudes import magnitudes
 from gpuclust.measures.measure import Prepared, by_pieces, refuse, row_scales
@@ -48,7 +52,7 @@ def standardized(device: Device, table: Array, q: float = 2.0, ddof: float = 0.0
 
     side = min(math.isqrt(n), _LONG_ROW // d) if n > _LONG_ROW > 4 * d else 1
     ends = xp.stack([down(table, "min", blank=np.inf), down(table, "max", blank=-np.inf)])
-    refuse(device, ends[0] >= ends[1], CONSTANT_COLUMNS)
+    refuse(device, ends[0] >= ends[1], CONSTANT_COLUMNS, "column")
     known = n if complete else down(table, "sum", xp.ones_like)
     scales = row_scales(xp, abs(ends).max(axis=0)).T
     out, ends = xp.multiply(table, scales, out=xp.empty(table.shape)), ends * scales
@@ -75,7 +79,12 @@ def inverse_variances(device: Device, V: Any, d: int) -> np.ndarray:
     variances = host_reals(device, V)
     if variances.shape != (d,):
         raise ValueError(f"V needs one variance for each of the {d} columns, but has shape {variances.shape}")
-    refuse(device, ~(np.isfinite(variances) & (variances > 0)), "V must be positive and finite, but is not in columns")
+    refuse(
+        device,
+        ~(np.isfinite(variances) & (variances > 0)),
+        "V must be positive and finite, but is not in columns",
+        "column",
+    )
     return 1 / variances
 
 
@@ -102,7 +111,12 @@ def mahalanobis(device: Device, table: Array, VI: Any = None, ddof: Any = None, 
             raise ValueError(f"the covariance of {d} columns is singular with only {n} rows: pass VI, or fewer columns")
         if not isinstance(ddof, Real) or not 0 <= float(ddof) < n:
             raise ValueError(f"ddof must be at least 0 and below the number of rows, not {ddof!r}")
-        refuse(device, (table[:n] == table[0]).all(axis=0), "the covariance is singular, since columns are constant")
+        refuse(
+            device,
+            (table[:n] == table[0]).all(axis=0),
+            "the covariance is singular, since columns are constant",
+            "column",
+        )
         points = standardized(device, table, fitted=n)
         for _ in range(2):  # the second pass restores the digits that an ill-conditioned covariance loses
             _transform(device, points, _whitener(device.to_host(points[:n].T @ points[:n]) / (n - float(ddof))))
@@ -123,7 +137,9 @@ def _whitener(covariance: np.ndarray) -> np.ndarray:
     values, vectors = np.linalg.eigh(covariance)
     if (null := values <= 8 * len(values) * _ROUNDING * values[-1]).any():
         columns = np.flatnonzero(abs(vectors[:, null]).max(axis=1) > 1e-5).tolist()
-        raise ValueError(f"the covariance is singular, since these columns depend on each other: {listed(columns)}")
+        raise DataError(
+            "the covariance is singular, since these columns depend on each other: ", at_all("column", columns)
+        )
     return vectors / np.sqrt(values)
 
 

@@ -7,7 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuclust.core.jit import MIX
-from gpuclust.inputs.arrays import NOT_FINITE, Device, cells_error, read_raw
+from gpuclust.inputs.arrays import NOT_FINITE, Device, read_raw
+from gpuclust.inputs.errors import (
+    cells_error,
+)
 from gpuclust.inputs.frames import may_round
 from gpuclust.measures import angles, incomplete, quantitative, relative, scaling
 from gpuclust.measures.binary import NOT_BINARY, Coefficient, not_binary
@@ -25,7 +28,7 @@ from gpuclust.measures.formulas import (
 )
 from gpuclust.measures.keys import row_keys
 from gpuclust.measures.magnitudes import magnitudes
-from gpuclust.measures.measure import Doubt, Prepared, column_weights, make_metric, refuse, row_scales
+from gpuclust.measures.measure import PairCheck, Prepared, column_weights, make_metric, refuse, row_scales
 
 _WORDS_PER_CELL = 8  # binary rows are packed unless that takes more words than this for each stored cell
 _WIDE = 1 << 21  # every task keeps a bit for each column, so beyond this many the empty ones are left out
@@ -182,7 +185,7 @@ def seuclidean(device: Device, rows: Rows, V: Any = None, fitted: int | None = N
         values, stored, sample = rows.values[: len(columns)], np.bincount(columns, minlength=d), np.zeros(d)
         sample[columns] = values
         varied = np.bincount(columns, values != sample[columns], d) > 0
-        refuse(device, ~varied & (stored % n == 0), scaling.CONSTANT_COLUMNS)
+        refuse(device, ~varied & (stored % n == 0), scaling.CONSTANT_COLUMNS, "column")
         means = np.bincount(columns, values, d) / n
         V = (np.bincount(columns, (values - means[columns]) ** 2, d) + (n - stored) * means**2) / (n - 1)
     return minkowski(device, rows, w=scaling.inverse_variances(device, V, d))
@@ -234,7 +237,7 @@ def braycurtis(device: Device, rows: Rows, w: Any = None) -> Prepared:
     rows, _ = _in_range(device, _weighted(device, rows, w), p=1)
     data, signs = _prepared(device, BRAYCURTIS, rows), np.sign(rows.values * rows.weights[rows.columns])
     suspects = relative.opposed(np, rows.reduced(np.add, signs * (rows.columns + 1)))
-    return data._replace(doubts=(Doubt(suspects, data.points, data.metric, relative.ZERO_SUM),))
+    return data._replace(checks=(PairCheck(suspects, data.points, data.metric, relative.ZERO_SUM),))
 
 
 def jensenshannon(device: Device, rows: Rows) -> Prepared:

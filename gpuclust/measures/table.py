@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection
 from functools import partial
 from math import inf
+from typing import Any
 
 from gpuclust.measures import angles, binary, incomplete, mixed, quantitative, relative, scaling, sparse
 from gpuclust.measures.measure import Measure, Prepared
@@ -26,6 +27,15 @@ def _binary(name: str, *parameters: str) -> Measure:
     return Measure(dense, parameters, "bits", sparse=compressed)
 
 
+def _steep(parameters: dict[str, Any]) -> bool:
+    return quantitative.is_steep(parameters.get("p"))
+
+
+def _pairwise(parameters: dict[str, Any]) -> bool:
+    return parameters.get("missing") == "pairwise"
+
+
+_NOMINAL = Measure(mixed.nominal, _USUAL, "frame", copies=4)
 _CORRELATION = Measure(partial(angles.angular, centred=True), _USUAL, sparse=sparse.correlation)
 
 MEASURES = {
@@ -33,22 +43,22 @@ MEASURES = {
     "sqeuclidean": _then(quantitative.squared, _norm(2))._replace(prepare=quantitative.sqeuclidean),
     "cityblock": _norm(1),
     "chebyshev": _norm(inf),
-    "minkowski": _norm(2)._replace(parameters=("p", *_USUAL)),
+    "minkowski": _norm(2)._replace(parameters=("p", *_USUAL), host_only=_steep),
     "seuclidean": Measure(scaling.seuclidean, ("V",), copies=3, sparse=sparse.seuclidean, estimates=True),
     "mahalanobis": Measure(scaling.mahalanobis, ("VI", "ddof"), copies=3, estimates=True),
     "haversine": Measure(quantitative.haversine, copies=5),
     "cosine": Measure(angles.angular, _USUAL, sparse=sparse.cosine),
     "correlation": _CORRELATION,
     "pearson": _then(angles.halved, _CORRELATION),
-    "spearman": Measure(angles.spearman, incomplete.PARAMETERS, copies=3, sparse=sparse.spearman),
+    "spearman": Measure(angles.spearman, incomplete.PARAMETERS, copies=3, sparse=sparse.spearman, host_only=_pairwise),
     "canberra": Measure(relative.canberra, ("w",), sparse=sparse.canberra),
     "braycurtis": Measure(relative.braycurtis, ("w",), copies=3, sparse=sparse.braycurtis),
     "jensenshannon": Measure(relative.jensenshannon, sparse=sparse.jensenshannon),
-    "hamming": Measure(binary.hamming, ("w",), "bits", sparse=sparse.hamming),
+    "hamming": Measure(binary.hamming, ("w",), "bits", sparse=sparse.hamming, as_labels=_NOMINAL),
     **{name: _binary(name, "w", "u") for name in ("matching", "jaccard")},
     **{name: _binary(name, "w") for name in ("dice", "rogerstanimoto", "russellrao", "sokalsneath", "yule")},
     "phi": _binary("phi"),
-    "nominal": Measure(mixed.nominal, _USUAL, "frame", copies=4),
+    "nominal": _NOMINAL,
     "ordinal": Measure(mixed.ordinal, ("coefficient", "levels", "u"), "frame", copies=4),
     "gower": Measure(mixed.gower, ("types", "levels", *_USUAL), "frame", copies=4),
 }

@@ -8,6 +8,10 @@ import numpy as np
 from gpuclust.backends.cpu import CpuBackend
 from gpuclust.core.jit import u64
 from gpuclust.inputs import arrays
+from gpuclust.inputs.errors import (
+    DataError,
+    at_column,
+)
 from gpuclust.inputs.frames import Column, Frame, read_frame
 from gpuclust.measures.bits import words
 
@@ -73,7 +77,7 @@ def two_levels(column: Column) -> list[Any]:
         levels = [0, 1] if ends <= {0, 1} else sorted(end for end in ends if math.isfinite(end))
         levels = [False, True] if column.holds == "truths" and levels else levels
     if not levels:
-        raise ValueError(f"column {column.name!r} has no known, finite value")
+        raise DataError(at_column(column.name), " has no known, finite value")
     return levels
 
 
@@ -85,5 +89,7 @@ def truths(column: Column, levels: list[Any]) -> tuple[np.ndarray, np.ndarray]:
     ones, gaps = values == (codes[1] if len(codes) == 2 else np.nan), values != values
     if not (valid := ones | gaps | (values == codes[0])).all():
         among = " and ".join(map(repr, levels))
-        raise ValueError(f"MONA needs two values in a column, but {column.cell(int(valid.argmin()))} beside {among}")
+        raise DataError(
+            "MONA needs two values in a column, but ", *column.cell(int(valid.argmin())), f" beside {among}"
+        )
     return ones, gaps

@@ -4,6 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpuclust.inputs.errors import (
+    DataError,
+    at_column,
+    at_row,
+)
 from gpuclust.inputs.frames import Frame
 from gpuclust.measures.bits import words
 from gpuclust.methods.categories import Levels, truths
@@ -60,7 +65,7 @@ def pack_filled(frame: Frame, levels: Levels, proxies: Proxies | None = None) ->
         if (unfilled := gaps[at] if source < 0 else gaps[at] & gaps[source]).any():
             row, name = np.unpackbits(unfilled.view(np.uint8)).argmax(), frame.columns[at].name
             cause = "had none in fitting" if source < 0 else f"is filled from {frame.columns[source].name!r}, a gap too"
-            raise ValueError(f"row {row} has a gap in column {name!r}, which {cause}")
+            raise DataError(at_row(row), " has a gap in ", at_column(name), f", which {cause}")
         ones[at] |= gaps[at] & (~ones[source] if proxies.opposite[at] else ones[source])
     octets = np.zeros((n, 8 * words(p)), np.uint8)
     for first in range(0, p, 8):

@@ -8,8 +8,11 @@ import numpy as np
 
 from gpuclust.backends import open_backend
 from gpuclust.inputs import arrays, frames
+from gpuclust.inputs.errors import (
+    DataError,
+)
 from gpuclust.inputs.frames import Frame, by_names
-from gpuclust.measures import MEASURES, lookup
+from gpuclust.measures import lookup
 from gpuclust.pairs.source import Pairs, take_input
 
 
@@ -27,7 +30,7 @@ def stacked(top: Any, bottom: Any, metric: Any) -> Any:
     if isinstance(top, frames.Frame) or isinstance(bottom, frames.Frame):
         return frames.stacked(frames.read_frame(top), frames.read_frame(bottom))
     both = np.concatenate([top, bottom])
-    if top.dtype != bottom.dtype and lookup(metric) is MEASURES["hamming"] and frames.may_round(both):
+    if top.dtype != bottom.dtype and (measure := lookup(metric)) and measure.as_labels and frames.may_round(both):
         return frames.stacked(frames.read_frame(top), frames.read_frame(bottom))
     return both
 
@@ -44,7 +47,5 @@ def with_new_rows(fitted: Any, metric: Any, params: dict[str, Any], new: Any) ->
         if pairs.measure and pairs.measure.estimates:
             pairs.params = params | {"fitted": n}
         yield pairs
-    except ValueError as error:
-        if "row" in str(error):
-            error.add_note(f"Rows are numbered through the fitted ones (XA) and then the new ones (XB), from {n}.")
-        raise
+    except DataError as error:
+        raise error.reworded(lambda row: f"fitted row {row}" if row < n else f"new row {row - n}") from None

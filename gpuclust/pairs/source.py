@@ -1,29 +1,21 @@
 """The one way in for every function that takes `y` and `metric`."""
 
-import logging
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from gpuclust.backends import open_backend
-from gpuclust.backends.cpu import CpuBackend
-from gpuclust.backends.cpu.function import FunctionBackend
-from gpuclust.backends.cpu.pairwise import PAIR_CELLS
+from gpuclust.backends import job_cells, open_backend, open_host
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Centres, Stored, condensed_starts
-from gpuclust.core.threads import usable_cores
 from gpuclust.inputs import arrays, frames
 from gpuclust.inputs.precomputed import Distances, read_distances, warn_if_distances
-from gpuclust.measures import MEASURES, Measure, Prepared, bits, find_measure, function, lookup, sparse
-from gpuclust.measures.quantitative import is_steep
+from gpuclust.measures import Measure, Prepared, bits, find_measure, function, lookup, sparse
 from gpuclust.pairs.undefined import require_defined
 
-logger = logging.getLogger("gpuclust")
-
 _ROW_BYTES = 160  # for coding one column of categories, or finding copies among rows that lie elsewhere
-_PIECE_COPIES = 8  # temporary arrays while a piece of a table is ranked, standardised or searched for gaps
+_PIECE_COPIES = 8  # temporary arrays while a piece of a table is ranked, standardised or searched for missing values
 _CHECKED_CELLS = 1 << 20  # pairs in a tile of the search for undefined ones
 
 
@@ -36,7 +28,7 @@ def take_input(y: Any, metric: Any) -> Any:
         return y
     if hasattr(y, "detach") or arrays.on_gpu(y):
         return arrays.as_array(y)
-    if measure is MEASURES["hamming"]:
+    if measure and measure.as_labels:
         array = arrays.as_array(y)
         return frames.read_frame(y) if array.ndim == 2 and frames.may_round(array) and (array == array).all() else array
     if not callable(metric) and (measure is None or measure.reads != "frame"):
@@ -63,16 +55,18 @@ class Pairs:
         self.params = frames.by_names(y, metric, params)
         shape, precomputed = self.y.shape, isinstance(metric, str) and metric == "precomputed"
         self.n = arrays.count_rows(shape, precomputed)
-        self.d = 0 if precomputed or len(shape) == 1 else shape[1]  # 0 for stored distances
-        self.function: Any = metric if self.d and callable(metric) else None
-        self.measure: Measure | None = find_measure(metric, params) if self.d and self.function is None else None
-        if self.measure is MEASURES["hamming"] and isinstance(self.y, frames.Frame):
-            self.measure = MEASURES["nominal"]
+        table = not precomputed and len(shape) == 2
+        self.kind: Literal["table", "distances"] = "table" if table else "distances"
+        self.d = shape[1] if table else 0  # columns to measure
+        self.function: Any = metric if table and callable(metric) else None
+        self.measure: Measure | None = find_measure(metric, params) if table and self.function is None else None
+        if self.measure and self.measure.as_labels and isinstance(self.y, frames.Frame):
+            self.measure = self.measure.as_labels
         self._sparse = arrays.is_sparse(self.y)
         self.copied = frames.is_frame(y)  # `y` is not the user's own array
-        if params and not self.d:
+        if params and not table:
             raise TypeError(f"unexpected parameter {next(iter(params))!r}: the distances are already computed")
-        if self._sparse and not self.d:
+        if self._sparse and not table:
             raise ValueError("distances cannot be sparse, since every pair needs one: pass a dense array")
         if self._sparse and self.measure and not self.measure.sparse:
             raise ValueError(f"metric {metric!r} needs a dense table: pass X.toarray()")
@@ -84,62 +78,58 @@ class Pairs:
         """Whether the rows are sure to be held as bits."""
         if self.measure is None or self.measure.reads != "bits" or self.params.get("w") is not None:
             return False
-        return self.measure is not MEASURES["hamming"] or getattr(self.y, "dtype", None) == np.bool_
+        return self.measure.as_labels is None or getattr(self.y, "dtype", None) == np.bool_
 
     def open(self, backend: Any, n_jobs: int | None, pairs: float | None = None) -> Backend:
         """The back end for about one pass over the pairs, or over this many of them."""
-        ranked = self.measure is MEASURES["spearman"] and self.params.get("missing") == "pairwise"
-        if not (self._sparse or ranked or self.function is not None or is_steep(self.params.get("p"))):
-            return open_backend(backend, n_jobs, self.y, (pairs or self.n**2 / 2) * (self.width + PAIR_CELLS))
-        if type(opened := open_backend(backend, n_jobs, None, 0)) is not CpuBackend:
-            logger.info("using this machine's CPU, which alone runs this metric on this kind of table")
-            opened = open_backend("cpu", n_jobs, None, 0)
-        return opened if self.function is None else FunctionBackend()
+        if self._sparse or self.function is not None or (self.measure and self.measure.host_only(self.params)):
+            return open_host(backend, n_jobs, calls_python=self.function is not None)
+        return open_backend(backend, n_jobs, self.y, job_cells(pairs or self.n**2 / 2, self.width))
 
     def held(self, backend: Backend) -> int:
         """The bytes that reading may allocate."""
         if self._sparse:
-            return sparse.held(self.y, usable_cores()) + self._tile_bytes(backend)
+            return sparse.held(self.y, backend.threads) + self._tile_bytes(backend)
         cells = math.prod(self.y.shape)
         if self.function is not None:
             return _ROW_BYTES * self.n + 8 * cells * (self.copied or arrays.on_gpu(self.y))
-        moved = arrays.on_gpu(self.y) != (backend.name == "cuda")
+        moved = arrays.on_gpu(self.y) == backend.on_host
         if self.measure is None:
             return 8 * cells * (moved or not arrays.usable_as_is(self.y, np.float32))
         at_once = backend.chunk  # cells in the pieces at work
-        if backend.name == "cpu" and max(cells, 64 * self.n * self.width * self.packed) > at_once:
-            at_once *= usable_cores()
+        if max(cells, 64 * self.n * self.width * self.packed) > at_once:
+            at_once *= backend.threads
         if self.measure.reads == "frame":
             return 8 * cells * self.measure.copies + _ROW_BYTES * self.n + self._tile_bytes(backend)
-        own = cells * arrays.dtype_of(self.y).itemsize if self.copied or (moved and backend.name == "cpu") else 0
+        own = cells * arrays.dtype_of(self.y).itemsize if self.copied or (moved and backend.on_host) else 0
         if self.packed:  # a host table is packed piece by piece, wherever to
             return own + 16 * self.n * (self.width + 2) + 4 * min(64 * self.n * self.width, at_once)
         # A table may be copied once more: to normalise it, or to reorder it and leave out repeated rows.
         copies = max(1 + (moved or not arrays.usable_as_is(self.y)), self.measure.copies)
         total = own + 8 * cells * (copies + 2 * (self.params.get("w") is not None))
-        total += 8 * min(cells, at_once) * (backend.name == "cuda")  # there a piece is often the whole table
+        total += 8 * min(cells, at_once) * (not backend.on_host)  # there a piece is often the whole table
         if self.measure.copies > 2 or self.params.get("missing") == "pairwise":
             total += 8 * _PIECE_COPIES * min(cells, at_once) + cells // 4 + self._tile_bytes(backend)
         return total
 
     def held_as_points(self, backend: Backend) -> int:
         """`held`, and the float64 copy that `point_view` makes of float32 distances."""
-        widened = not self.d and getattr(self.y, "dtype", None) == np.float32
+        widened = self.kind == "distances" and getattr(self.y, "dtype", None) == np.float32
         return self.held(backend) + widened * 4 * self.n**2
 
     def read(self, backend: Backend) -> Prepared | Distances:
         """Check the values, and put them on the device. Every pair then has a distance."""
-        if not self.d:
+        if self.kind == "distances":
             return read_distances(backend, self.y, self.n)
         return self.prepare(backend, clustering=True)
 
     def prepare(self, backend: Backend, clustering: bool = False, split: int | None = None) -> Prepared:
         """`read` for a table. With `split`, only pairs across that row need have a distance."""
         data = self._prepare(backend, clustering)
-        if not data.doubts:
+        if not data.checks:
             return data
         require_defined(backend, data, self._tile_bytes(backend) // 12, split)
-        return data._replace(doubts=())
+        return data._replace(checks=())
 
     def _tile_bytes(self, backend: Backend) -> int:
         return 12 * min(max(self.n * min(self.n, 8 * self.width), 64), max(backend.chunk, _CHECKED_CELLS))
@@ -150,7 +140,7 @@ class Pairs:
             table = backend.asarray(y) if arrays.on_gpu(y) else y
             return function.prepare(self.function, table, self.params, signed=not clustering)
         if self._sparse and measure.sparse:
-            return measure.sparse(backend, sparse.read(backend, y, measure is MEASURES["hamming"]), **self.params)
+            return measure.sparse(backend, sparse.read(backend, y, measure.as_labels is not None), **self.params)
         if measure.reads == "reals":
             table = arrays.read_table(backend, y)
             if clustering:

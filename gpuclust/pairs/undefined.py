@@ -6,8 +6,12 @@ import numpy as np
 
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Centres
+from gpuclust.inputs.errors import (
+    DataError,
+    at_pair,
+)
 from gpuclust.measures import Prepared
-from gpuclust.measures.measure import Doubt
+from gpuclust.measures.measure import PairCheck
 
 
 def require_defined(backend: Backend, data: Prepared, cells: int, split: int | None = None) -> None:
@@ -16,22 +20,22 @@ def require_defined(backend: Backend, data: Prepared, cells: int, split: int | N
     With `split`, only pairs of a row before it and one from it on matter.
     """
     xp = backend.xp
-    for doubt in data.doubts:
-        view = Centres(doubt.points, doubt.metric)
-        for rows, columns in _tiles(backend, doubt, cells, split):
+    for check in data.checks:
+        view = Centres(check.points, check.metric)
+        for rows, columns in _tiles(backend, check, cells, split):
             down, across = backend.asarray(rows), backend.asarray(columns)
             tile = backend.cross(view, down, across)
             if float(tile.min()) >= 0 or not bool((wrong := (tile < 0) & (down[:, None] != across)).any()):
                 continue
             r, c = divmod(int(xp.argmax(wrong)), len(columns))
-            i, j = sorted((int(rows[r]), int(columns[c])))
-            pair = f"rows {i} and {j}" if split is None else f"row {i} of XA and row {j - split} of XB"
-            raise ValueError(f"{pair} {doubt.reason}")
+            raise DataError(at_pair(*sorted((rows[r], columns[c]))), f" {check.reason}")
 
 
-def _tiles(backend: Backend, doubt: Doubt, cells: int, split: int | None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _tiles(
+    backend: Backend, check: PairCheck, cells: int, split: int | None
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Rectangles that cover each pair with a suspect in it."""
-    suspect = backend.to_host(doubt.suspects)
+    suspect = backend.to_host(check.suspects)
     if not (count := int(np.count_nonzero(suspect))):
         return
     order = np.argsort(~suspect, kind="stable").astype(np.int32)

@@ -24,12 +24,14 @@ class CpuBackend:
     name = "cpu"
     cluster = ""
     xp: Any = np
+    on_host = True
     chunk = 1 << 17
     symmetric_cost = 0.5
     scratch = 1 << 22
 
     def __init__(self, threads: int | None = None) -> None:
-        self._pool = Pool(threads or usable_cores())
+        self.threads = threads or usable_cores()
+        self._pool = Pool(self.threads)
         self._fixed: tuple[Centres, np.ndarray, tree.Tree] | None = None  # the last tree over centres that never move
 
     def __enter__(self) -> Self:

@@ -23,6 +23,8 @@ class CudaBackend:
     """Runs on the GPU that holds the array `like`, or else on the current one, and on its current stream."""
 
     name = "cuda"
+    on_host = False
+    threads = 1
     symmetric_cost = 1.0
     cluster = ""
 

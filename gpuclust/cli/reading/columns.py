@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from gpuclust.cli.messages import option, say
 from gpuclust.cli.reading import spelling
 from gpuclust.cli.reading.sheet import Sheet, id_likeness
-from gpuclust.inputs.arrays import listed
+from gpuclust.inputs.errors import listed
 
 _TRUTHS = {"true": 1, "yes": 1, "y": 1, "t": 1, "1": 1, "false": 0, "no": 0, "n": 0, "f": 0, "0": 0}
 _TICKS = {"x", "yes", "y", "true", "checked", "selected", "\N{CHECK MARK}", "\N{HEAVY CHECK MARK}"}

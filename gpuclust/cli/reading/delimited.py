@@ -18,7 +18,7 @@ from gpuclust.cli.arguments import SEPARATORS
 from gpuclust.cli.messages import count, say
 from gpuclust.cli.reading import spelling
 from gpuclust.cli.reading.sheet import Sheet, id_likeness
-from gpuclust.inputs.arrays import listed
+from gpuclust.inputs.errors import listed
 
 _HEAD = 100  # lines that the layout is read from
 _BATCH = 200_000  # cells held as Python strings at a time

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuclust.inputs.arrays import listed
+from gpuclust.inputs.errors import listed
 
 _ID_NAMES = {"", "id", "#", "unnamed 0", "index level 0"}
 _ID_WORDS = {"id", "uuid", "identifier"}

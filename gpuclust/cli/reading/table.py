@@ -14,7 +14,8 @@ from gpuclust.cli.reading import spelling
 from gpuclust.cli.reading.columns import Column, Variable
 from gpuclust.cli.reading.delimited import read_delimited
 from gpuclust.cli.reading.sheet import Sheet
-from gpuclust.inputs.arrays import count_rows, listed
+from gpuclust.inputs.arrays import count_rows
+from gpuclust.inputs.errors import listed
 
 _SAMPLED_CELLS = 20_000  # from which the decimal mark is read
 _SUMMARY = re.compile(r"(grand |sub-?)?totals?:?|sum:?|mean|average", re.IGNORECASE)
