@@ -20,7 +20,19 @@ from gpuclust.backends.cpu.strips import by_view
 from gpuclust.backends.views import Centres, Lists, Stored
 from gpuclust.core.jit import helper, i64, kernel, u32, u64
 from gpuclust.core.merges import Merges
-from gpuclust.core.queue import GONE, Queue, new_queue, note, seed
+from gpuclust.core.queue import (
+    Queue,
+    bound,
+    front,
+    is_current,
+    live_count,
+    neighbour,
+    new_queue,
+    preset,
+    record_merge,
+    seed,
+    set_neighbour,
+)
 from gpuclust.core.threads import Pool, spans
 from gpuclust.rules import Rule
 
@@ -49,11 +61,12 @@ def _matrix_minimum(store: _Matrix, slot: int) -> tuple[float, int]:
 @kernel
 def _matrix_start(store: _Matrix, queue: Queue, first: int, last: int) -> None:
     for slot in store.live[first:last]:
-        queue.low[slot], queue.near[slot] = _matrix_minimum(store, i64(slot))
+        low, near = _matrix_minimum(store, i64(slot))
+        preset(queue, slot, low, near)
 
 
 def _matrix_merge(store: _Matrix, queue: Queue, rule: Any, a: int, b: int, height: float) -> None:
-    (values, starts), live, sizes, count = store.source, store.live, queue.sizes, queue.clock[1]
+    (values, starts), live, sizes, count = store.source, store.live, queue.sizes, live_count(queue)
     na, nb, row_a = sizes[a], sizes[b], starts[a]
     rank_a, rank_b = rank(live, count + 1, a), rank(live, count + 1, b)
     for t in range(rank_a):
@@ -62,8 +75,8 @@ def _matrix_merge(store: _Matrix, queue: Queue, rule: Any, a: int, b: int, heigh
         prefetch(values, ahead + b)
         at = u64(starts[c] + a)
         value = values[at] = update(rule, values[at], values[u64(starts[c] + b)], height, na, nb, sizes[c])
-        if value < queue.low[c]:
-            note(queue, i64(c), value, a)
+        if value < bound(queue, c):
+            set_neighbour(queue, i64(c), value, a)
     for t in range(rank_a + 1, rank_b):
         c = u32(live[u64(t)])
         prefetch(values, starts[u32(live[u64(min(t + AHEAD, rank_b))])] + b)
@@ -101,21 +114,18 @@ def _advance(store: Any, queue: Queue, rule: Any, ceiling: float, out: Merges) -
     """Take up to len(out) steps, each a search. Returns the number of merges, or its complement at the end."""
     done = 0
     for _ in range(len(out.kept)):
-        slot = i64(queue.winners[1])
-        height, near = queue.low[slot], i64(queue.near[slot])
-        if queue.clock[1] == 1 or height > ceiling:
+        slot = front(queue)
+        height, near = bound(queue, slot), neighbour(queue, slot)
+        if live_count(queue) == 1 or height > ceiling:
             return ~done
-        if queue.born[near] <= queue.seen[slot]:
+        if is_current(queue, slot):
             slot, gone = min(slot, near), max(slot, near)
             out.kept[done], out.gone[done], out.height[done] = slot, gone, height
             done += 1
-            queue.clock[0] += 1
-            queue.clock[1] -= 1
-            queue.born[slot], queue.born[gone] = queue.clock[0], GONE
-            note(queue, gone, np.inf, gone)
+            record_merge(queue, slot, gone)
             _merge(store, queue, rule, slot, gone, height)
         low, near = _nearest(store, slot)
-        note(queue, slot, low, near)
+        set_neighbour(queue, slot, low, near)
     return done
 
 
@@ -139,7 +149,7 @@ def _batches(
 ) -> Generator[Merges, None, bool]:
     """Merge down to about `floor` live slots. Returns whether there is more to do."""
     tag = lower_rule(rule)
-    while queue.clock[1] > floor:
+    while live_count(queue) > floor:
         out = Merges(np.empty(steps, np.int32), np.empty(steps, np.int32), np.empty(steps))
         done = _advance(store, queue, tag, float(ceiling), out)
         count = max(done, ~done)
@@ -162,10 +172,10 @@ def ordered(
         return
     assert lists is not None
     d, dtype, more = view.points.shape[1], _precision(view, lists.dist[live]), True
-    queue.low[live], queue.near[live] = lists.dist[live], lists.near[live]
+    preset(queue, live, lists.dist[live], lists.near[live])
     seed(queue)
     while more:
-        left = int(queue.clock[1])
+        left = live_count(queue)
         searched = min(left, 256 << min(d, 30)) * (d // 16 + 1)  # at most, since boxes rule out the rest
         steps = min(left // 4 + 256, _BATCH_PAIRS // searched + 16)
         more = yield from _batches(_forest(pool, view, sizes, dtype), queue, rule, ceiling, steps, _REBUILD * left)

@@ -14,13 +14,13 @@ from gpuclust.backends.cpu.simd.lower import lower
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Centres, new_lists
 from gpuclust.core.progress import Advance
-from gpuclust.core.queue import new_queue, seed
+from gpuclust.core.queue import bound, front, is_current, live_count, unsearched_queue
 from gpuclust.core.threads import Pool
 from gpuclust.core.union_find import connect
 from gpuclust.measures.formulas import SQEUCLIDEAN, Metric
 from gpuclust.measures.quantitative import sqeuclidean
 from gpuclust.methods.cure import representatives
-from gpuclust.methods.cure.representatives import NONE, UNSEARCHED, Clusters, Index
+from gpuclust.methods.cure.representatives import NONE, Clusters, Index
 
 # Up to this many columns, or this many cells in all, the host's tree beats a search by the back end. The CPU's figures
 # were timed on two AVX-512 cores; the GPU's are estimates.
@@ -93,9 +93,7 @@ class _Merger:
             gaps=np.empty(n),
             compared=np.empty(n, np.int32),
         )
-        self.queue = new_queue(sizes, n)
-        self.queue.low[:], self.queue.seen[:] = -np.inf, UNSEARCHED
-        seed(self.queue)
+        self.queue = unsearched_queue(sizes)
         self._index = None
         if d <= TREE_COLUMNS[backend.name] or n * d <= TREE_CELLS or n == 1:
             view = Centres(points, metric)
@@ -111,7 +109,7 @@ class _Merger:
 
     @property
     def left(self) -> int:
-        return int(self.queue.clock[1])
+        return live_count(self.queue)
 
     def merge_to(self, wanted: int, total: int, advance: Advance) -> None:
         while True:
@@ -124,11 +122,11 @@ class _Merger:
 
     def _due(self) -> np.ndarray:
         """The representatives of the clusters whose searches will be needed first."""
-        queue = self.queue
-        front = np.argpartition(queue.low, min(4 * _LANES, self.left - 1))[: min(4 * _LANES, self.left)]
-        front = np.append(queue.winners[1], front[np.argsort(queue.low[front], kind="stable")])
+        bounds = bound(self.queue, slice(None))
+        soon = np.argpartition(bounds, min(4 * _LANES, self.left - 1))[: min(4 * _LANES, self.left)]
+        soon = np.append(front(self.queue), soon[np.argsort(bounds[soon], kind="stable")])
         rows: list[int] = []
-        for slot in dict.fromkeys(front[queue.born[queue.near[front]] > queue.seen[front]].tolist()):
+        for slot in dict.fromkeys(soon[~is_current(self.queue, soon)].tolist()):
             own = self._picks(slot)
             if rows and len(rows) + len(own) > _LANES:
                 break
@@ -171,7 +169,7 @@ def _drop_outliers(merger: _Merger, wanted: int, total: int, advance: Advance) -
     if (early := int(_EARLY_SHARE * merger.left)) > late:
         merger.merge_to(early, total, advance)
         small = np.flatnonzero((sizes > 0) & (sizes <= _EARLY_SIZE))
-        small = small[np.argsort(-merger.queue.low[small], kind="stable")]  # the most isolated first
+        small = small[np.argsort(-bound(merger.queue, small), kind="stable")]  # the most isolated first
         merger.drop(small[np.cumsum(sizes[small]) <= _EARLY_MOST * total][: merger.left - late])
     merger.merge_to(late, total, advance)
     small = np.flatnonzero((sizes > 0) & (sizes < _LATE_SIZE * total / wanted))

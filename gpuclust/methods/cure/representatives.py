@@ -13,10 +13,20 @@ import numpy as np
 from gpuclust.backends.cpu import tree as trees
 from gpuclust.backends.cpu.simd.arithmetic import LEAF, pair
 from gpuclust.core.jit import helper, i64, kernel, u32
-from gpuclust.core.queue import GONE, Queue, note
+from gpuclust.core.queue import (
+    Queue,
+    bound,
+    front,
+    is_current,
+    live_count,
+    neighbour,
+    record_merge,
+    require_search,
+    retire,
+    set_neighbour,
+)
 
 NONE = -1
-UNSEARCHED = -1  # in `Queue.seen`: older than every cluster, so the neighbour counts as out of date
 _BATCH_CELLS = 1 << 31  # as if no search pruned anything: at most half a second
 
 
@@ -110,13 +120,6 @@ def _disown(clusters: Clusters, slot: int) -> None:
 
 
 @helper
-def _retire(queue: Queue, slot: int) -> None:
-    queue.born[slot], queue.sizes[slot] = GONE, 0.0
-    queue.clock[1] -= 1
-    note(queue, slot, np.inf, slot)
-
-
-@helper
 def _merge(clusters: Clusters, queue: Queue, index: Index | None, kept: int, gone: int) -> int:
     """Returns the pairs that choosing may have measured."""
     table, n = clusters.table, len(clusters.owners)
@@ -140,11 +143,9 @@ def _merge(clusters: Clusters, queue: Queue, index: Index | None, kept: int, gon
             clusters.shrunk[row, c] = table[row, c] + clusters.shrink * (table[n + kept, c] - table[row, c])
         clusters.next_pick[row], clusters.first_pick[kept] = clusters.first_pick[kept], row
         _refit(clusters, index, i64(row))
-    _retire(queue, gone)
-    queue.clock[0] += 1
-    queue.born[kept] = queue.clock[0]
-    note(queue, kept, -np.inf, kept)
-    queue.seen[kept] = UNSEARCHED
+    queue.sizes[gone] = 0.0
+    record_merge(queue, kept, gone)
+    require_search(queue, kept)
     return chosen * count
 
 
@@ -156,7 +157,7 @@ def _search(clusters: Clusters, queue: Queue, index: Index, slot: int) -> int:
         best, other = trees.nearest(index.tree, index.source, index.trail, row, best)
         near = near if other < 0 else i64(clusters.owners[other])
         row, pairs = i64(clusters.next_pick[row]), pairs + len(clusters.owners)
-    note(queue, slot, best, near)
+    set_neighbour(queue, slot, best, near)
     return pairs
 
 
@@ -164,10 +165,10 @@ def _search(clusters: Clusters, queue: Queue, index: Index, slot: int) -> int:
 def advance(clusters: Clusters, queue: Queue, index: Index | None, wanted: int) -> None:
     """Merge until `wanted` clusters are left, a batch is done or, without an index, a search is due."""
     pairs = 0
-    while queue.clock[1] > wanted and pairs * (clusters.table.shape[1] + 4) < _BATCH_CELLS:
-        slot = i64(queue.winners[1])
-        near = i64(queue.near[slot])
-        if queue.born[near] <= queue.seen[slot]:
+    while live_count(queue) > wanted and pairs * (clusters.table.shape[1] + 4) < _BATCH_CELLS:
+        slot = front(queue)
+        near = neighbour(queue, slot)
+        if is_current(queue, slot):
             pairs += _merge(clusters, queue, index, min(slot, near), max(slot, near))
         elif index is None:
             return
@@ -179,11 +180,11 @@ def advance(clusters: Clusters, queue: Queue, index: Index | None, wanted: int) 
 def record(clusters: Clusters, queue: Queue, rows: np.ndarray, near: np.ndarray, dist: np.ndarray) -> None:
     """Note the searches of some whole clusters' representatives: rows[t] is dist[t] from the row near[t]."""
     for row in rows:
-        queue.low[clusters.owners[row]] = np.inf
+        set_neighbour(queue, i64(clusters.owners[row]), np.inf, i64(clusters.owners[row]))
     for t in range(len(rows)):
         slot = i64(clusters.owners[rows[t]])
-        if dist[t] < queue.low[slot]:
-            note(queue, slot, dist[t], i64(clusters.owners[near[t]]))
+        if dist[t] < bound(queue, slot):
+            set_neighbour(queue, slot, dist[t], i64(clusters.owners[near[t]]))
 
 
 @kernel
@@ -192,4 +193,5 @@ def drop(clusters: Clusters, queue: Queue, index: Index | None, slots: np.ndarra
     for slot in slots:
         _disown(clusters, slot)
         _withdraw(clusters, index, i64(clusters.first_pick[slot]))
-        _retire(queue, slot)
+        queue.sizes[slot] = 0.0
+        retire(queue, i64(slot))

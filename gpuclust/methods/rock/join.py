@@ -14,7 +14,19 @@ from gpuclust.backends.views import Centres
 from gpuclust.core.jit import helper, i64, kernel, u32
 from gpuclust.core.memory import require
 from gpuclust.core.progress import Advance
-from gpuclust.core.queue import GONE, Queue, new_queue, note, seed
+from gpuclust.core.queue import (
+    Queue,
+    bound,
+    formed_at,
+    front,
+    is_current,
+    live_count,
+    neighbour,
+    new_queue,
+    record_merge,
+    seed,
+    set_neighbour,
+)
 from gpuclust.core.union_find import connect, find
 from gpuclust.measures.binary import COEFFICIENTS
 from gpuclust.measures.measure import make_metric
@@ -45,19 +57,19 @@ def _exponent(theta: float) -> float:
 @helper
 def _look(queue: Queue, links: Links, clusters: Clusters, own: int) -> int:
     """Note the best of the pairs in a cluster's charge. Returns the entries visited."""
-    size, born, powers = queue.sizes[own], queue.born[own], clusters.powers
+    size, born, powers = queue.sizes[own], formed_at(queue, own), clusters.powers
     best, near, visited, row = -np.inf, own, 1, own
     while row != _END:
         ids, counts = links.ids[links.starts[row] :], links.counts[links.starts[row] :]
         for t in range(links.lengths[row]):
             other = u32(ids[t])
-            if queue.born[other] < born or (queue.born[other] == born and ids[t] > own):
+            if formed_at(queue, other) < born or (formed_at(queue, other) == born and ids[t] > own):
                 other_size = u32(queue.sizes[other])
                 goodness = counts[t] / (powers[u32(size + other_size)] - (powers[u32(size)] + powers[other_size]))
                 if goodness > best or (goodness == best and ids[t] < near):
                     best, near = goodness, i64(ids[t])
         visited, row = visited + links.lengths[row], i64(clusters.following[row])
-    note(queue, own, -best, near)
+    set_neighbour(queue, own, -best, near)
     return visited
 
 
@@ -99,18 +111,16 @@ def _join(links: Links, clusters: Clusters, kept: int, gone: int) -> int:
 def _merge(queue: Queue, links: Links, clusters: Clusters, fewest: int) -> bool:
     """Go on merging for a while. Returns whether there may be more to do."""
     visited = 0
-    while queue.clock[1] > fewest and queue.low[queue.winners[1]] < np.inf:
+    while live_count(queue) > fewest and bound(queue, front(queue)) < np.inf:
         if visited > _CALL_ENTRIES:
             return True
-        own = i64(queue.winners[1])
-        other = i64(queue.near[own])
-        if queue.born[other] <= queue.born[own]:
+        own = front(queue)
+        other = neighbour(queue, own)
+        if is_current(queue, own):
             own, gone = min(own, other), max(own, other)
             visited += _join(links, clusters, own, gone)
-            queue.clock[0], queue.clock[1] = queue.clock[0] + 1, queue.clock[1] - 1
             queue.sizes[own] += queue.sizes[gone]
-            queue.born[own], queue.born[gone] = queue.clock[0], GONE
-            note(queue, gone, np.inf, gone)
+            record_merge(queue, own, gone)
         visited += _look(queue, links, clusters, own)
     return False
 
@@ -125,7 +135,7 @@ def _agglomerate(links: Links, fewest: int, theta: float, advance: Advance) -> n
     for run in runs(links.lengths, _CALL_ENTRIES):
         _look_first(queue, links, clusters, run.start, run.stop)
     while _merge(queue, links, clusters, fewest):
-        advance(int(queue.clock[0]))
+        advance(n - live_count(queue))
     advance(n)
     return clusters.parents
 
@@ -166,10 +176,10 @@ def rock(
 def _vote(graph: Graph, labels: np.ndarray, expected: np.ndarray, tally: np.ndarray, out: np.ndarray) -> None:
     for row in range(len(out)):
         neighbours, best, out[row] = graph.ids[graph.starts[row] : graph.starts[row + 1]], 0.0, OUTLIER
-        for neighbour in neighbours:
-            tally[u32(labels[u32(neighbour)])] += 1
-        for neighbour in neighbours:
-            label = labels[u32(neighbour)]
+        for other in neighbours:
+            tally[u32(labels[u32(other)])] += 1
+        for other in neighbours:
+            label = labels[u32(other)]
             if tally[u32(label)]:
                 score, tally[label] = tally[label] / expected[label], 0
                 if score > best or (score == best and label < out[row]):
