@@ -1,10 +1,11 @@
 // Tables of distances, for any view. Each block computes one tile: blockIdx.y picks its rows, counting from
-// `first_row`, and blockIdx.x its columns.
+// `first_row`, and blockIdx.x its columns, counting from `first_column`.
 
 // out (row_count, column_count) gets the distance between each of `rows` and each of `columns`.
 extern "C" __global__ void __launch_bounds__(TILE_THREADS, TILE_BLOCKS)
-cross(View view, const int* rows, int row_count, const int* columns, int column_count, int first_row, double* out) {
-  int top = first_row + blockIdx.y * TILE, left = blockIdx.x * TILE;
+cross(View view, const int* rows, int row_count, const int* columns, int column_count, int first_row,
+      int first_column, double* out) {
+  int top = first_row + blockIdx.y * TILE, left = first_column + blockIdx.x * TILE;
   Tile tile;
   measure_tile(view, span_from(rows, row_count, top), span_from(columns, column_count, left), tile);
 #pragma unroll
@@ -18,8 +19,8 @@ cross(View view, const int* rows, int row_count, const int* columns, int column_
 
 // out gets the condensed vector of distances among `slots`. Columns count from the tile on the diagonal.
 extern "C" __global__ void __launch_bounds__(TILE_THREADS, TILE_BLOCKS)
-tabulate(View view, const int* slots, int count, int first_row, double* out) {
-  int top = first_row + blockIdx.y * TILE, left = top + blockIdx.x * TILE;
+tabulate(View view, const int* slots, int count, int first_row, int first_column, double* out) {
+  int top = first_row + blockIdx.y * TILE, left = top + first_column + blockIdx.x * TILE;
   if (left >= count) return;
   Tile tile;
   measure_tile(view, span_from(slots, count, top), span_from(slots, count, left), tile);

@@ -23,6 +23,8 @@ struct Members {
   const int* profiled;
   const double* profiles;
   int profiles_width;
+  int warp_pairs;
+  int chore_tiles;
 };
 
 __device__ inline double fold(const Members& view, double total, double value) {
@@ -57,10 +59,8 @@ __device__ inline double through_profile(const Members& view, int i, int j) {
   return fold_lanes(view, total);
 }
 
-// Settling measures a pair of small clusters with one warp. A larger pair is cut into *chores* of up to CHORE_TILES
-// tiles, which whole blocks have done beforehand.
-constexpr int WARP_PAIRS = 16384;
-constexpr int CHORE_TILES = 256;
+// Settling measures two clusters with one warp if they make at most `warp_pairs` pairs. A larger pair is cut into
+// *chores* of up to `chore_tiles` tiles, which whole blocks have done beforehand.
 constexpr int CHORE_RESULTS = 8;  // one for each warp of the block
 static_assert(CHORE_RESULTS * WARP == TILE_THREADS);
 
@@ -74,8 +74,8 @@ struct Settling {
 __device__ inline i64 tiles_of(const Members& view, int slot) { return (view.count[slot] + TILE - 1) / TILE; }
 
 __device__ inline i64 chores_of(const Members& view, int i, int j) {
-  if (has_profile(view, i) || has_profile(view, j) || (i64)view.count[i] * view.count[j] <= WARP_PAIRS) return 0;
-  return (tiles_of(view, i) * tiles_of(view, j) + CHORE_TILES - 1) / CHORE_TILES;
+  if (has_profile(view, i) || has_profile(view, j) || (i64)view.count[i] * view.count[j] <= view.warp_pairs) return 0;
+  return (tiles_of(view, i) * tiles_of(view, j) + view.chore_tiles - 1) / view.chore_tiles;
 }
 
 // As view.cuh describes, for the warp of settle.cu: lane t holds entry t of the list of the warp's row.

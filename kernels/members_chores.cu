@@ -28,10 +28,10 @@ do_chores(Settling settling, Lists lists, const int* rows, const int* parents, i
   const Members& view = settling.members;
   i64 entry = entries[blockIdx.x], chore = first + blockIdx.x;
   int k = lists.ids_width, row = rows[entry / k], other = live_slot(parents, lists.ids[(i64)row * k + entry % k]);
-  i64 start = (chore - settling.chore_ends[entry] + chores_of(view, row, other)) * CHORE_TILES;
+  i64 start = (chore - settling.chore_ends[entry] + chores_of(view, row, other)) * view.chore_tiles;
   int top = start / tiles_of(view, other) * TILE, left = start % tiles_of(view, other) * TILE;
   double total = 0.0;
-  for (int done = 0; done < CHORE_TILES && top < view.count[row]; done++) {
+  for (int done = 0; done < view.chore_tiles && top < view.count[row]; done++) {
     Span down = span_from(view.order + view.first[row], view.count[row], top);
     Span across = span_from(view.order + view.first[other], view.count[other], left);
     Tile tile;

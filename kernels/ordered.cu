@@ -96,11 +96,11 @@ __device__ inline Claim revised(Claim claim, const Merge& merge, double distance
   return {claim.rest, claim.rest, claim.slot, UNKNOWN};
 }
 
-// One warp for each of the `count` live `slots`, which sets its neighbours.
+// One warp for each of slots[first:stop], which sets its neighbours among all `count` live `slots`.
 extern "C" __global__ void __launch_bounds__(THREADS)
-find_neighbours(View view, const int* slots, int count, Neighbours neighbours) {
-  if (warp_in_grid() >= count) return;
-  int position = warp_in_grid(), slot = slots[position];
+find_neighbours(View view, const int* slots, int count, int first, int stop, Neighbours neighbours) {
+  if (first + warp_in_grid() >= stop) return;
+  int position = first + warp_in_grid(), slot = slots[position];
   Claim nearest = no_claim(slot);
 #pragma unroll 4
   for (int i = (WATCHES_BELOW ? 0 : position + 1) + lane_id(); i < count; i += WARP)

@@ -9,6 +9,9 @@ import numpy as np
 from tests.cuda import arrays, cublas, emulator
 from tests.cuda.arrays import ndarray
 from tests.cuda.machine import MULTIPROCESSORS, OutOfMemoryError, machine
+from tests.support import cards
+
+_CARD = cards.H100._replace(name="CPU emulator", multiprocessors=MULTIPROCESSORS)
 
 
 def array(obj, dtype=None, *, copy=True, order="K", blocking=False):
@@ -170,7 +173,9 @@ cupy = _module(
             driverGetVersion=lambda: 13000,
             getDevice=lambda: 0,
             getDeviceCount=lambda: 1,
-            getDeviceProperties=lambda device: {"name": b"CPU emulator", "totalGlobalMem": machine.total_bytes},
+            getDeviceProperties=lambda device: cards.properties(_CARD),
+            deviceGetAttribute=lambda attribute, device: cards.attributes(_CARD)[attribute],
+            **{f"cudaDevAttr{name}": name for name in cards.attributes(_CARD)},
             memGetInfo=_memory_info,
             pointerGetAttributes=lambda address: SimpleNamespace(device=0),
             runtimeGetVersion=lambda: 13000,

@@ -43,7 +43,7 @@ def test_a_matrix(cuda, n):
     square, last, rule = matrix(near), every[n - LAST :], RULES["complete"]
     points = upload(cuda, near)._replace(points=ending_with(cuda, n, near.points))
     view = Stored(cuda.xp.empty(n * (n - 1) // 2), condensed_starts(cuda.xp, n))
-    kernel("distances.cu", "tabulate", view_code(points))((1, 1), points, every, n, n - LAST, view.values)
+    kernel("distances.cu", "tabulate", view_code(points))((1, 1), points, every, n, n - LAST, 0, view.values)
     assert_allclose(view.values[-LAST * (LAST - 1) // 2 :].get(), square[np.triu_indices(LAST, 1)], rtol=1e-13)
     assert_allclose(cuda.cross(view, last, last).get(), square, rtol=1e-13)
     sizes = cuda.xp.zeros(n)

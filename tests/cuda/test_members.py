@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
-from gpuclust.backends.cuda import CudaBackend, members
+from gpuclust.backends.cuda import CudaBackend, budget
 from gpuclust.backends.views import Members
 from gpuclust.measures.formulas import EUCLIDEAN, Metric
 from tests.cuda import emulated
@@ -84,11 +84,11 @@ def test_scan(cuda, mix, scratch, few):
 
 
 @BOTH_FOLDS
-@pytest.mark.parametrize("launch_work", [members.LAUNCH_WORK, 1], ids=["one launch", "many"])
+@pytest.mark.parametrize("seconds", [budget.LAUNCH_SECONDS, 0], ids=["one launch", "many"])
 @pytest.mark.parametrize("sizes", [[3, 150, 1, -40, 130, 9, -90, 2, -40], [1050, 3, 1000]], ids=["mixed", "giants"])
-def test_settle(cuda, monkeypatch, sizes, launch_work, farthest):
+def test_settle(cuda, monkeypatch, sizes, seconds, farthest):
     """Lists name any point of every cluster, the row's own too, with bounds that rule none out."""
-    monkeypatch.setattr(members, "LAUNCH_WORK", launch_work)
+    monkeypatch.setattr(budget, "LAUNCH_SECONDS", seconds)
     view, live, distances = clusters(sizes, farthest, d=1)
     n, rng = len(distances), np.random.default_rng(1)
     parents, lists = slots(rng.choice(live, n)), blank_lists(n, 16)
@@ -117,7 +117,7 @@ def test_scratch_and_launches_are_bounded(monkeypatch):
         machine.peak_bytes = before = machine.used_bytes
         cuda.scan(view, lists, live, live)
         assert machine.peak_bytes - before <= 2 * cuda.scratch  # the stand-in holds a new array twice for a moment
-        monkeypatch.setattr(members, "LAUNCH_WORK", 1)
+        monkeypatch.setattr(budget, "LAUNCH_SECONDS", 0)
         largest = live[view.count[live] > 1]
         machine.reset()
         cuda.cross(view, largest, largest)

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
-from gpuclust.backends.cuda import CudaBackend, screen
+from gpuclust.backends.cuda import CudaBackend, budget, screen
 from tests.cuda import emulated, standin
 from tests.cuda.helpers import blank_lists, make_view, matrix, slots, table, upload
 from tests.cuda.marks import on_the_emulator
@@ -118,7 +118,7 @@ def test_scratch_and_launches_are_bounded(monkeypatch, d):
         machine.peak_bytes = before = machine.used_bytes
         rounded.scan(lists, every[:200], every)
         assert machine.peak_bytes - before <= cuda.scratch
-        monkeypatch.setattr(screen, "LAUNCH_PRODUCTS", 1)
+        monkeypatch.setattr(budget, "LAUNCH_SECONDS", 0)
         machine.reset()
         rounded.scan(lists, every[:8], every)
         assert machine.traffic.syncs == 900 // screen.STAGE_TARGETS

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from gpuclust.backends.cuda import tiles
+from gpuclust.backends.cuda import budget
 from gpuclust.backends.cuda.codegen import Body, Value
 from gpuclust.backends.views import Centres
 from gpuclust.measures.formulas import FORMULAS, Formula, Metric
@@ -117,7 +117,7 @@ def test_scan_of_a_few_rows_is_split_over_the_targets(cuda, kind, grouped):
 
 
 def test_work_in_several_launches(cuda, monkeypatch):
-    monkeypatch.setattr(tiles, "LAUNCH_WORK", 1)
+    monkeypatch.setattr(budget, "LAUNCH_SECONDS", 0)
     view, every = make_view("table", 140), slots(range(140))
     square = matrix(view)
     assert_allclose(all_pairs(cuda, view), square, rtol=1e-13)

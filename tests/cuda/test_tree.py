@@ -63,9 +63,9 @@ def test_three_levels_and_crowded_leaves(cuda, on_gpu):
         assert_allclose(lists.low[rows], KDTree(points[targets]).query(points[rows], 5)[0][:, 1:] ** 2, rtol=1e-12)
 
 
-@pytest.mark.parametrize("launch_work", [tree.LAUNCH_WORK, 2**17], ids=["one launch", "many"])
-def test_groups_and_ceilings(cuda, monkeypatch, launch_work):
-    monkeypatch.setattr(tree, "LAUNCH_WORK", launch_work)
+@pytest.mark.parametrize("pairs", [2**32, 2**13], ids=["one launch", "many"])
+def test_groups_and_ceilings(cuda, monkeypatch, pairs):
+    monkeypatch.setattr(tree, "tile_pairs", lambda view: pairs)
     rng = np.random.default_rng(0)
     points, (rows, targets) = arranged(cuda, rng.normal(size=(1200, 2))), some_slots(1200, 0.9, 2)
     groups, distances = slots(np.digitize(points[:, 0], [-0.5, 1])), cdist(points[rows], points, "sqeuclidean")

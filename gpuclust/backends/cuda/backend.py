@@ -6,11 +6,12 @@ from typing import Any, Self
 import numpy as np
 
 from gpuclust.backends.cuda import device, layout, members, merging, tiles, tree
+from gpuclust.backends.cuda.budget import batches, lone_pairs
 from gpuclust.backends.cuda.card import Card, read_card
 from gpuclust.backends.cuda.codegen import rule_code, view_code
 from gpuclust.backends.cuda.launch import kernel
 from gpuclust.backends.cuda.screen import CudaScreen
-from gpuclust.backends.cuda.tiles import WARP
+from gpuclust.backends.cuda.sweep import WARP
 from gpuclust.backends.protocol import Item, Result
 from gpuclust.backends.views import Array, Centres, Lists, Members, Stored, View
 from gpuclust.core.merges import Merges
@@ -125,7 +126,10 @@ class CudaBackend:
             members.settle(self.xp, view, lists, rows, parents, groups)
             return
         launch = kernel("settle.cu", "settle", view_code(view))
-        launch.over(len(rows), view, lists, rows, len(rows), parents, groups, threads_each=WARP)
+        # A warp takes two passes, each as long as if all its lanes measured a pair.
+        for batch in batches(self.xp, len(rows), lone_pairs(view) // (2 * WARP)):
+            own = rows[batch]
+            launch.over(len(own), view, lists, own, len(own), parents, groups, threads_each=WARP)
 
     def shorten(self, edges: Merges, lists: Lists, rows: Array, groups: Array) -> Array:
         xp, before = self.xp, edges.height.copy()

@@ -9,19 +9,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuclust.backends.cuda import source, tiles
+from gpuclust.backends.cuda.budget import block_pairs, lone_pairs, paced, tile_pairs
 from gpuclust.backends.cuda.codegen import formula_code
 from gpuclust.backends.cuda.device import multiprocessors, to_device
 from gpuclust.backends.cuda.launch import MAX_GRID, ceil_div, kernel
-from gpuclust.backends.cuda.sweep import ENTRY_BYTES, collect, count_parts, empty_lists, paced
-from gpuclust.backends.cuda.tiles import LAUNCH_WORK, TILE, WARP, pair_work
+from gpuclust.backends.cuda.sweep import ENTRY_BYTES, WARP, collect, count_parts, empty_lists
+from gpuclust.backends.cuda.tiles import TILE
 from gpuclust.backends.views import Array, Centres, Lists, Members
 from gpuclust.measures.formulas import Formula
 
-CHORE_TILES = source.constant(source.read("members.cuh"), "CHORE_TILES")
 CHORE_RESULTS = source.constant(source.read("members.cuh"), "CHORE_RESULTS")
 _WARP_ROWS = TILE // CHORE_RESULTS
 _PAIR_BYTES = 18  # scratch for a pair of single points: a cell of the block, and a little over one of the pieces
-_WARP_COST = 4  # a pair costs a lone warp this many times what it costs a tile
+_MOST_CHORE_TILES = 256
+_MOST_WARP_PAIRS = 16384
+_BLOCK_CANDIDATES = 4 * WARP  # that a block of settle.cu may measure: a full list for each of its warps
 
 
 class Settling(NamedTuple):
@@ -124,18 +126,17 @@ def settle(xp: Any, view: Members, lists: Lists, rows: Array, parents: Array | N
     if not len(rows):
         return
     clusters, code = _clusters(view), members_code(view.metric.formula)
-    pairs_at_once = LAUNCH_WORK // pair_work(view)
     chores, work = xp.empty((len(rows), lists.ids.shape[1]), np.int64), xp.zeros(len(rows) + 1, np.int64)
     launch = kernel("members_chores.cu", "count_chores", code)
     launch.over(len(rows), clusters, lists, rows, len(rows), parents, groups, chores, work[1:], threads_each=WARP)
     ends = xp.cumsum(chores)
     total = int(ends[-1])
     settling = Settling(clusters, ends.reshape(chores.shape), xp.empty((total, CHORE_RESULTS)))
-    at_once = max(pairs_at_once // (CHORE_TILES * TILE * TILE), multiprocessors())
+    at_once = max(tile_pairs(view) // (clusters.chore_tiles * TILE * TILE), multiprocessors())
     for first in paced(xp, range(0, total, at_once)):
         entries = xp.searchsorted(ends, xp.arange(first, min(first + at_once, total), dtype=np.int64), side="right")
         kernel("members_chores.cu", "do_chores", code)(len(entries), settling, lists, rows, parents, first, entries)
-    for at in paced(xp, _runs(xp.cumsum(work).get(), pairs_at_once // (_WARP_COST * WARP))):
+    for at in paced(xp, _runs(xp.cumsum(work).get(), lone_pairs(view) // WARP)):
         own, part = rows[at], settling._replace(chore_ends=settling.chore_ends[at])
         kernel("settle.cu", "settle", code).over(
             len(own), part, lists, own, len(own), parents, groups, threads_each=WARP
@@ -144,7 +145,12 @@ def settle(xp: Any, view: Members, lists: Lists, rows: Array, parents: Array | N
 
 def _clusters(view: Members) -> SimpleNamespace:
     """Return the struct `Members` of ``members.cuh``."""
-    return SimpleNamespace(table=Centres(view.points, view.metric), **view._asdict())
+    return SimpleNamespace(
+        table=Centres(view.points, view.metric),
+        warp_pairs=min(max(block_pairs(view) // _BLOCK_CANDIDATES, WARP), _MOST_WARP_PAIRS),
+        chore_tiles=min(max(block_pairs(view) // TILE**2, 1), _MOST_CHORE_TILES),
+        **view._asdict(),
+    )
 
 
 def _runs(edges: np.ndarray, size: int) -> Iterator[slice]:
@@ -163,7 +169,7 @@ def _blocks(xp: Any, scratch: int, view: Members, rows: Side, columns: Side) -> 
     """
     if not rows.total:
         return
-    pairs = min(scratch // _PAIR_BYTES, LAUNCH_WORK // pair_work(view))
+    pairs = min(scratch // _PAIR_BYTES, tile_pairs(view))
     height = max(min(math.isqrt(pairs) // TILE, ceil_div(rows.total, TILE), MAX_GRID[1] // TILE), 1) * TILE
     width = height if rows is columns else max(pairs // height // TILE, 1) * TILE
     downs = rows.bands(height)
@@ -181,7 +187,7 @@ def _blocks(xp: Any, scratch: int, view: Members, rows: Side, columns: Side) -> 
         for across in (acrosses[i + (len(down.slots) == 1) :] if rows is columns else acrosses)
         for slabs in product(down.slabs, across.slabs)
     )
-    for down, across, (top, left) in paced(xp, steps, LAUNCH_WORK // (height * width * pair_work(view))):
+    for down, across, (top, left) in paced(xp, steps, tile_pairs(view) // (height * width)):
         count = len(across.slots)
         block = cells[: len(down.slots) * count].reshape(-1, count)
         arguments = clusters, top, left, pieces, pieces.shape[1]

@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuclust.backends.cuda import source
+from gpuclust.backends.cuda.budget import batches, block_pairs, lone_pairs
 from gpuclust.backends.cuda.codegen import rule_code, view_code
 from gpuclust.backends.cuda.device import multiprocessors
 from gpuclust.backends.cuda.launch import ceil_div, kernel
-from gpuclust.backends.cuda.tiles import BLOCKS_PER_MULTIPROCESSOR, LAUNCH_WORK, WARP, pair_work
+from gpuclust.backends.cuda.sweep import WARP
+from gpuclust.backends.cuda.tiles import BLOCKS_PER_MULTIPROCESSOR
 from gpuclust.backends.views import Array, Centres, Lists, Stored
 from gpuclust.core.merges import Merges
 from gpuclust.rules import Rule
@@ -18,8 +20,6 @@ CLAIM_DOUBLES = source.constant(source.read("ordered.cu"), "CLAIM_DOUBLES")
 RESIDENT_BLOCKS = source.constant(source.read("ordered.cu"), "RESIDENT_BLOCKS")
 # Steps of the ordered loop, or chained merges, in one launch: enough to make the round trip after it negligible.
 LAUNCH_STEPS = 8192
-# A sweep is bound by memory, not arithmetic, so a pair costs it this many times what it costs a tile.
-SWEEP_COST = 16
 
 
 class Neighbours(NamedTuple):
@@ -56,9 +56,9 @@ def merge_centres(view: Centres, rule: Rule, merges: Merges, sizes: Array, chain
     if not chained:
         launch.over(len(merges.kept), view, rule, merges, sizes, 1, threads_each=WARP)
         return
-    for start in range(0, len(merges.kept), LAUNCH_STEPS):
-        batch = Merges(*(field[start : start + LAUNCH_STEPS] for field in merges))
-        launch(1, view, rule, batch, sizes, LAUNCH_STEPS)
+    steps = min(max(block_pairs(view) // launch.threads, 1), LAUNCH_STEPS)
+    for start in range(0, len(merges.kept), steps):
+        launch(1, view, rule, Merges(*(field[start : start + steps] for field in merges)), sizes, steps)
 
 
 def ordered_code(view: Stored | Centres, rule: Rule) -> str:
@@ -77,7 +77,8 @@ def ordered(
     else:
         neighbours = Neighbours(xp.empty(len(sizes), np.int32), xp.empty(len(sizes)), xp.empty(len(sizes)))
         find = kernel("ordered.cu", "find_neighbours", code)
-        find.over(len(slots), view, slots, len(slots), neighbours, threads_each=WARP)
+        for at in batches(xp, len(slots), lone_pairs(view) // max(len(slots), 1)):
+            find.over(at.stop - at.start, view, slots, len(slots), at.start, at.stop, neighbours, threads_each=WARP)
 
     most_blocks = RESIDENT_BLOCKS * multiprocessors()
     boards = xp.empty(4 * most_blocks * CLAIM_DOUBLES)
@@ -86,7 +87,8 @@ def ordered(
     out = Merges(xp.empty(room, np.int32), xp.empty(room, np.int32), xp.empty(room))
     outcome = xp.empty(2, np.int32)
     while len(slots) > 1:
-        steps = min(max(LAUNCH_WORK // (SWEEP_COST * len(slots) * pair_work(view)), 1), LAUNCH_STEPS)
+        # A step measures a pair for each slot. With few slots it leaves multiprocessors idle, and is no quicker.
+        steps = min(max(lone_pairs(view) // max(len(slots), multiprocessors() * loop.threads), 1), LAUNCH_STEPS)
         blocks = min(ceil_div(len(slots), loop.threads), most_blocks)
         loop(blocks, view, rule, sizes, slots, len(slots), neighbours, ceiling, steps, out, outcome, boards, barrier)
         merged, finished = outcome.tolist()

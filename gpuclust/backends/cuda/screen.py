@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuclust.backends.cuda import source
+from gpuclust.backends.cuda.budget import paced, screened_pairs
 from gpuclust.backends.cuda.codegen import view_code
 from gpuclust.backends.cuda.launch import ceil_div, kernel
-from gpuclust.backends.cuda.sweep import ENTRY_BYTES, collect, count_parts, empty_lists, paced
-from gpuclust.backends.cuda.tiles import WARP
+from gpuclust.backends.cuda.sweep import ENTRY_BYTES, WARP, collect, count_parts, empty_lists
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Array, Centres, Lists
 
@@ -19,7 +19,6 @@ SELECT_ROWS = source.constant(source.read("screen.cu"), "SELECT_ROWS")
 FUSED_ROWS = source.constant(source.read("screen_fused.cu"), "FUSED_THREADS")
 LAYER = 32  # columns are padded to a multiple of this
 FUSED_DEPTHS = (32, 64, 96, 128)  # beyond these, a warp's rows no longer fit its registers
-LAUNCH_PRODUCTS = 2**42  # pairs times columns: under a second on the slowest tensor cores
 
 _FUSED_CAPABILITY = 75  # the first with the instructions of screen_mma.cuh
 _CACHED_BYTES = 2**24  # a batch of targets that every block reads should stay in the level-2 cache
@@ -90,7 +89,7 @@ class CudaScreen:
         for top in paced(xp, range(0, len(rows), height)):
             own = rows[top : top + height]
             down, partial = self._gather(row_room, own, 0, 1, groups, WARP), empty_lists(xp, len(own) * parts, k)
-            for left in paced(xp, range(0, len(targets), width), LAUNCH_PRODUCTS // (height * width * self._depth)):
+            for left in paced(xp, range(0, len(targets), width), screened_pairs(self._depth) // (height * width)):
                 across = self._gather(target_room, targets, left, stride, groups, STAGE_TARGETS)
                 self._rank(Search(down, across, partial, parts, 1 / per_unit, per_unit), products)
             collect(partial, parts, own, lists)
@@ -103,9 +102,7 @@ class CudaScreen:
         most_lists, most_centres = share // (k * ENTRY_BYTES), share // centre_bytes
         height = _whole(rows, min(most_centres, most_lists, cells if self._fused else math.isqrt(cells)), WARP)
         most_targets = _CACHED_BYTES // centre_bytes if self._fused else cells // height
-        width = _whole(
-            targets, min(most_centres, most_targets, LAUNCH_PRODUCTS // height // self._depth), STAGE_TARGETS
-        )
+        width = _whole(targets, min(most_centres, most_targets, screened_pairs(self._depth) // height), STAGE_TARGETS)
         warps = ceil_div(height, FUSED_ROWS) * FUSED_ROWS // WARP if self._fused else height // SELECT_ROWS
         return height, width, count_parts(warps, min(width // STAGE_TARGETS, most_lists // height))
 

@@ -1,26 +1,17 @@
-"""What the searches that take many launches share: waiting for the device, and lists that carry over."""
+"""What the searches that take many launches share: lists that carry over."""
 
-from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
+from gpuclust.backends.cuda import source
 from gpuclust.backends.cuda.device import multiprocessors
 from gpuclust.backends.cuda.launch import kernel
-from gpuclust.backends.cuda.tiles import WARP
-from gpuclust.backends.protocol import Item
 from gpuclust.backends.views import Array, Lists
 
+WARP = source.constant(source.read("common.cuh"), "WARP")
 ENTRY_BYTES = 12
 _RESIDENT_WARPS = 16  # on each multiprocessor, enough to keep its memory system busy
-
-
-def paced(xp: Any, items: Iterable[Item], at_once: int = 1) -> Iterator[Item]:
-    """Yield `items`, and wait for the device after every `at_once` of them so that Ctrl-C works."""
-    for done, item in enumerate(items):
-        if done and done % max(at_once, 1) == 0:
-            xp.cuda.get_current_stream().synchronize()
-        yield item
 
 
 def count_parts(warps: int, most: int) -> int:

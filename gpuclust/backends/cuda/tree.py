@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuclust.backends.cuda import source
+from gpuclust.backends.cuda.budget import paced, tile_pairs
 from gpuclust.backends.cuda.codegen import view_code
 from gpuclust.backends.cuda.launch import ceil_div, kernel
-from gpuclust.backends.cuda.sweep import paced
-from gpuclust.backends.cuda.tiles import LAUNCH_WORK, WARP, pair_work
+from gpuclust.backends.cuda.sweep import WARP
 from gpuclust.backends.views import Array, Centres, Lists
 
 SCOUT_STEP = source.constant(source.read("tree.cu"), "SCOUT_STEP")
@@ -49,7 +49,7 @@ def descend(
         return
     tree, launch = fit(xp, view, targets, groups), kernel("tree.cu", "descend", view_code(view))
     pairs = min(_VISIT_COST << view.points.shape[1], 4 * len(targets))
-    at_once = max(LAUNCH_WORK // (pairs * pair_work(view)), 1)
+    at_once = max(tile_pairs(view) // pairs, 1)
 
     def search(step: int, scouted: bool) -> None:
         for first in paced(xp, range(0, len(rows), at_once * step)):
