@@ -12,7 +12,7 @@ from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
-from gpuclust.backends.views import Array, Centres, Lists, Stored, View
+from gpuclust.backends.views import SAME, Array, Centres, Line, Lists, Stored, View
 from gpuclust.core.merges import Merges
 from gpuclust.rules import Rule
 
@@ -70,11 +70,14 @@ class Backend(Protocol):
     def load(self, source: Stored, scale: float, squared: bool, inertia: Array | None) -> Array:
         """A new condensed vector of max(value, 0) * scale, squared if asked, then over inertia[i] + inertia[j]."""
 
-    def tabulate(self, view: View, slots: Array) -> Array:
-        """The condensed vector of distances among `slots`, in any order. Not needed for `Stored`."""
+    def tabulate(self, view: View, slots: Array, line: Line = SAME, out: Any = None) -> Array:
+        """The condensed vector of distances among `slots`, in any order. Not needed for `Stored`.
 
-    def cross(self, view: View, rows: Array, columns: Array) -> Array:
-        """The (rows, columns) matrix of distances, for slots in any order.
+        Each is put through `line`. `out` is a C-contiguous float64 array on the device, to be filled and returned.
+        """
+
+    def cross(self, view: View, rows: Array, columns: Array, line: Line = SAME, out: Any = None) -> Array:
+        """The (rows, columns) matrix of distances, for slots in any order, with `line` and `out` as in `tabulate`.
 
         A slot's distance to itself is 0 for `Stored`, and what the view's formula gives for the others.
         """

@@ -11,6 +11,8 @@ import numpy as np
 from gpuclust.measures.formulas import Metric
 
 Array = Any  # a NumPy or CuPy array
+Line = tuple[float, float]  # what is written for a distance is the first plus the second times it
+SAME = 0.0, 1.0
 
 
 class Stored(NamedTuple):
@@ -81,3 +83,14 @@ def condensed_starts(xp: Any, n: int) -> Array:
     """`Stored.starts` for a condensed vector of n rows."""
     i = xp.arange(n, dtype=xp.int64)
     return i * (2 * n - 3 - i) // 2 - 1
+
+
+def along(line: Line, values: Array, out: Array | None = None) -> Array:
+    """Distances put through a line, in place or into `out`, for a loop that does neither as it writes them."""
+    if line != SAME:
+        values *= line[1]
+        values += line[0]
+    if out is None:
+        return values
+    out[...] = values
+    return out

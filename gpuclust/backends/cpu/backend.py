@@ -8,7 +8,7 @@ import numpy as np
 from gpuclust.backends.cpu import candidates, centres, layout, matrix, ordered, packets, pairwise, prim, scan, tree
 from gpuclust.backends.cpu.simd.lower import lower, lower_rule
 from gpuclust.backends.cpu.strips import BLOCK_BYTES
-from gpuclust.backends.views import Centres, Lists, Stored, View, condensed_starts
+from gpuclust.backends.views import SAME, Centres, Line, Lists, Stored, View, condensed_starts
 from gpuclust.core.memory import free_host_memory
 from gpuclust.core.merges import Merges
 from gpuclust.core.threads import Pool, spans, usable_cores
@@ -70,11 +70,13 @@ class CpuBackend:
         )
         return out.values
 
-    def tabulate(self, view: View, slots: np.ndarray) -> np.ndarray:
-        return pairwise.tabulate(self._pool, view, slots)
+    def tabulate(self, view: View, slots: np.ndarray, line: Line = SAME, out: Any = None) -> np.ndarray:
+        return pairwise.tabulate(self._pool, view, slots, line, out)
 
-    def cross(self, view: View, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        return pairwise.cross(self._pool, view, rows, columns)
+    def cross(
+        self, view: View, rows: np.ndarray, columns: np.ndarray, line: Line = SAME, out: Any = None
+    ) -> np.ndarray:
+        return pairwise.cross(self._pool, view, rows, columns, line, out)
 
     def scan(self, view: View, lists: Lists, rows: Any, targets: Any, groups: Any = None, pick: Any = None) -> None:
         scan.scan(self._pool, view, lists, rows, targets, groups, pick=pick)

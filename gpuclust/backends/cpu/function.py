@@ -1,9 +1,11 @@
 """The CPU back end for a metric that is a Python function."""
 
+from typing import Any
+
 import numpy as np
 
 from gpuclust.backends.cpu.backend import CpuBackend
-from gpuclust.backends.views import Centres, View
+from gpuclust.backends.views import SAME, Centres, Line, View, along
 from gpuclust.measures import function
 from gpuclust.measures.formulas import FUNCTION
 
@@ -14,7 +16,7 @@ class FunctionBackend(CpuBackend):
     def __init__(self) -> None:
         super().__init__(1)
 
-    def tabulate(self, view: View, slots: np.ndarray) -> np.ndarray:
+    def tabulate(self, view: View, slots: np.ndarray, line: Line = SAME, out: Any = None) -> np.ndarray:
         if isinstance(view, Centres) and view.metric.formula is FUNCTION:
-            return function.tabulate(view.metric, view.points[slots])
-        return super().tabulate(view, slots)
+            return along(line, function.tabulate(view.metric, view.points[slots]), out)
+        return super().tabulate(view, slots, line, out)

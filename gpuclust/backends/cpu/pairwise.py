@@ -10,7 +10,7 @@ from gpuclust.backends.cpu.simd.lower import lower
 from gpuclust.backends.cpu.simd.selection import RUN
 from gpuclust.backends.cpu.strips import Block, new_block, pack, strip
 from gpuclust.backends.protocol import Backend
-from gpuclust.backends.views import Centres, Members, Stored, View
+from gpuclust.backends.views import SAME, Centres, Line, Members, Stored, View
 from gpuclust.core.jit import kernel, u64
 from gpuclust.core.threads import Pool, usable_cores
 
@@ -22,9 +22,6 @@ _BAND = 128  # rows: enough to repay packing the columns, and few enough that th
 _SPARSE_BAND = 1024  # an index costs more than packing
 _TASKS = 16  # so many for each thread keep them evenly busy
 _USUAL_ROW = 400  # stored cells in the rows that a sparse formula's cost is for
-
-Line = tuple[float, float]  # what is written is the first plus the second times the distance
-_SAME = 0.0, 1.0
 
 
 def pair_cells(view: View, slots: np.ndarray) -> float:
@@ -97,15 +94,17 @@ def _fill(pool: Pool | Backend, view: View, rows: Any, columns: Any, upper: bool
     pool.each(task, _tiles(len(rows), len(columns), pair_cells(view, columns), band, upper))
 
 
-def tabulate(pool: Pool | Backend, view: View, slots: np.ndarray, line: Line = _SAME) -> np.ndarray:
-    out = np.empty(len(slots) * (len(slots) - 1) // 2)
+def tabulate(pool: Pool | Backend, view: View, slots: np.ndarray, line: Line = SAME, out: Any = None) -> np.ndarray:
+    out = np.empty(len(slots) * (len(slots) - 1) // 2) if out is None else out
     if out.size:
         _fill(pool, view, slots, slots, True, line, out)
     return out
 
 
-def cross(pool: Pool | Backend, view: View, rows: np.ndarray, columns: np.ndarray, line: Line = _SAME) -> np.ndarray:
-    out = np.empty((len(rows), len(columns)))
+def cross(
+    pool: Pool | Backend, view: View, rows: np.ndarray, columns: np.ndarray, line: Line = SAME, out: Any = None
+) -> np.ndarray:
+    out = np.empty((len(rows), len(columns))) if out is None else out
     if out.size:
         _fill(pool, view, rows, columns, False, line, out.ravel())
     return out

@@ -13,7 +13,7 @@ from gpuclust.backends.cuda.launch import kernel
 from gpuclust.backends.cuda.screen import CudaScreen
 from gpuclust.backends.cuda.sweep import WARP
 from gpuclust.backends.protocol import Item, Result
-from gpuclust.backends.views import Array, Centres, Lists, Members, Stored, View
+from gpuclust.backends.views import SAME, Array, Centres, Line, Lists, Members, Stored, View, along
 from gpuclust.core.merges import Merges
 from gpuclust.rules import Rule
 
@@ -89,15 +89,15 @@ class CudaBackend:
     def load(self, source: Stored, scale: float, squared: bool, inertia: Array | None) -> Array:
         return layout.load(self.xp, source, scale, squared, inertia)
 
-    def tabulate(self, view: View, slots: Array) -> Array:
+    def tabulate(self, view: View, slots: Array, line: Line = SAME, out: Any = None) -> Array:
         if isinstance(view, Members):
-            return members.tabulate(self.xp, self.scratch, view, slots)
-        return tiles.tabulate(self.xp, view, slots)
+            return along(line, members.tabulate(self.xp, self.scratch, view, slots), out)
+        return along(line, tiles.tabulate(self.xp, view, slots, out))
 
-    def cross(self, view: View, rows: Array, columns: Array) -> Array:
+    def cross(self, view: View, rows: Array, columns: Array, line: Line = SAME, out: Any = None) -> Array:
         if isinstance(view, Members):
-            return members.cross(self.xp, self.scratch, view, rows, columns)
-        return tiles.cross(self.xp, view, rows, columns)
+            return along(line, members.cross(self.xp, self.scratch, view, rows, columns), out)
+        return along(line, tiles.cross(self.xp, view, rows, columns, out))
 
     def scan(self, view: View, lists: Lists, rows: Array, targets: Array, groups: Array | None = None) -> None:
         if isinstance(view, Members):

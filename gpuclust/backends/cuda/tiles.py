@@ -28,9 +28,9 @@ def column_batches(xp: Any, view: View, columns: int) -> Iterator[slice]:
     return batches(xp, columns, tile_pairs(view) // TILE, TILE)
 
 
-def tabulate(xp: Any, view: View, slots: Array) -> Array:
+def tabulate(xp: Any, view: View, slots: Array, out: Any = None) -> Array:
     count = len(slots)
-    out = xp.empty(count * (count - 1) // 2)
+    out = xp.empty(count * (count - 1) // 2) if out is None else out
     launch = kernel("distances.cu", "tabulate", view_code(view))
     for down in row_batches(xp, view, count, count):
         for across in column_batches(xp, view, count - down.start):
@@ -38,8 +38,8 @@ def tabulate(xp: Any, view: View, slots: Array) -> Array:
     return out
 
 
-def cross(xp: Any, view: View, rows: Array, columns: Array) -> Array:
-    out = xp.empty((len(rows), len(columns)))
+def cross(xp: Any, view: View, rows: Array, columns: Array, out: Any = None) -> Array:
+    out = xp.empty((len(rows), len(columns))) if out is None else out
     launch = kernel("distances.cu", "cross", view_code(view))
     for down in row_batches(xp, view, len(rows), len(columns)):
         for across in column_batches(xp, view, len(columns)):

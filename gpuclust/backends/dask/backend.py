@@ -24,7 +24,7 @@ from gpuclust.backends.dask.replica import Reply
 from gpuclust.backends.dask.roster import Roster
 from gpuclust.backends.dask.screen import LazyScreen
 from gpuclust.backends.dask.shares import Share, Stage, absorb
-from gpuclust.backends.views import Centres, Lists, Members, Stored, View
+from gpuclust.backends.views import SAME, Centres, Line, Lists, Members, Stored, View, along
 from gpuclust.core.memory import Refusal, format_size
 from gpuclust.core.merges import Merges
 from gpuclust.core.threads import spans, usable_cores
@@ -82,7 +82,7 @@ class DaskBackend(CpuBackend):
         if not self._spread_scan(view, False, lists, rows, targets, groups):
             super().scan(view, lists, rows, targets, groups, pick)
 
-    def tabulate(self, view: View, slots: np.ndarray) -> np.ndarray:
+    def tabulate(self, view: View, slots: np.ndarray, line: Line = SAME, out: Any = None) -> np.ndarray:
         """Only a pair of large clusters costs more to compute than its distance does to send."""
         count = len(slots)
         entries = count * (count - 1) // 2
@@ -90,13 +90,13 @@ class DaskBackend(CpuBackend):
         if cells > 8 * _BYTE_CELLS * self._threads and (job := self._prepare(view, entries * cells, False, 0)):
             job.ledger.post("tabulated", slots)
             height = max(min(_BAND_ENTRIES // count, count // max(_BANDS, 2 * job.workers)), 1)
-            out = np.empty(entries)
+            values = np.empty(entries)
             with suppress(DesertedError):
                 for _, reply in self._run(job, [methodcaller("tabulate", job.key, at) for at in spans(count, height)]):
-                    (out[reply.span],) = reply.arrays
-                return out
-            del out
-        return super().tabulate(view, slots)
+                    (values[reply.span],) = reply.arrays
+                return along(line, values, out)
+            del values
+        return super().tabulate(view, slots, line, out)
 
     def merge(self, view: Stored | Centres, rule: Rule, merges: Merges, sizes: Any, chained: bool = False) -> None:
         if isinstance(view, Centres):
