@@ -6,10 +6,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.spatial.distance import squareform
 
-from gpuclust import cdist, distance, linkage, pdist, standardize
+from gpuclust import cdist, linkage, pdist, standardize
 from gpuclust.backends import open_backend
 from gpuclust.backends.cpu import CpuBackend
 from gpuclust.measures import MEASURES
+from gpuclust.pairs import fill
 from gpuclust.pairs.source import Pairs
 from tests.support import tables
 from tests.support.memory import peak_of
@@ -134,8 +135,8 @@ def test_a_result_too_large_is_refused_before_reading(backend):
 
 def test_long_jobs_go_band_by_band(backend, monkeypatch):
     table, reports = table_for("cosine"), []
-    monkeypatch.setattr(distance, "_STEP_WORK", {"cpu": 2500, "cuda": 2500})
-    monkeypatch.setattr(distance, "_WHOLE", 1000)
+    monkeypatch.setattr(fill, "_STEP_CHUNKS", 2500 / open_backend(backend, None, None, 0).chunk)
+    monkeypatch.setattr(fill, "_WHOLE", 1000)
     found = pdist(table, "cosine", backend=backend, progress=lambda *report: reports.append(report))
     assert_allclose(found, expected(table, "cosine"), rtol=1e-11)
     assert len(reports) > 5
@@ -151,6 +152,7 @@ def test_a_few_rows_against_many(metric, monkeypatch):
     table, params = table_for(metric, n=300), parameters(metric)
     wanted = cdist(table[:3], table[3:], metric, **params)
     monkeypatch.setattr(CpuBackend, "chunk", 256)
+    monkeypatch.setattr(fill, "_CACHED_CELLS", 512)
     assert_allclose(cdist(table[:3], table[3:], metric, **params), wanted, rtol=1e-12)
     assert_allclose(cdist(table[3:], table[:3], metric, **params), wanted.T, rtol=1e-12)
     if MEASURES[metric].sparse:
@@ -167,7 +169,7 @@ def test_many_rows_are_not_copied_for_a_few():
     assert reports[-1] == (80_000, 80_000)
     assert_allclose(found[1, 30_000:], np.linalg.norm(table[30_000:] * 1e200, axis=1) / 1e200)
     table[25_000, 7] = np.nan
-    with pytest.raises(ValueError, match="row 25000, column 7"):
+    with pytest.raises(ValueError, match="row 25000 of XA, column 7"):
         cdist(table, few)
 
 
