@@ -3,8 +3,10 @@ import functools
 import pytest
 
 from gpuclust.engine import plan
-from tests.cuda import emulated
+from tests.cuda import emulated, emulator
 from tests.cuda.marks import ON_THE_EMULATOR
+
+_EMULATING = pytest.StashKey[bool]()
 
 
 def pytest_addoption(parser):
@@ -13,7 +15,17 @@ def pytest_addoption(parser):
     parser.addoption("--seeds", type=int, default=60, help="random cases in each property test of linkage")
 
 
+def pytest_configure(config):
+    """One process has either the emulator or the real GPUs. Where there is a card, ``-m emulated`` chooses."""
+    wanted = config.option.markexpr.startswith("emulated")
+    config.stash[_EMULATING] = not emulator.why_no_emulator() and (wanted or not emulator.has_real_gpu())
+    if config.stash[_EMULATING]:
+        emulator.install()
+
+
 def pytest_runtest_setup(item):
+    if item.get_closest_marker("emulated") and not item.config.stash[_EMULATING]:
+        pytest.skip(emulator.why_no_emulator() or "this run uses the real GPU: pass -m emulated")
     if item.get_closest_marker("huge") and not item.config.getoption("--huge"):
         pytest.skip("needs up to 20 GB of memory: pass --huge")
 

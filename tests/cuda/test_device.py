@@ -138,18 +138,18 @@ def test_another_thread_may_leave_the_back_end(cuda):
 )
 def test_the_device_stays_within_the_least_memory_limit(method, metric, d):
     table = np.random.default_rng(0).normal(size=(300, d)).astype(np.float32)
-    with emulated() as machine:
+    with emulated() as gpu:
         with pytest.raises(MemoryError) as refusal:
             gpuclust.linkage(table, method, metric, backend="cuda", memory_limit=1)
         limit = int(re.search(r"at least ([\d,]+)", str(refusal.value))[1].replace(",", ""))
-        machine.peak_bytes = before = machine.used_bytes
-        gpuclust.linkage(table, method, metric, backend="cuda", memory_limit=limit)
-        assert machine.peak_bytes - before <= limit
+        with gpu.counting() as counts:
+            gpuclust.linkage(table, method, metric, backend="cuda", memory_limit=limit)
+        assert counts.peak_bytes <= limit
 
 
 @on_the_emulator
 def test_free_memory_follows_allocations():
-    with emulated(total_bytes=2**24), CudaBackend() as cuda:
+    with emulated(memory=2**24), CudaBackend() as cuda:
         before = cuda.free_memory()
         array = cuda.xp.empty(1000)
         assert 0 < cuda.free_memory() == before - array.nbytes < 2**24
@@ -159,7 +159,7 @@ def test_free_memory_follows_allocations():
 @pytest.mark.parametrize(("cached", "released"), [(2**26, False), (2**30, True)])
 def test_only_a_large_cache_is_given_back_before_a_call(cached, released):
     pool = Mock(free_bytes=lambda: cached)
-    with emulated(total_bytes=2**31), patch("cupy.get_default_memory_pool", lambda: pool), CudaBackend():
+    with emulated(memory=2**31), patch("cupy.get_default_memory_pool", lambda: pool), CudaBackend():
         assert pool.free_all_blocks.called == released
 
 
@@ -178,7 +178,7 @@ def test_why_unusable_names_the_cause(status, driver, advice, monkeypatch):
 
         monkeypatch.setattr(cupy.cuda.runtime, "getDeviceCount", fail)
         monkeypatch.setattr(cupy.cuda.runtime, "driverGetVersion", lambda: driver)
-        assert advice in device._why_no_gpu.__wrapped__(cupy)
+        assert advice in device._why_no_gpu()
 
 
 @on_the_emulator

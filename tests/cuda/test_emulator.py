@@ -49,7 +49,7 @@ extern "C" __global__ void misaligned(int* out, int) { *(float4*)(out + 1) = flo
 
 
 def run(name, safe=1, blocks=1, reverse=False):
-    with emulated(reverse):
+    with emulated(reverse=reverse):
         import cupy
 
         module = cupy.RawModule(code=source.assemble("grid.cuh") + KERNELS)

@@ -21,7 +21,7 @@ LAST = 6  # slots in use
 
 @pytest.fixture
 def cuda():
-    with emulated(total_bytes=2**38), CudaBackend() as backend:
+    with emulated(memory=2**38), CudaBackend() as backend:
         yield backend
 
 

@@ -111,14 +111,14 @@ def test_sums_repeat_to_the_bit(cuda, on_gpu):
 
 @on_the_emulator
 def test_scratch_and_launches_are_bounded(monkeypatch):
-    with emulated() as machine, CudaBackend() as cuda:
+    with emulated() as gpu, CudaBackend() as cuda:
         view, live, _ = (upload(cuda, value) for value in clusters([1] * 400 + [200], False))
         lists, cuda.scratch = upload(cuda, blank_lists(600, 4)), 2**19
-        machine.peak_bytes = before = machine.used_bytes
-        cuda.scan(view, lists, live, live)
-        assert machine.peak_bytes - before <= 2 * cuda.scratch  # the stand-in holds a new array twice for a moment
+        with gpu.counting() as counts:
+            cuda.scan(view, lists, live, live)
+        assert counts.peak_bytes <= cuda.scratch
         monkeypatch.setattr(budget, "LAUNCH_SECONDS", 0)
         largest = live[view.count[live] > 1]
-        machine.reset()
-        cuda.cross(view, largest, largest)
-        assert machine.traffic.syncs >= machine.traffic.launches["fold_tiles"] == 4 * 4
+        with gpu.counting() as counts:
+            cuda.cross(view, largest, largest)
+        assert counts.waits >= counts.launches["fold_tiles"] == 4 * 4

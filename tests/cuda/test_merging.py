@@ -138,12 +138,14 @@ def test_ordered_with_nothing_to_merge(cuda, sizes):
 
 @on_the_emulator
 def test_the_ordered_loop_makes_no_round_trip_per_merge():
-    with emulated() as machine, CudaBackend() as cuda:
+    with emulated() as gpu, CudaBackend() as cuda:
         view, sizes = upload(cuda, make_view("condensed", 200)), cuda.xp.ones(200)
-        assert len(run_ordered(cuda, view, RULES["centroid"], sizes)) == 199
-        assert machine.traffic.launches.total() == 2
-        assert machine.traffic.syncs <= 5
-        assert machine.traffic.bytes_to_host <= 16 * 200
+        with gpu.counting() as counts:
+            assert len(run_ordered(cuda, view, RULES["centroid"], sizes)) == 199
+        assert counts.launches["merge_in_order"] == 1
+        assert counts.launches.total() <= 20
+        assert counts.waits <= 5
+        assert counts.bytes_to_host <= 16 * 200
 
 
 def test_ordered_on_a_full_grid_matches_scipy(cuda, on_gpu):

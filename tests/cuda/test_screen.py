@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 from gpuclust.backends.cuda import CudaBackend, budget, screen
-from tests.cuda import emulated, standin
+from tests.cuda import emulated
 from tests.cuda.helpers import blank_lists, make_view, matrix, slots, table, upload
 from tests.cuda.marks import on_the_emulator
 from tests.cuda.searches import assert_bounds, hard_tables, searched, some_slots, summarised
@@ -111,25 +111,26 @@ def test_ties_fall_the_same_way_every_time(cuda, d):
 @on_the_emulator
 @BOTH_ROUTES
 def test_scratch_and_launches_are_bounded(monkeypatch, d):
-    with emulated() as machine, CudaBackend() as cuda:
+    with emulated() as gpu, CudaBackend() as cuda:
         every = upload(cuda, slots(range(900)))
         lists, rounded = upload(cuda, blank_lists(900, 4)), cuda.screen(upload(cuda, make_view("table", 900, d)))
         cuda.scratch = 2**19 if d > 128 else 2**16
-        machine.peak_bytes = before = machine.used_bytes
-        rounded.scan(lists, every[:200], every)
-        assert machine.peak_bytes - before <= cuda.scratch
+        with gpu.counting() as counts:
+            rounded.scan(lists, every[:200], every)
+        assert counts.peak_bytes <= cuda.scratch
         monkeypatch.setattr(budget, "LAUNCH_SECONDS", 0)
-        machine.reset()
-        rounded.scan(lists, every[:8], every)
-        assert machine.traffic.syncs == 900 // screen.STAGE_TARGETS
+        with gpu.counting() as counts:
+            rounded.scan(lists, every[:8], every)
+        assert counts.waits == 900 // screen.STAGE_TARGETS
 
 
 @on_the_emulator
-def test_cards_without_the_fused_instructions_use_cublas(monkeypatch):
-    monkeypatch.setattr(standin.Device, "compute_capability", "70")
+def test_cards_without_the_fused_instructions_use_cublas():
     view, every = make_view("table", 40), slots(range(40))
-    with emulated() as machine, CudaBackend() as cuda:
+    with emulated(capability=70) as gpu, CudaBackend() as cuda:
         cublas, handle = cuda.xp.cuda.cublas, cuda.xp.cuda.get_cublas_handle()
+        cublas.setPointerMode(handle, cublas.CUBLAS_POINTER_MODE_DEVICE)  # as another user of the handle may leave it
         check_tight(screened(cuda, view, 4, every, every), matrix(view), every, every)
-        assert machine.traffic.launches["gemmEx"] == 1
+        assert gpu.counts.launches["gemmEx"] == 1
         assert cublas.getPointerMode(handle) == cublas.CUBLAS_POINTER_MODE_DEVICE
+        cublas.setPointerMode(handle, cublas.CUBLAS_POINTER_MODE_HOST)

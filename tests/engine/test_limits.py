@@ -65,7 +65,7 @@ def test_a_gpu_that_runs_out_anyway_gets_a_smaller_plan(method, monkeypatch, cap
     from gpuclust.backends.cuda import CudaBackend
 
     table = np.random.default_rng(0).normal(size=(600, 3))
-    with emulated(total_bytes=1_200_000), caplog.at_level(logging.WARNING, "gpuclust"):
+    with emulated(memory=1_200_000), caplog.at_level(logging.WARNING, "gpuclust"):
         monkeypatch.setattr(CudaBackend, "free_memory", lambda self: 3_000_000)
         assert_same_tree(linkage(table, method, backend="cuda"), hierarchy.linkage(table, method))
     assert "out of memory" in caplog.text

@@ -1,7 +1,6 @@
 """Find out whether there is a usable GPU, and bring arrays to it."""
 
 import os
-import sys
 from functools import cache
 from types import ModuleType
 from typing import Any
@@ -17,7 +16,7 @@ _INSTALL = 'pip install ".[cuda13]" in the gpuclust checkout, or ".[cuda12]" if 
 
 def why_unusable(like: Any = None) -> str | None:
     """Return why the GPU that holds `like`, or else the current one, cannot be used and what to do; None if it can."""
-    if reason := _why_no_gpu(sys.modules.get("cupy")):
+    if reason := _why_no_gpu():
         return reason
     import cupy
 
@@ -41,8 +40,7 @@ def _try_out(cupy: ModuleType, device: int, process: int) -> None:
         cupy.cuda.get_cublas_handle()
 
 
-@cache
-def _why_no_gpu(imported: ModuleType | None) -> str | None:
+def _why_no_gpu() -> str | None:
     try:
         import cupy
 
