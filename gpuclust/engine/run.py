@@ -1,14 +1,13 @@
 """Carry out a plan: build its space, run its driver, and assemble the tree."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 
 import numpy as np
 
 from gpuclust.backends.protocol import Backend
-from gpuclust.backends.views import Array, Centres, Stored, new_lists
+from gpuclust.backends.views import Array, Centres, new_lists
 from gpuclust.core.memory import Refusal
-from gpuclust.core.merges import Merges, balance, by_height, clamp, linkage_matrix, pair_up, rescale
+from gpuclust.core.merges import Merges, concatenated, linkage_matrix, rescale
 from gpuclust.core.progress import Advance
 from gpuclust.engine import drivers, plan
 from gpuclust.engine.spaces import Matrix, MemberSpace, Points, Space, Summaries
@@ -20,7 +19,6 @@ from gpuclust.pairs.source import Pairs, stored
 from gpuclust.rules import Rule
 
 _LEAST_RETRY = 1 << 16
-_SHALLOW = 64  # a chain of this many merges is no trouble to recursive code
 
 
 def agglomerate(
@@ -54,7 +52,7 @@ def _from_table(
     if n > plan.SMALL and not rule.beta and data.zeros != "none":
         firsts = backend.to_host(backend.duplicates(data.points))
         if repeats := np.count_nonzero(firsts != rows):
-            batches.append(Merges(*pair_up(firsts), np.zeros(repeats)))
+            batches.append(Merges(firsts[firsts != rows], rows[firsts != rows], np.zeros(repeats)))
             rows, weights = rows[firsts == rows], np.bincount(firsts, weights)
             data = data._replace(points=data.points.take(backend.asarray(rows), axis=0))
     job = plan.Job.for_table(backend, rule, len(rows), data)
@@ -69,8 +67,7 @@ def _from_table(
     batches += [
         Merges(rows.take(a), rows.take(b), height) for a, b, height in _counted(merging, n - len(rows), advance)
     ]
-    check = None if data.zeros == "equivalent" else lambda *_: False  # then only the copies, above, are balanced
-    return _assemble(batches, rule, route, rooted, data.exponent, check, n - len(rows))
+    return _assemble(batches, rule, route, rooted, data.exponent)
 
 
 def _soonest_first(backend: Backend, data: Prepared, sampled: int) -> Array:
@@ -112,31 +109,7 @@ def _from_distances(
         merging = _drive(
             Matrix(backend, rule, sizes, backend.load(source, 2.0**-exponent, rule.squared, inertia)), route
         )
-    check = partial(_may_balance, backend, rule, source)
-    return _assemble(list(_counted(merging, 0, advance)), rule, route, rule.squared, exponent, check)
-
-
-def _deep(labels: np.ndarray, *ends: np.ndarray) -> bool:
-    return bool(np.bincount(labels).max() > _SHALLOW)
-
-
-def _may_balance(backend: Backend, rule: Rule, source: Stored, labels: np.ndarray, *ends: np.ndarray) -> bool:
-    """Stored zeros need not be transitive, nor the points that they join equally far from the rest."""
-    xp, sizes = backend.xp, np.bincount(labels)
-
-    def distances(rows: np.ndarray, columns: np.ndarray) -> Array:
-        i, j = xp.asarray(rows), xp.asarray(columns)
-        return source.values[source.starts[xp.minimum(i, j)] + xp.maximum(i, j)]
-
-    if not _deep(labels) or bool((distances(*ends) > 0).any()):
-        return False
-    for label in np.flatnonzero(sizes > 2) if rule.halves else []:
-        members, others = np.flatnonzero(labels == label)[:, None], np.flatnonzero(labels != label)
-        first, step = distances(members[:1], others), backend.chunk // len(labels) + 1
-        parts = (members[at : at + step] for at in range(1, len(members), step))
-        if any(bool((distances(part, others) != first).any()) for part in parts):
-            return False
-    return True
+    return _assemble(list(_counted(merging, 0, advance)), rule, route, rule.squared, exponent)
 
 
 def _drive(space: Space, route: plan.Plan) -> Iterator[Merges]:
@@ -158,26 +131,12 @@ def _counted(batches: Iterator[Merges], done: int, advance: Advance) -> Iterator
         yield batch
 
 
-def _assemble(
-    batches: list[Merges],
-    rule: Rule,
-    route: plan.Plan,
-    rooted: bool,
-    exponent: int,
-    check: Callable | None,
-    copies: int = 0,
-) -> np.ndarray:
-    merges = batches[0] if len(batches) == 1 else Merges(*map(np.concatenate, zip(*batches, strict=True)))
+def _assemble(batches: list[Merges], rule: Rule, route: plan.Plan, rooted: bool, exponent: int) -> np.ndarray:
+    merges = concatenated(batches)
     batches.clear()
     np.maximum(merges.height, 0.0, out=merges.height)
-    if rule.reducible:
-        if route.driver in ("rounds", "ordered"):
-            clamp(merges)
-        merges = by_height(merges)
-    # Under flexible linkage the order in which copies join sets later heights. Those stay as the chain gave them, so
-    # the chain is redrawn only where it is too deep to walk.
-    balance(merges, check or (_deep if rule.beta else None), copies)
     if rooted:
         np.sqrt(merges.height, out=merges.height)
     rescale(merges.height, exponent)
-    return linkage_matrix(merges)
+    edges = route.driver in ("prim", "spanning tree")
+    return linkage_matrix(merges, ties="edges" if edges else "clusters", monotone=rule.reducible)

@@ -14,4 +14,4 @@ def shaped(shape, n, seed=0):
     elif shape == "random":
         gaps = rng.permutation(gaps)
     rows = rng.permutation(n).astype(np.int32)
-    return linkage_matrix(Merges(rows[gaps - 1], rows[gaps], np.arange(1.0, n)))
+    return linkage_matrix(Merges(rows[gaps - 1], rows[gaps], np.arange(1.0, n)), ties="edges")

@@ -19,7 +19,7 @@ import numpy as np
 from gpuclust.backends import gathered
 from gpuclust.backends.protocol import Backend
 from gpuclust.core.memory import admit, format_size, free_host_memory
-from gpuclust.core.merges import Merges, balance, by_height, clamp, linkage_matrix, rescale
+from gpuclust.core.merges import Merges, linkage_matrix, rescale
 from gpuclust.core.progress import Advance, Progress, reporting
 from gpuclust.engine import plan
 from gpuclust.inputs.precomputed import Distances
@@ -239,8 +239,5 @@ def _sound(work: Work, fresh: float) -> bool:
 def _tree(splits: Splits, exponent: int) -> np.ndarray:
     gone = (np.argsort(splits.size[1:], kind="stable") + 1).astype(np.int32)  # parts before the whole
     merges = Merges(splits.lowest[gone], gone, splits.reach[gone])
-    clamp(merges)
-    merges = by_height(merges)
-    balance(merges)
     rescale(merges.height, exponent)
-    return linkage_matrix(merges)
+    return linkage_matrix(merges, ties="given")
