@@ -59,4 +59,6 @@ def test_linkage_loads_no_optional_library():
     script = "import sys, gpuclust; gpuclust.linkage([[0], [1], [5]]); print(*sys.modules)"
     run = subprocess.run([sys.executable, "-c", script], cwd=PACKAGE.parent, capture_output=True, text=True, check=True)
     assert not {"scipy.cluster", "scipy.spatial"} & set(run.stdout.split())
-    assert not {"cupy", "sklearn", "dask", "pandas", "polars", "matplotlib", "tqdm"} & set(run.stdout.split())
+    assert not {"cupy", "sklearn", "dask", "pandas", "polars", "narwhals", "joblib", "matplotlib", "tqdm"} & set(
+        run.stdout.split()
+    )

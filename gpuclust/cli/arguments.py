@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import gpuclust
-from gpuclust.measures.mixed import KINDS
+from gpuclust.inputs.kinds import KINDS
 from gpuclust.rules import RULES
 
 SEPARATORS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}  # the earlier wins a tie

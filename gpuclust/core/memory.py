@@ -62,6 +62,12 @@ def require(needed: float, allowed: int, task: str, advice: str = "") -> None:
         raise refusal(needed, allowed, task, advice)
 
 
+def require_host(needed: float, task: str) -> None:
+    """Refuse a task that needs more bytes than this machine has free."""
+    if needed > _SURELY_FREE:
+        require(needed, free_host_memory(), task)
+
+
 def allowance(backend: Place, memory_limit: float | str | None, most: float) -> int:
     """The bytes that a job may use. `most` is as many as it could want."""
     limit = None if memory_limit is None else parse_size(memory_limit)

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpuclust.core.options import Options
 from gpuclust.inputs.arrays import on_gpu
+from gpuclust.inputs.containers import contents
 from gpuclust.measures import MEASURES, lookup
 
 
@@ -38,6 +39,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
         """
         if not fitting:
             check_is_fitted(self)
+        X = contents(X)
         ready = type(X) is np.ndarray and X.dtype.kind in "biuf" and X.ndim == 2 and X.size and len(X) >= min_rows
         if not (ready or on_gpu(X) or hasattr(X, "columns") or hasattr(X, "detach") or np.ma.isMaskedArray(X)):
             tags = get_tags(self).input_tags

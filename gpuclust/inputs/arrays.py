@@ -11,6 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from gpuclust.inputs import frames
+from gpuclust.inputs.containers import contents
 from gpuclust.inputs.errors import (
     NAMED,
     DataError,
@@ -54,7 +55,12 @@ def on_gpu(y: Any) -> bool:
 
 
 def is_sparse(y: Any) -> bool:
-    return hasattr(y, "tocsr")
+    return hasattr(type(y), "tocsr")
+
+
+def is_tensor(y: Any) -> bool:
+    """Whether this is PyTorch's."""
+    return hasattr(type(y), "detach")
 
 
 def is_plain(y: Any) -> bool:
@@ -66,15 +72,15 @@ def as_array(y: Any) -> Array:
     """A real array on the host, or the user's own device array. Masked cells become NaN."""
     if is_plain(y):
         return y
-    if hasattr(y, "detach"):  # a PyTorch tensor, which may track gradients or have a dtype that NumPy lacks
+    if frames.is_frame(y := contents(y)):
+        return frames.numbers(y)
+    if is_tensor(y):  # it may track gradients, or have a dtype that NumPy lacks
         y = y.detach()
         y = y.float() if y.is_floating_point() and y.element_size() < 4 else y
     if on_gpu(y):
         return y
     if is_sparse(y):
         raise ValueError("a sparse matrix cannot be used here: pass a dense array")
-    if frames.is_frame(y):
-        return frames.numbers(y)
     mask = y.mask if type(y) is not np.ndarray and isinstance(y, np.ma.MaskedArray) else None
     try:
         array = np.asarray(y)

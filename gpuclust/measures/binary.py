@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuclust.inputs.arrays import Array, Device, first_cells, read_table, refuse_cells, require_finite
-from gpuclust.inputs.frames import WHOLE
+from gpuclust.inputs.columns import WHOLE
 from gpuclust.measures.bits import pack
 from gpuclust.measures.formulas import (
     AGREEMENT,

@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 
 from gpuclust.inputs.arrays import Device
+from gpuclust.inputs.columns import Column
 from gpuclust.inputs.errors import (
     DataError,
     at_column,
     cells_error,
     listed,
 )
-from gpuclust.inputs.frames import Column, Frame
+from gpuclust.inputs.frames import Frame
+from gpuclust.inputs.kinds import KINDS, infer_kind
 from gpuclust.measures import incomplete
 from gpuclust.measures.binary import COEFFICIENTS, not_binary
 from gpuclust.measures.formulas import AGREEMENT, GOWER, UNEQUAL
@@ -21,15 +23,6 @@ from gpuclust.measures.measure import PairCheck, Prepared, by_pieces, column_wei
 from gpuclust.measures.quantitative import minkowski
 
 logger = logging.getLogger("gpuclust")
-
-KINDS = ("interval", "nominal", "ordinal", "symmetric", "asymmetric", "log", "rank")
-_USUAL_KINDS = {
-    "numbers": "interval",
-    "truths": "asymmetric",  # as in R
-    "text": "nominal",
-    "categories": "nominal",
-    "grades": "ordinal",
-}
 
 
 def _by_column(frame: Frame, given: Any, parameter: str, default: Any = None) -> list[Any]:
@@ -109,7 +102,11 @@ def _coded(column: Column, kind: str, levels: Any) -> np.ndarray:
         case "asymmetric":
             if levels is not None:
                 codes = _positions(column, levels)[0]
-            elif column.holds in ("categories", "grades") and len(column.labels or ()) == 2:
+            elif (
+                column.holds in ("categories", "grades")
+                and len(labels := column.labels or ()) == 2
+                and set(labels) != {0, 1}
+            ):
                 codes = column.values
             else:
                 codes = column.reals(f"; name the trait with levels={{{column.name!r}: [absent, present]}}")
@@ -128,12 +125,7 @@ def _kind(column: Column, stated: Any, levels: Any) -> str:
                 f"unknown type {stated!r} for ", at_column(column.name), f"; choose from {', '.join(KINDS)}"
             )
         return stated
-    if levels is not None:
-        return "ordinal"
-    if cell := column.stray():
-        advice = f"; make it numeric, with NaN for missing values, or pass types={{{column.name!r}: 'nominal'}}"
-        raise DataError(at_column(column.name), " looks like numbers, but ", *cell, advice)
-    return _USUAL_KINDS[column.holds]
+    return "ordinal" if levels is not None else infer_kind(column)
 
 
 def _stack(columns: Any, n: int, d: int) -> np.ndarray:

@@ -8,10 +8,10 @@ import numpy as np
 
 from gpuclust.core.jit import MIX
 from gpuclust.inputs.arrays import NOT_FINITE, Device, read_raw
+from gpuclust.inputs.columns import may_round
 from gpuclust.inputs.errors import (
     cells_error,
 )
-from gpuclust.inputs.frames import may_round
 from gpuclust.measures import angles, incomplete, quantitative, relative, scaling
 from gpuclust.measures.binary import NOT_BINARY, Coefficient, not_binary
 from gpuclust.measures.bits import words

@@ -8,11 +8,12 @@ import numpy as np
 from gpuclust.backends.cpu import CpuBackend
 from gpuclust.core.jit import u64
 from gpuclust.inputs import arrays
+from gpuclust.inputs.columns import Column
 from gpuclust.inputs.errors import (
     DataError,
     at_column,
 )
-from gpuclust.inputs.frames import Column, Frame, read_frame
+from gpuclust.inputs.frames import Frame, read_frame
 from gpuclust.measures.bits import words
 
 Levels = list[list[Any]]  # for each column, its values in the order of their codes

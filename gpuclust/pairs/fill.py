@@ -12,7 +12,7 @@ from gpuclust.core.memory import admit, allowance, waves
 from gpuclust.core.options import Options
 from gpuclust.core.progress import Advance, reporting
 from gpuclust.core.threads import spans
-from gpuclust.inputs import arrays, frames
+from gpuclust.inputs import arrays, names
 from gpuclust.inputs.errors import DataError
 from gpuclust.measures import Prepared
 from gpuclust.pairs.fitted import stacked
@@ -37,12 +37,12 @@ def among(X: Any, metric: Any, params: dict[str, Any], options: Options, out: An
 
 def between(XA: Any, XB: Any, metric: Any, params: dict[str, Any], options: Options, out: Any = None) -> Array:
     """The matrix of distances from the rows of one table to those of another."""
-    frames.require_same_names(XA, XB)
+    names.require_same_names(XA, XB)
     top, bottom = take_table(XA, metric), take_table(XB, metric)
     (m, d), (n, other) = top.shape, bottom.shape
     if d != other:
         raise ValueError(f"XA and XB must have the same number of columns, not {d} and {other}")
-    params, flat = frames.by_names(XA if frames.is_frame(XA) else XB, metric, params), _flat(out, (m, n))
+    params, flat = names.by_names(XA if names.column_names(XA) else XB, metric, params), _flat(out, (m, n))
     to_gpu, values = arrays.on_gpu(XA) or arrays.on_gpu(XB) if out is None else arrays.on_gpu(out), None
     if min(m, n) <= _FEW_IF_WIDE and (m + n) * d > _CACHED_CELLS and not to_gpu:
         values = _in_pieces(top, bottom, metric, params, options, flat)

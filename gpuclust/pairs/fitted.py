@@ -8,10 +8,12 @@ import numpy as np
 
 from gpuclust.backends import open_backend
 from gpuclust.inputs import arrays, frames
+from gpuclust.inputs.columns import may_round
 from gpuclust.inputs.errors import (
     DataError,
 )
-from gpuclust.inputs.frames import Frame, by_names
+from gpuclust.inputs.frames import Frame
+from gpuclust.inputs.names import by_names
 from gpuclust.measures import lookup
 from gpuclust.pairs.source import Pairs, take_input
 
@@ -30,7 +32,7 @@ def stacked(top: Any, bottom: Any, metric: Any) -> Any:
     if isinstance(top, frames.Frame) or isinstance(bottom, frames.Frame):
         return frames.stacked(frames.read_frame(top), frames.read_frame(bottom))
     both = np.concatenate([top, bottom])
-    if top.dtype != bottom.dtype and (measure := lookup(metric)) and measure.as_labels and frames.may_round(both):
+    if top.dtype != bottom.dtype and (measure := lookup(metric)) and measure.as_labels and may_round(both):
         return frames.stacked(frames.read_frame(top), frames.read_frame(bottom))
     return both
 

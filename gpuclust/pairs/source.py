@@ -10,6 +10,9 @@ from gpuclust.backends import job_cells, open_backend, open_host
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Centres, Stored, condensed_starts
 from gpuclust.inputs import arrays, frames
+from gpuclust.inputs.columns import may_round
+from gpuclust.inputs.containers import contents, is_copy
+from gpuclust.inputs.names import by_names, column_names
 from gpuclust.inputs.precomputed import Distances, read_distances, warn_if_distances
 from gpuclust.measures import Measure, Prepared, bits, find_measure, function, lookup, sparse
 from gpuclust.pairs.undefined import require_defined
@@ -24,24 +27,24 @@ def take_input(y: Any, metric: Any) -> Any:
     measure = lookup(metric)
     if arrays.is_plain(y) and (measure is None or measure.reads != "frame"):
         return y
+    given, y = y, contents(y)
     if isinstance(y, frames.Frame) or arrays.is_sparse(y):
         return y
-    if hasattr(y, "detach") or arrays.on_gpu(y):
+    if arrays.is_tensor(y) or arrays.on_gpu(y):
         return arrays.as_array(y)
     if measure and measure.as_labels:
         array = arrays.as_array(y)
-        return frames.read_frame(y) if array.ndim == 2 and frames.may_round(array) and (array == array).all() else array
+        return frames.read_frame(y) if array.ndim == 2 and may_round(array) and (array == array).all() else array
     if not callable(metric) and (measure is None or measure.reads != "frame"):
         return arrays.as_array(y)
-    if callable(metric) and frames.is_frame(y):
-        return y.to_numpy()
-    if not frames.is_frame(y):
-        array = np.asarray(y, object if isinstance(y, list | tuple) and not callable(metric) else None)
-        if array.ndim != 2 and not array.dtype.names:
-            return arrays.as_array(y)
-        if callable(metric):
-            return arrays.as_array(y) if array.dtype.kind in "biuf" else array
-    return frames.read_frame(y)
+    if frames.is_frame(y):
+        return frames.cells_of(y) if callable(metric) else frames.read_frame(y)
+    array = np.asanyarray(y, object if isinstance(y, list | tuple) and not callable(metric) else None)
+    if array.ndim != 2 and not array.dtype.names:
+        return arrays.as_array(y)
+    if callable(metric):
+        return arrays.as_array(array) if array.dtype.kind in "biuf" else np.asarray(array)
+    return frames.read_frame(array if np.ma.isMaskedArray(array) else np.asarray(array), column_names(given))
 
 
 class Pairs:
@@ -52,7 +55,7 @@ class Pairs:
 
     def __init__(self, y: Any, metric: Any, params: dict[str, Any], take: Callable = take_input) -> None:
         self.y = take(y, metric)
-        self.params = frames.by_names(y, metric, params)
+        self.params = by_names(y, metric, params)
         shape, precomputed = self.y.shape, isinstance(metric, str) and metric == "precomputed"
         self.n = arrays.count_rows(shape, precomputed)
         table = not precomputed and len(shape) == 2
@@ -63,7 +66,7 @@ class Pairs:
         if self.measure and self.measure.as_labels and isinstance(self.y, frames.Frame):
             self.measure = self.measure.as_labels
         self._sparse = arrays.is_sparse(self.y)
-        self.copied = frames.is_frame(y)  # `y` is not the user's own array
+        self.copied = is_copy(self.y, y)  # `y` is not the user's own array
         if params and not table:
             raise TypeError(f"unexpected parameter {next(iter(params))!r}: the distances are already computed")
         if self._sparse and not table:
@@ -94,14 +97,15 @@ class Pairs:
         if self.function is not None:
             return _ROW_BYTES * self.n + 8 * cells * (self.copied or arrays.on_gpu(self.y))
         moved = arrays.on_gpu(self.y) == backend.on_host
+        own = 0 if isinstance(self.y, frames.Frame) else cells * arrays.dtype_of(self.y).itemsize
+        own *= self.copied or (moved and backend.on_host)
         if self.measure is None:
-            return 8 * cells * (moved or not arrays.usable_as_is(self.y, np.float32))
+            return own + 8 * cells * (moved or not arrays.usable_as_is(self.y, np.float32))
         at_once = backend.chunk  # cells in the pieces at work
         if max(cells, 64 * self.n * self.width * self.packed) > at_once:
             at_once *= backend.threads
         if self.measure.reads == "frame":
             return 8 * cells * self.measure.copies + _ROW_BYTES * self.n + self._tile_bytes(backend)
-        own = cells * arrays.dtype_of(self.y).itemsize if self.copied or (moved and backend.on_host) else 0
         if self.packed:  # a host table is packed piece by piece, wherever to
             return own + 16 * self.n * (self.width + 2) + 4 * min(64 * self.n * self.width, at_once)
         # A table may be copied once more: to normalise it, or to reorder it and leave out repeated rows.

@@ -6,6 +6,7 @@ import logging
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
@@ -28,7 +29,7 @@ CELLS = {
 def gower_of_cells(x, y):
     parts = []
     for name, a, b in zip(CELLS, x, y, strict=True):
-        if a is None or b is None or (name == "smokes" and not (a or b)):
+        if a is None or b is None:
             continue
         a, b = (SIZES.index(a), SIZES.index(b)) if name == "size" else (a, b)
         span = {"age": 40, "height": 0.4, "visits": 4, "size": 3, "joined": datetime.timedelta(8)}.get(name)
@@ -39,6 +40,7 @@ def gower_of_cells(x, y):
 WANTED = by_loop(list(zip(*CELLS.values(), strict=True)), gower_of_cells)
 PANDAS = pd.DataFrame(CELLS).astype({"size": pd.CategoricalDtype(SIZES, ordered=True)})
 POLARS = pl.DataFrame(CELLS, schema_overrides={"size": pl.Enum(SIZES)})
+ARROW = pa.Table.from_pandas(PANDAS.astype({"pet": "category"}))
 FRAMES = {
     "pandas": PANDAS,
     "nullable": PANDAS.convert_dtypes(),
@@ -48,6 +50,11 @@ FRAMES = {
     "categories": PANDAS.astype({"pet": "category"}),
     "polars": POLARS,
     "polars categories": POLARS.cast({"pet": pl.Categorical, "joined": pl.Date}),
+    "arrow table": ARROW,
+    "arrow chunks": pa.concat_tables([ARROW[:2], ARROW[2:]]),
+    "record batch": ARROW.to_batches()[0],
+    "arrow dictionaries in pandas": ARROW.to_pandas(types_mapper=pd.ArrowDtype),
+    "arrow with an index": pa.Table.from_pandas(PANDAS.set_axis(list("vwxyz"))),
 }
 
 
@@ -56,8 +63,51 @@ def test_types_are_inferred_and_logged(name, caplog):
     frame = FRAMES[name]
     with caplog.at_level(logging.INFO, "gpuclust"):
         assert_allclose(pdist(frame, "gower"), WANTED)
-    assert "'visits' is interval, 'pet' is nominal, 'size' is ordinal, 'smokes' is asymmetric" in caplog.text
+    assert "'visits' is interval, 'pet' is nominal, 'size' is ordinal, 'smokes' is symmetric" in caplog.text
     assert_allclose(cdist(frame[:1], frame[1:], "gower"), [WANTED[:4]])
+
+
+def test_booleans_count_alike_as_words_and_as_numbers():
+    truths, ages = [True, False, False, True], [1, 2, 4, 9]
+    wanted = pdist(np.c_[truths, ages], "gower")
+    for cells in (truths, ["yes" if truth else "no" for truth in truths], pd.Categorical(truths)):
+        assert_allclose(pdist(pd.DataFrame({"member": cells, "age": ages}), "gower"), wanted)
+
+
+def test_coded_categories_keep_their_meaning_in_arrow():
+    frame = pd.DataFrame(
+        {"code": pd.Categorical([10, 20, 90, None]), "grade": pd.Categorical([1, 9, 5, 9], [9, 1, 5], True)}
+    )
+    table = pa.Table.from_pandas(frame)
+    for holder in (frame, table, table.to_pandas(types_mapper=pd.ArrowDtype)):
+        assert_allclose(pdist(holder, "gower"), [0.75, 0.75, 0.5, 1, 0, 1])
+
+
+def test_chunks_with_dictionaries_of_their_own():
+    def column(*dictionaries, ordered=True):
+        chunks = [pa.DictionaryArray.from_arrays(list(range(len(d))), d, ordered=ordered) for d in dictionaries]
+        return pa.table({"x": pa.chunked_array(chunks)})
+
+    assert_allclose(
+        cdist(column(["low"], ordered=False), column(["low", None], ["high", "low"], ordered=False)[2:], "nominal"),
+        [[1, 0]],
+    )
+    assert_allclose(pdist(column(["low", "high"], ["low", "mid", "high"]), "gower")[:4], [1, 0, 0.5, 1])
+    with pytest.raises(ValueError, match="chunks of column 'x' do not agree"):
+        pdist(column(["low", "high"], ["high", "low"]), "gower")
+
+
+def test_columns_may_share_a_name_or_have_that_of_a_method():
+    cells = [[1, "a", 0], [3, "b", 0], [2, "a", 1]]
+    for names in (["x", "x", "y"], ["detach", "tocsr", "columns"]):
+        table = pa.table(list(map(list, zip(*cells, strict=True))), names)
+        for frame in (pd.DataFrame(cells, columns=names), table):
+            assert_allclose(pdist(frame, "gower"), pdist(cells, "gower"))
+
+
+def test_a_function_gets_the_cells_of_any_frame():
+    for frame in (PANDAS[["age", "pet"]], POLARS["age", "pet"], ARROW.select(["age", "pet"])):
+        assert_array_equal(pdist(frame, lambda x, y: abs(x[0] - y[0]) + (y[1] == "dog"))[:4], [15, 5, 40, 21])
 
 
 def test_lists_and_arrays_of_mixed_values(backend):
@@ -143,7 +193,7 @@ def test_large_integers_stay_apart(backend, metric, large):
 
 def test_large_integers_beside_gaps():
     cells = {"a": [2**60 + 1, 2**60, None, 2**61], "b": [1, 1, 1, 1]}
-    for frame in (pd.DataFrame(cells, dtype="Int64"), pl.DataFrame(cells)):
+    for frame in (pd.DataFrame(cells, dtype="Int64"), pl.DataFrame(cells), pa.table(cells)):
         assert_array_equal(pdist(frame, "nominal", missing="pairwise"), [0.5, 0, 0.5, 0, 0.5, 0])
         assert_array_equal(pdist(frame, "gower"), [0, 0, 0.5, 0, 0.5, 0])
 
@@ -154,7 +204,7 @@ def test_named_traits():
     assert_allclose(found, [0.75, 1, 0.5])
 
 
-@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table])
 def test_numeric_metrics_take_frames(make):
     frame = make({"a": [1, 2, 4], "b": [0.5, None, 1.0], "c": [True, False, True]})
     table = [[1, 0.5, 1], [2, np.nan, 0], [4, 1, 1]]
@@ -163,7 +213,7 @@ def test_numeric_metrics_take_frames(make):
     with pytest.raises(ValueError, match=r"row 0, column 'pet' holds 'cat'.*gower"):
         pdist(make({"a": [1, 2], "pet": ["cat", "dog"]}))
     with pytest.raises(ValueError, match="same columns"):
-        cdist(frame, frame[["b", "a", "c"]], "gower")
+        cdist(frame, make({"b": [1], "a": [1], "c": [True]}), "gower")
 
 
 @pytest.mark.parametrize("stray", ["n/a", "#DIV/0!", "about 10", "1,5"])

@@ -25,7 +25,12 @@ UNDEFINED = [
     ("cosine", [[1, 2], [0, 7], [1, NAN]], PAIRWISE, "rows 1 and 2 have no cosine"),
     ("spearman", [[1, 2, 3], [4, 4, 4]], {}, "constant rows: 1"),
     ("gower", [[1, 2], [3, NAN], [NAN, 5]], {}, "rows 1 and 2 have no column in common"),
-    ("gower", [[True, False], [False, False], [False, False]], {}, "rows 1 and 2 .* 'symmetric'"),
+    (
+        "gower",
+        [[True, False], [False, False], [False, False]],
+        {"types": 2 * ["asymmetric"]},
+        "rows 1 and 2 .* 'symmetric'",
+    ),
     ("gower", [[1, 2], [3, NAN]], {"missing": "raise"}, "row 1, column 1"),
     ("nominal", [["a", "b"], ["a", None]], {}, "row 1, column 1.*missing='pairwise'"),
     ("ordinal", [[1, 2], [NAN, 1]], {}, "row 1, column 0"),
