@@ -16,7 +16,7 @@ from gpuclust.pairs.fitted import with_new_rows
 from gpuclust.rules import RULES
 from gpuclust.tree.assign import Assigner
 from gpuclust.tree.cuts import cut, read_counts
-from gpuclust.tree.nodes import Tree, read_tree
+from gpuclust.tree.nodes import LinkageTree, read_tree
 
 
 class AgglomerativeClustering(MetricClusterer):
@@ -148,7 +148,7 @@ class AgglomerativeClustering(MetricClusterer):
             return assigner.from_table(pairs, self._options())
 
 
-def _renumbered(labels: np.ndarray, tree: Tree, count: int) -> np.ndarray:
+def _renumbered(labels: np.ndarray, tree: LinkageTree, count: int) -> np.ndarray:
     """scikit-learn numbers clusters by where they end up in a heap, from which the last merge is split each time."""
     heap = [2 - 2 * tree.n]
     for left, right in tree.children[tree.n - count :][::-1].tolist():

@@ -11,7 +11,7 @@ from gpuclust.inputs import arrays
 from gpuclust.measures import lookup
 from gpuclust.plot import axes
 from gpuclust.plot.tree import draw_strip, draw_tree, leaf_groups
-from gpuclust.tree.nodes import Tree, read_tree
+from gpuclust.tree.nodes import LinkageTree, read_tree
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -133,7 +133,7 @@ def _read(X: Any) -> np.ndarray:
 
 def _tree(
     table: np.ndarray, given: Any, argument: str, method: str, metric: Any, options: dict[str, Any]
-) -> tuple[Any, Tree | None]:
+) -> tuple[Any, LinkageTree | None]:
     """The linkage matrix of the table's rows and its layout, if they are to be ordered."""
     if given is False:
         return None, None

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuclust.tree.nodes import Tree
+from gpuclust.tree.nodes import LinkageTree
 
 _GRID = 2048  # shapes that agree to this share of the picture are drawn once
 
@@ -18,7 +18,7 @@ class Outline(NamedTuple):
     wedge_groups: np.ndarray
 
 
-def outline(tree: Tree, groups: np.ndarray, max_leaves: int) -> Outline:
+def outline(tree: LinkageTree, groups: np.ndarray, max_leaves: int) -> Outline:
     """Collapse each subtree that holds at most 1 / `max_leaves` of the leaves and lies within one group.
 
     `groups` has an entry for each leaf, from left to right.

@@ -9,7 +9,7 @@ import numpy as np
 from gpuclust.plot import axes
 from gpuclust.plot.outline import outline
 from gpuclust.tree.cuts import cut
-from gpuclust.tree.nodes import Tree, read_tree
+from gpuclust.tree.nodes import LinkageTree, read_tree
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -90,7 +90,9 @@ def dendrogram(
     return ax
 
 
-def leaf_groups(Z: Any, tree: Tree, n_clusters: int | None, height: float | None, min_size: int = 1) -> np.ndarray:
+def leaf_groups(
+    Z: Any, tree: LinkageTree, n_clusters: int | None, height: float | None, min_size: int = 1
+) -> np.ndarray:
     """Each leaf's cluster, from left to right: -1 throughout where no cut is asked for."""
     if n_clusters is None and height is None:
         return np.full(tree.n, -1)
@@ -99,7 +101,7 @@ def leaf_groups(Z: Any, tree: Tree, n_clusters: int | None, height: float | None
     return cut(Z, n_clusters, height=height, min_size=min_size)[tree.order]
 
 
-def draw_tree(ax: "Axes", tree: Tree, groups: np.ndarray, orientation: str, max_leaves: int) -> None:
+def draw_tree(ax: "Axes", tree: LinkageTree, groups: np.ndarray, orientation: str, max_leaves: int) -> None:
     """Draw the branches and set the limits. Sideways, the first leaf is at the top, like an image's first row."""
     from matplotlib.collections import LineCollection, PolyCollection
 

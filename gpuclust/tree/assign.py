@@ -19,7 +19,7 @@ from gpuclust.pairs.source import Pairs
 from gpuclust.pairs.sweep import sweeping
 from gpuclust.pairs.totals import COMBINE, Reduction, Runs, cluster_totals
 from gpuclust.rules import Rule
-from gpuclust.tree.nodes import Tree
+from gpuclust.tree.nodes import LinkageTree
 
 _EXTREMES: dict[str, Reduction] = {"single": "min", "complete": "max"}
 _CELLS = 1 << 12  # totals that are put in the labels' order at once
@@ -36,7 +36,7 @@ def _hand_down(children: np.ndarray, shares: np.ndarray, weights: np.ndarray) ->
 class Assigner:
     """For the clusters, numbered by `labels`, that the tree's first merges leave."""
 
-    def __init__(self, tree: Tree, labels: np.ndarray, rule: Rule) -> None:
+    def __init__(self, tree: LinkageTree, labels: np.ndarray, rule: Rule) -> None:
         self._rule, self._how, self._runs = rule, _EXTREMES.get(rule.name, "sum"), Runs.of(labels)
         n, merged = tree.n, tree.n - len(self._runs.labels)
         children, weights = tree.children[:merged], np.ones(2 * n - 1)

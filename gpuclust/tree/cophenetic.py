@@ -17,7 +17,7 @@ from gpuclust.core.options import Options
 from gpuclust.core.progress import Progress
 from gpuclust.pairs.source import Pairs
 from gpuclust.pairs.sweep import Tile, require_same_rows, sweeping
-from gpuclust.tree.nodes import read_tree
+from gpuclust.tree.nodes import peaks, read_tree
 
 _HOST_SIDE = 512  # of a tile on the diagonal, whose heights are made on the host
 
@@ -35,7 +35,8 @@ def cophenetic_correlation(
 ) -> float:
     """The correlation, over all pairs of rows, between their distance and the height at which they join.
 
-    It is the first result of SciPy's ``cophenet(Z, pdist(y))``, found with no matrix.
+    It is the first result of SciPy's ``cophenet(Z, pdist(y))``, found with no matrix. In a forest, the pairs that never
+    join are left out.
 
     Parameters
     ----------
@@ -61,21 +62,24 @@ def cophenetic_correlation(
     0.915
     """
     tree, pairs = read_tree(Z), Pairs(y, metric, params)
-    n, count = tree.n, tree.n * (tree.n - 1) // 2
+    n, finite = tree.n, peaks(tree) < np.inf
+    joined = np.multiply(*tree.sizes[tree.children.T], dtype=np.float64) * finite
+    count = int(joined.sum())
     require_same_rows(pairs, n, "Z")
     options = Options(backend, memory_limit, n_jobs, progress)
     with sweeping("cophenetic correlation", pairs, tree.order, options, count) as sweep:
-        least, greatest = tree.heights.min(initial=np.inf), tree.heights.max(initial=0)
+        least, greatest = tree.heights[finite].min(initial=np.inf), tree.heights[finite].max(initial=0)
         if least >= greatest:
             return math.nan
         device, xp = sweep.backend, sweep.backend.xp
-        joined = np.multiply(*tree.sizes[tree.children.T], dtype=np.float64)
-        heights = (tree.heights - least) / (greatest - least)
+        heights = np.where(finite, tree.heights - least, 0.0) / (greatest - least)
         heights -= (joined * heights).sum() / count
         gaps = np.zeros(n, np.int32)  # the merge that closes the gap before each position
         gaps[tree.starts[tree.children[:, 1]]] = np.arange(n - 1)
+        parts = np.append(0, np.cumsum(~finite[gaps[1:]]))  # the part of the forest at each position
+        first, last = np.searchsorted(parts, np.bincount(parts).argmax() + np.arange(2)).tolist()
         # Distances are shifted by a typical one, which saves digits, and scaled so that their squares stay in range.
-        sample = np.sort(device.to_host(sweep.measure(slice(0, 1), slice(1, n)))[0])
+        sample = np.sort(device.to_host(sweep.measure(slice(first, first + 1), slice(first + 1, last)))[0])
         typical, unit = float(sample[len(sample) // 2]), 2.0 ** -max(math.frexp(sample[-1])[1], -1000)
 
         def moments(values: Array, down: slice, across: slice) -> np.ndarray:
@@ -83,11 +87,14 @@ def cophenetic_correlation(
             values *= unit
             if down == across:
                 values.reshape(-1)[:: len(values) + 1] = 0.0
+            if parts[down.start] != parts[across.stop - 1]:
+                values[device.asarray(parts[down])[:, None] != device.asarray(parts[across])] = 0.0
             share, tile = 0.5 if down == across else 1.0, _joining_heights(device, gaps, heights, down, across)
             sums = xp.einsum("ij->", values), xp.einsum("ij,ij->", values, values), xp.einsum("ij,ij->", values, tile)
             return np.array([float(value) for value in sums]) * (share, share, 1.0)
 
-        tiles = chain.from_iterable(_small_on_diagonal(*tile) for tile in sweep.triangle(0, n))
+        joining = (tile for tile in sweep.triangle(0, n) if parts[tile[0].stop - 1] >= parts[tile[1].start])
+        tiles = chain.from_iterable(_small_on_diagonal(*tile) for tile in joining)
         total, squares, products = sum((part for _, part in sweep.map(moments, tiles)), np.zeros(3))
     variances = (squares - total * total / count) * (joined * heights * heights).sum()
     return float(max(-1, min(products / math.sqrt(variances), 1))) if variances > 0 else math.nan

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterable
+from math import isnan
 from typing import Any
 
 import numpy as np
 
-from gpuclust.tree.nodes import read_tree
+from gpuclust.tree.nodes import peaks, read_tree
 
 # Readers turn a bare underscore into a space, and some give a meaning to other punctuation.
 _PLAIN = re.compile(r"[A-Za-z0-9.]+")
@@ -15,7 +16,8 @@ _PLAIN = re.compile(r"[A-Za-z0-9.]+")
 def to_newick(Z: Any, labels: Iterable[Any] | None = None) -> str:
     """Write a tree of any depth in the Newick format, which phylogenetics tools read.
 
-    A branch is as long as the difference in height between its ends, so it is negative where heights fall.
+    A branch is as long as the difference in height between its ends, so it is negative where heights fall. The parts
+    of a forest hang from the root by branches that have no length.
 
     Parameters
     ----------
@@ -37,16 +39,19 @@ def to_newick(Z: Any, labels: Iterable[Any] | None = None) -> str:
     tree = read_tree(Z)
     n = tree.n
     names = [str(row) for row in range(n)] if labels is None else _names(labels, n)
-    heights = np.concatenate([np.zeros(n), tree.heights])
-    lengths = np.zeros(2 * n - 1)
-    lengths[tree.children] = tree.heights[:, None] - heights[tree.children]
+    heights = np.concatenate([np.zeros(n), peaks(tree)])
+    joined = heights < np.inf
+    heights[n:] = np.where(joined[n:], tree.heights, np.nan)
+    lengths = np.full(2 * n - 1, np.nan)
+    lengths[tree.children] = heights[n:, None] - heights[tree.children]
+    joined[-1] = True  # the root stands for all the merges at infinity
     # Each node is written where it ends, after its children. A leaf brings the brackets that open before it.
-    opened = np.bincount(tree.starts[n:], minlength=n)[tree.starts[:n]].tolist()
+    opened = np.bincount(tree.starts[n:][joined[n:]], minlength=n)[tree.starts[:n]].tolist()
     heads = ["," + "(" * count + name for count, name in zip(opened, names, strict=True)]
     nodes = np.argsort(tree.starts + tree.sizes, kind="stable")
-    ordered = np.array(heads + [")"] * (n - 1), object)[nodes].tolist()
-    branches = [f"{head}:{length!r}" for head, length in zip(ordered[:-1], lengths[nodes[:-1]].tolist(), strict=True)]
-    return "".join([*branches, ordered[-1], ";"])[1:]
+    nodes = nodes[joined[nodes]]
+    branches = zip(np.array(heads + [")"] * (n - 1), object)[nodes].tolist(), lengths[nodes].tolist(), strict=True)
+    return "".join([head if isnan(length) else f"{head}:{length!r}" for head, length in branches])[1:] + ";"
 
 
 def _names(labels: Iterable[Any], n: int) -> list[str]:

@@ -25,7 +25,7 @@ from gpuclust.core.options import Options
 from gpuclust.core.progress import Progress
 from gpuclust.pairs.source import Pairs
 from gpuclust.pairs.sweep import require_same_rows, spare_bytes, sweeping
-from gpuclust.tree.nodes import Tree, read_tree
+from gpuclust.tree.nodes import LinkageTree, read_tree
 
 MOST_ROWS = 30_000
 _TASK = "optimal leaf ordering"
@@ -101,7 +101,7 @@ def require_room(pairs: Pairs, options: Options) -> int:
         return spare_bytes(host, _TASK, pairs, options.memory_limit, _own_bytes(pairs.n), pairs.n**2)
 
 
-def ordered(tree: Tree, pairs: Pairs, options: Options) -> np.ndarray:
+def ordered(tree: LinkageTree, pairs: Pairs, options: Options) -> np.ndarray:
     """The tree's linkage matrix, optimally ordered."""
     n, tasks = tree.n, 1 + require_room(pairs, options) // TASK_BYTES
     with (
@@ -126,7 +126,7 @@ def ordered(tree: Tree, pairs: Pairs, options: Options) -> np.ndarray:
     return np.column_stack([children, tree.heights, tree.sizes[n:]])
 
 
-def _halves(tree: Tree, node: int) -> list[slice]:
+def _halves(tree: LinkageTree, node: int) -> list[slice]:
     """The positions of a node's two children, or of the node itself if it is a leaf."""
     parts = [node] if node < tree.n else tree.children[node - tree.n].tolist()
     return [slice(start := int(tree.starts[part]), start + int(tree.sizes[part])) for part in parts]
@@ -156,7 +156,7 @@ def _join(host: Backend, matrix: np.ndarray, lefts: list[slice], rights: list[sl
 
 
 @helper
-def _far_ends(tree: Tree, node: int, position: int) -> tuple[int, int]:
+def _far_ends(tree: LinkageTree, node: int, position: int) -> tuple[int, int]:
     """The range of positions at which a path through the node can end, if it starts at this one."""
     if node >= len(tree.order):
         left, right = tree.children[node - len(tree.order), 0], tree.children[node - len(tree.order), 1]
@@ -170,7 +170,7 @@ def _path(matrix: np.ndarray, first: int, last: int) -> float:
 
 
 @kernel
-def _join_light(matrix: np.ndarray, tree: Tree, start: int, stop: int, arrived: np.ndarray) -> None:
+def _join_light(matrix: np.ndarray, tree: LinkageTree, start: int, stop: int, arrived: np.ndarray) -> None:
     """As `_join`, for a run of merges. Most are tiny or, along a chain, add a single leaf."""
     n = len(matrix)
     for t in range(start, stop):
@@ -199,7 +199,7 @@ def _join_light(matrix: np.ndarray, tree: Tree, start: int, stop: int, arrived: 
 
 
 @kernel
-def _trace(matrix: np.ndarray, tree: Tree, ends: np.ndarray, children: np.ndarray) -> None:
+def _trace(matrix: np.ndarray, tree: LinkageTree, ends: np.ndarray, children: np.ndarray) -> None:
     """From the root down, find the first and last position of each node's path, and swap `children` to suit."""
     n, least = len(matrix), np.inf
     middle = tree.starts[tree.children[n - 2, 1]]

@@ -5,6 +5,7 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
 from gpuclust import coefficient, cut, to_newick
+from gpuclust.tree.cuts import count_below
 from gpuclust.tree.nodes import read_tree
 from tests.support.trees import shaped
 
@@ -39,12 +40,18 @@ def test_heights_and_leaf_order_agree_with_scipy(seed):
     z = random_tree(seed)
     heights = [-1, *z[:, 2], np.inf]
     for height, labels in zip(heights, cut(z, height=heights).T, strict=True):
-        assert labels.tolist() == by_first_row(hierarchy.fcluster(z, height, "distance"))
+        assert labels.tolist() == by_first_row(hierarchy.fcluster(z, height * (1 + 1e-14), "distance"))
     assert read_tree(z).order.tolist() == hierarchy.leaves_list(z).tolist()
 
 
 def test_tied_heights_still_give_k_clusters():
     assert len(set(cut(hierarchy.linkage([[0], [2], [4], [6], [8]]), 3))) == 3
+
+
+def test_a_height_that_ties_with_the_cut_off_equals_it():
+    assert cut([[0, 1, 0.2, 2]], height=[1 - 0.8, 0.2 - 1e-9]).T.tolist() == [[0, 0], [0, 1]]
+    assert count_below(np.array([0.1, 1 - 0.8, 0.2]), 0.2) == 1
+    assert count_below(np.array([0.0, 0.2, np.inf]), np.inf) == 2
 
 
 def test_small_clusters_lose_their_labels():
@@ -73,6 +80,8 @@ def test_one_row():
         ({"height": np.nan}, "must be a number"),
         ({"height": "1"}, "must be a number"),
         ({"n_clusters": 2, "min_size": 0}, "min_size"),
+        ({"n_clusters": "stable", "min_size": 1}, "at least 2"),
+        ({"n_clusters": "best"}, "'stable'"),
     ],
 )
 def test_bad_cuts_are_refused(arguments, message):
