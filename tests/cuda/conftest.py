@@ -1,4 +1,7 @@
-"""The `cuda` fixture: a `CudaBackend` on the emulator in each thread order, and on a real GPU."""
+"""The `cuda` fixture: a `CudaBackend` on the emulator in each thread order, and on a real GPU.
+
+The forward order runs the code for sm_80 and later, and the reversed order the code for sm_75.
+"""
 
 from collections import Counter
 from contextlib import nullcontext
@@ -8,6 +11,8 @@ import pytest
 from gpuclust.backends.cuda import CudaBackend, why_unusable
 from tests.cuda import emulated
 from tests.cuda.marks import ON_THE_EMULATOR
+
+EMULATED = {"forward": {"reverse": False}, "reversed": {"reverse": True, "capability": 75}}
 
 
 @pytest.hookimpl(wrapper=True)
@@ -37,7 +42,7 @@ def pytest_collection_modifyitems(config, items):
 def cuda(request, on_gpu):
     if on_gpu and (reason := why_unusable()):
         pytest.skip(reason)
-    with nullcontext() if on_gpu else emulated(reverse=request.param == "reversed"), CudaBackend() as backend:
+    with nullcontext() if on_gpu else emulated(**EMULATED[request.param]), CudaBackend() as backend:
         yield backend
 
 

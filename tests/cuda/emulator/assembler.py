@@ -83,10 +83,21 @@ class Scope:
     def __init__(self, variables):
         self.variables = variables  # each one's space, and the operand that holds its address there
         self.operands = {name: number for number, name in enumerate(SPECIAL_REGISTERS)}
-        self.declared = set()
+        self._hidden = [{}]  # for each open block, what its registers' names meant before
         self.labels = defaultdict(Target)
         self.tables = {}
         self.end = Target()
+
+    def declare(self, registers):
+        """Their numbers are given when they are first used, since many never are."""
+        self._hidden[-1].update((name, self.operands[name]) for name in self.operands.keys() & registers)
+        self.operands.update(dict.fromkeys(registers))
+
+    def open_block(self):
+        self._hidden.append({})
+
+    def close_block(self):
+        self.operands.update(self._hidden.pop())
 
 
 class Assembler:
@@ -166,9 +177,9 @@ class Assembler:
         """The operand for a register, a number, a negated predicate or a variable's address."""
         operands = self.scope.operands
         if text in operands:
+            if operands[text] is None:
+                operands[text] = self.new_register()
             return operands[text]
-        if text.rstrip("0123456789") in self.scope.declared or text in self.scope.declared:
-            return operands.setdefault(text, self.new_register())
         if text[0] == "!":
             return self.computed("not_pred", self.operand(text[1:]))
         if text == "_":
@@ -199,7 +210,11 @@ class Assembler:
                 case ptx.BranchTargets(labels=labels):
                     scope.tables[label] = labels
                 case ptx.Registers(names=names):
-                    scope.declared.update(names)
+                    scope.declare(names)
+                case ptx.Brace(opens=True):
+                    scope.open_block()
+                case ptx.Brace(opens=False):
+                    scope.close_block()
                 case ptx.Variable(name=name):
                     scope.variables[name] = self._place(statement)
         scope.end.position, self.scope = len(self._code), caller
@@ -214,8 +229,8 @@ class Assembler:
             self.jump(skip, guard[1:] if guard[0] == "!" else f"!{guard}")
         try:
             instructions.add(self, operation.opcode, operation.operands)
-        except UnknownPtxError as error:
-            if error.__cause__:  # from a called function, and complete
+        except (UnknownPtxError, TypeError, ValueError) as error:  # the last two, for a form with other operands
+            if error.__cause__:  # it is from a called function, and names its instruction
                 raise
             text = " ".join(operation.text.split())
             raise UnknownPtxError(f"the emulator does not know the PTX instruction {text!r}: {error}") from error

@@ -267,13 +267,13 @@ def eventDestroy(event):
 
 
 def watch_compiler(cupy):
-    """Have our kernels compiled with their line numbers, and CuPy's own once for all cards."""
+    """Have our kernels compiled with their line numbers, and any that ignores the architecture once for all cards."""
     compile_module = cupy.cuda.compiler._compile_module_with_cache
 
     @wraps(compile_module)
     def compile_for_emulator(source, options=(), *, arch=None, **others):
         ours = "#include <cupy/" not in source and '#include "cupy/' not in source
-        capability = max(current_gpu().card.capability if ours else 0, OLDEST_CAPABILITY)
+        capability = max(current_gpu().card.capability if "__CUDA_ARCH__" in source else 0, OLDEST_CAPABILITY)
         _sources.append(source if ours else "")
         try:
             return compile_module(source, (*options, *["-lineinfo"] * ours), arch=arch or str(capability), **others)

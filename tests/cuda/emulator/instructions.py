@@ -215,13 +215,13 @@ def _transfer(program, opcode, name, address, values):
 
 
 def _load(program, opcode, results, address):
-    (kind,) = opcode.types or (None,)
-    _transfer(program, opcode, kind and f"ld_{'u64' if kind == 's64' else _as_bits(kind)}", address, results)
+    (kind,) = opcode.types
+    _transfer(program, opcode, f"ld_{'u64' if kind == 's64' else _as_bits(kind)}", address, results)
 
 
 def _store(program, opcode, address, values):
-    (kind,) = opcode.types or (None,)
-    _transfer(program, opcode, kind and f"st_u{_bits(kind)}", address, values)
+    (kind,) = opcode.types
+    _transfer(program, opcode, f"st_u{_bits(kind)}", address, values)
 
 
 def _atomic(program, opcode, result, address, *inputs):

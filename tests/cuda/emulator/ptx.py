@@ -44,9 +44,13 @@ class Label(NamedTuple):
 
 
 class Registers(NamedTuple):
-    """Their names. ``%r<9>`` declares ``%r0`` to ``%r8``, and is given as ``%r``."""
-
     names: list[str]
+
+
+class Brace(NamedTuple):
+    """The start or end of an inner block, whose registers hide any of the same name outside."""
+
+    opens: bool
 
 
 class BranchTargets(NamedTuple):
@@ -66,7 +70,7 @@ _VARIABLE = re.compile(
     r"\s*(?:=\s*(?P<values>.*))?",
     re.DOTALL,
 )
-_STATEMENT = re.compile(r"[\s{}]*(?:\.loc\s+\d+\s+(\d+).*|([\w$]+):(?!:)|(?:@(\S+)\s+)?([\w.][\w.:]*)\s*([^;]*);)")
+_STATEMENT = re.compile(r"\s*(?:([{}])|\.loc\s+\d+\s+(\d+).*|([\w$]+):(?!:)|(?:@(\S+)\s+)?([\w.][\w.:]*)\s*([^;]*);)")
 _OPERAND = re.compile(r"\{[^}]*\}|\([^)]*\)|[^,\s][^,]*")
 
 
@@ -89,26 +93,33 @@ def parse_module(text):
             position = header.end()
         else:
             position = _end_of_block(text, header.end())
-            functions[header["name"]] = _function(header, text[header.end() : position])
+            functions[header["name"]] = _function(header, text[header.end() : position - 1])
     return variables, functions
 
 
 def statements(function):
-    """Yield the statements of a body. Inner blocks are flattened: a name means its latest declaration."""
     line = 0
-    for source_line, label, guard, opcode, rest in _STATEMENT.findall(function.body):
+    for brace, source_line, label, guard, opcode, rest in _STATEMENT.findall(function.body):
         if source_line:
             line = int(source_line)
+        elif brace:
+            yield Brace(brace == "{")
         elif label:
             yield Label(label)
         elif opcode[0] != ".":
             yield Operation(guard or None, opcode, split(rest), f"{opcode} {rest}", line)
         elif opcode.startswith(".reg"):
-            yield Registers([name.partition("<")[0] for name in split(re.sub(r"^(?:\.\w+\s*)*", "", rest))])
+            yield _registers(re.sub(r"^(?:\.\w+\s*)*", "", rest))
         elif opcode == ".branchtargets":
             yield BranchTargets(split(rest))
         elif opcode != ".pragma":
             yield _variable(f"{opcode} {rest}")
+
+
+def _registers(text):
+    """``%r<9>`` declares ``%r0`` to ``%r8``."""
+    prefix, _, count = text.rstrip("> ").partition("<")
+    return Registers([f"{prefix}{number}" for number in range(int(count))] if count else split(text))
 
 
 def _function(header, body):
