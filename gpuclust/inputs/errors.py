@@ -78,7 +78,11 @@ class DataError(ValueError):
     ) -> "DataError":
         """The same error, with what these functions return in place of "row 3" and "column 'age'"."""
         names = {"row": row, "column": column}
-        return DataError(*(p.renamed(f) if isinstance(p, Place) and (f := names[p.axis]) else p for p in self.parts))
+        return type(self)(*(p.renamed(f) if isinstance(p, Place) and (f := names[p.axis]) else p for p in self.parts))
+
+
+class UndefinedDistanceError(DataError):
+    """The values are valid, but the metric gives no distance for these rows."""
 
 
 def cells_error(problem: str, cells: Iterable[Sequence[Any]], advice: str = "") -> DataError:

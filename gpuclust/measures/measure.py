@@ -9,6 +9,7 @@ from gpuclust.inputs.arrays import Array, Device, host_reals
 from gpuclust.inputs.errors import (
     Axis,
     DataError,
+    UndefinedDistanceError,
     at_all,
 )
 from gpuclust.measures.formulas import CONSTANTS, Formula, Metric
@@ -94,9 +95,9 @@ def by_pieces(device: Device, function: Callable[..., Any], *tables: Array, cell
 
 
 def refuse(device: Device, wrong: Array, problem: str, axis: Axis = "row") -> None:
-    """Raise an error that lists the rows or columns where `wrong` holds, if there are any."""
+    """Raise an error that lists the unmeasurable rows, or the columns, where `wrong` holds, if there are any."""
     if places := device.to_host(wrong).ravel().nonzero()[0].tolist():
-        raise DataError(f"{problem}: ", at_all(axis, places))
+        raise (UndefinedDistanceError if axis == "row" else DataError)(f"{problem}: ", at_all(axis, places))
 
 
 def row_scales(xp: Any, largest: Array) -> Array:

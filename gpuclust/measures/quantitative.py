@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from gpuclust.inputs.arrays import Array, Device, pieces, require_finite
+from gpuclust.inputs.errors import DataError, at_all
 from gpuclust.measures import incomplete
 from gpuclust.measures.formulas import ARC, CHEBYSHEV, CITYBLOCK, EUCLIDEAN, GAPPED, MINKOWSKI, STEEP, Formula, Metric
 from gpuclust.measures.magnitudes import Span, finite_magnitudes
-from gpuclust.measures.measure import Prepared, column_weights, make_metric, refuse
+from gpuclust.measures.measure import Prepared, column_weights, make_metric
 
 # Exponents of two that the p-th power of a difference should stay within, leaving room for sums and sizes.
 _HIGHEST, _LOWEST = 700, -1000
@@ -128,7 +129,8 @@ def haversine(device: Device, table: Array) -> Prepared:
     require_finite(device, table)
     latitude, longitude = table[:, 0], table[:, 1]
     problem = "haversine needs latitude, then longitude, in radians (see np.radians), but these rows are beyond a pole"
-    refuse(device, abs(latitude) > _POLE, problem)
+    if beyond := device.to_host(xp.flatnonzero(abs(latitude) > _POLE)).tolist():
+        raise DataError(f"{problem}: ", at_all("row", beyond))
     radius = xp.cos(latitude)
     points = xp.stack([radius * xp.cos(longitude), radius * xp.sin(longitude), xp.sin(latitude)], axis=1)
     return Prepared(points, make_metric(device, ARC, points), floor=1.0)

@@ -10,6 +10,9 @@ from gpuclust.core.jit import MIX
 from gpuclust.inputs.arrays import NOT_FINITE, Device, read_raw
 from gpuclust.inputs.columns import may_round
 from gpuclust.inputs.errors import (
+    NAMED,
+    DataError,
+    at_all,
     cells_error,
 )
 from gpuclust.measures import angles, incomplete, quantitative, relative, scaling
@@ -41,13 +44,17 @@ class Rows(NamedTuple):
     starts: np.ndarray  # int64 (n + 1,)
     columns: np.ndarray  # int64
     values: np.ndarray
-    weights: np.ndarray  # by column
+    weights: np.ndarray  # by column; until the rows are prepared, the default of ones takes no memory
     alone: np.ndarray = np.empty((0, 2, 0))  # (n, 2, totals): a formula's totals for (row, zeros) and (zeros, row)
     longest: int = 0  # the most cells in a row
 
     @property
     def counts(self) -> np.ndarray:
         return self.starts[1:] - self.starts[:-1]
+
+    @property
+    def total_weight(self) -> float:
+        return float(self.weights.sum() if self.weights.strides[0] else len(self.weights))
 
     def reduced(self, reduce: np.ufunc, values: np.ndarray) -> np.ndarray:
         """A reduction of each row's part of `values`; 0 for an empty row."""
@@ -78,12 +85,18 @@ class Rows(NamedTuple):
             raise cells_error(problem, list(zip(rows.tolist(), self.columns[at].tolist(), strict=True)))
 
 
-def held(matrix: Any, threads: int) -> int:
+def held(matrix: Any, threads: int, parameters: dict[str, Any]) -> int:
     """The most bytes that reading and preparing a matrix, and each thread's index of it, can take."""
     n, d = matrix.shape
     packed = 16 * n * words(d) * _packs(matrix.shape, matrix.nnz)
     longest = int((matrix.indptr[1:] - matrix.indptr[:-1]).max()) if matrix.format == "csr" else min(matrix.nnz, d)
-    return 64 * matrix.nnz + packed + 300 * longest * threads + 128 * min(matrix.nnz, _PIECE) + 256 * n + 64 * d
+    weighted = any(parameters.get(name) is not None for name in ("w", "V"))
+    by_column = 64 * (d if weighted else min(d, matrix.nnz)) + (8 + threads) * d * (not _is_wide(d, matrix.nnz))
+    return 64 * matrix.nnz + packed + 300 * longest * threads + 128 * min(matrix.nnz, _PIECE) + 256 * n + by_column
+
+
+def _is_wide(columns: int, cells: int) -> bool:
+    return columns > max(_WIDE, cells)
 
 
 def read(device: Device, matrix: Any, nominal: bool) -> Rows:
@@ -98,7 +111,7 @@ def read(device: Device, matrix: Any, nominal: bool) -> Rows:
         starts, columns, values = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), matrix.data
     if nominal and values.dtype.kind != "f" and may_round(values):
         values = np.searchsorted(np.sort(values), values) + 1
-    rows = Rows(starts, columns, values.astype(np.float64), column_weights(device, None, matrix.shape[1]))
+    rows = Rows(starts, columns, values.astype(np.float64), np.broadcast_to(1.0, matrix.shape[1]))
     rows.refuse(~np.isfinite(rows.values), NOT_FINITE)
     return rows
 
@@ -138,10 +151,12 @@ def _prepared(device: Device, formula: Formula, rows: Rows, *constants: float, e
         for side, cells in enumerate([(part.values, zeros), (zeros, part.values)][: formula.totals]):
             for k, terms in enumerate(formula.terms(*cells, weights, metric.constants)):
                 alone[at, side:, k] = part.reduced(np.add, terms)[:, None]  # a sole term is the same both ways
-    if len(rows.weights) > max(_WIDE, len(rows.values)):
+    if _is_wide(len(rows.weights), len(rows.values)):
         used, columns = np.unique(rows.columns, return_inverse=True)
         rows = rows._replace(columns=columns, weights=rows.weights[used])
-    rows = rows._replace(alone=alone, longest=int(rows.counts.max()))
+    rows = rows._replace(
+        weights=np.require(rows.weights, requirements="CW"), alone=alone, longest=int(rows.counts.max())
+    )
     return Prepared(points, Metric(metric.formula, rows, metric.constants), exponent)
 
 
@@ -153,7 +168,7 @@ def _in_range(device: Device, rows: Rows, p: float = 2.0) -> tuple[Rows, int]:
 
 
 def _weighted(device: Device, rows: Rows, w: Any, some: bool = True) -> Rows:
-    return rows._replace(weights=column_weights(device, w, len(rows.weights), some))
+    return rows if w is None else rows._replace(weights=column_weights(device, w, len(rows.weights), some))
 
 
 def _no_gaps(options: dict[str, Any]) -> None:
@@ -178,6 +193,9 @@ def minkowski(device: Device, rows: Rows, p: float = 2.0, w: Any = None, **optio
 
 def seuclidean(device: Device, rows: Rows, V: Any = None, fitted: int | None = None) -> Prepared:
     n, d = fitted or len(rows.counts), len(rows.weights)
+    if V is None and d > len(rows.values):  # some columns are empty, and may be too many to list
+        empty = np.setdiff1d(np.arange(min(d, len(rows.values) + NAMED)), rows.columns)[:NAMED]
+        raise DataError(f"{scaling.CONSTANT_COLUMNS}, such as columns ", at_all("column", empty.tolist()))
     if V is None:
         columns, largest = rows.columns[: rows.starts[n]], np.zeros(d)
         np.maximum.at(largest, columns, abs(rows.values[: len(columns)]))
@@ -249,7 +267,7 @@ def jensenshannon(device: Device, rows: Rows) -> Prepared:
 
 def hamming(device: Device, rows: Rows, w: Any = None) -> Prepared:
     rows = _weighted(device, rows, w)
-    return _prepared(device, UNEQUAL, rows, rows.weights.sum())
+    return _prepared(device, UNEQUAL, rows, rows.total_weight)
 
 
 def _packs(shape: tuple[int, int], cells: int) -> bool:
@@ -260,7 +278,7 @@ def binary(coefficient: Coefficient, device: Device, rows: Rows, w: Any = None, 
     if coefficient.strict:
         rows.refuse(not_binary(rows.values), NOT_BINARY)
     rows = _weighted(device, rows, w)._replace(values=np.ones(len(rows.values)))
-    n, d, total = len(rows.counts), len(rows.weights), float(rows.weights.sum())
+    n, d, total = len(rows.counts), len(rows.weights), rows.total_weight
     constants = coefficient.constants(total, u)
     if w is None and _packs((n, d), len(rows.values)):
         bits = np.zeros((n, words(d)), np.uint64)

@@ -92,7 +92,7 @@ class Pairs:
     def held(self, backend: Backend) -> int:
         """The bytes that reading may allocate."""
         if self._sparse:
-            return sparse.held(self.y, backend.threads) + self._tile_bytes(backend)
+            return sparse.held(self.y, backend.threads, self.params) + self._tile_bytes(backend)
         cells = math.prod(self.y.shape)
         if self.function is not None:
             return _ROW_BYTES * self.n + 8 * cells * (self.copied or arrays.on_gpu(self.y))
@@ -129,7 +129,7 @@ class Pairs:
 
     def prepare(self, backend: Backend, clustering: bool = False, split: int | None = None) -> Prepared:
         """`read` for a table. With `split`, only pairs across that row need have a distance."""
-        data = self._prepare(backend, clustering)
+        data = self.prepare_unchecked(backend, clustering)
         if not data.checks:
             return data
         require_defined(backend, data, self._tile_bytes(backend) // 12, split)
@@ -138,7 +138,8 @@ class Pairs:
     def _tile_bytes(self, backend: Backend) -> int:
         return 12 * min(max(self.n * min(self.n, 8 * self.width), 64), max(backend.chunk, _CHECKED_CELLS))
 
-    def _prepare(self, backend: Backend, clustering: bool) -> Prepared:
+    def prepare_unchecked(self, backend: Backend, clustering: bool = False) -> Prepared:
+        """Until its `checks` are run, some pairs may have no distance."""
         y, measure = self.y, self.measure
         if measure is None:
             table = backend.asarray(y) if arrays.on_gpu(y) else y

@@ -7,7 +7,7 @@ import numpy as np
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Centres
 from gpuclust.inputs.errors import (
-    DataError,
+    UndefinedDistanceError,
     at_pair,
 )
 from gpuclust.measures import Prepared
@@ -28,7 +28,7 @@ def require_defined(backend: Backend, data: Prepared, cells: int, split: int | N
             if float(tile.min()) >= 0 or not bool((wrong := (tile < 0) & (down[:, None] != across)).any()):
                 continue
             r, c = divmod(int(xp.argmax(wrong)), len(columns))
-            raise DataError(at_pair(*sorted((rows[r], columns[c]))), f" {check.reason}")
+            raise UndefinedDistanceError(at_pair(*sorted((rows[r], columns[c]))), f" {check.reason}")
 
 
 def _tiles(
