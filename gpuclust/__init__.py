@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from gpuclust.estimators.birch import Birch as Birch
     from gpuclust.estimators.cure import Cure as Cure
     from gpuclust.estimators.diana import Diana as Diana
+    from gpuclust.estimators.features import FeatureAgglomeration as FeatureAgglomeration
     from gpuclust.estimators.mona import Mona as Mona
     from gpuclust.estimators.rock import Rock as Rock
     from gpuclust.hierarchy import linkage as linkage
@@ -37,6 +38,7 @@ _HOMES = {
     "fcluster": "hierarchy",
     "diana": "methods.diana.divide",
     "AgglomerativeClustering": "estimators.agglomerative",
+    "FeatureAgglomeration": "estimators.features",
     "Diana": "estimators.diana",
     "Cure": "estimators.cure",
     "Rock": "estimators.rock",

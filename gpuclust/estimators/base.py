@@ -1,17 +1,18 @@
 """What all the estimators share."""
 
 from copy import copy
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import Tags, get_tags
-from sklearn.utils._param_validation import validate_parameter_constraints
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpuclust.core.options import Options
-from gpuclust.inputs.arrays import on_gpu
+from gpuclust.estimators import parameters
+from gpuclust.inputs.arrays import is_sparse, on_gpu
 from gpuclust.inputs.containers import contents
+from gpuclust.inputs.frames import is_frame
 from gpuclust.measures import MEASURES, lookup
 
 
@@ -19,23 +20,25 @@ class Clusterer(ClusterMixin, BaseEstimator):
     """An estimator whose input keeps what scikit-learn's validation would lose or refuse."""
 
     backend: Any
+    _kinds: ClassVar[dict[str, parameters.Kind]]  # of the parameters that no function checks later
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A Dask client cannot be pickled, and would be of no use elsewhere."""
+        return super().__getstate__() | ({} if isinstance(self.backend, str) else {"backend": "auto"})
 
     def __sklearn_clone__(self) -> Self:
         """A Dask client cannot be copied, so a clone shares it."""
-        bare = copy(self)
-        bare.backend = None
-        return super(Clusterer, bare).__sklearn_clone__().set_params(backend=self.backend)
+        return super(Clusterer, copy(self)).__sklearn_clone__().set_params(backend=self.backend)
 
-    def _validate_params(self) -> None:
-        """scikit-learn's own reads the constructor's signature each time, which takes as long as a small fit."""
-        validate_parameter_constraints(self._parameter_constraints, vars(self), type(self).__name__)
+    def _check_parameters(self) -> None:
+        parameters.check(self, self._kinds)
 
     def _validated(self, X: Any, *, fitting: bool, min_rows: int = 1) -> Any:
         """Check the shape of X, and record (when `fitting`) or compare the number and names of its columns.
 
         Frames, masked arrays, tensors and device arrays come back as they are, and anything else as a NumPy array: of
-        numbers, unless the tags allow text. Sparse matrices need their tag too. Gaps are let through, so the values
-        are still to be checked.
+        numbers, unless the tags allow text. Sparse matrices need their tag too. Missing values are let through, so
+        the values are still to be checked.
         """
         if not fitting:
             check_is_fitted(self)
@@ -55,7 +58,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
 
 
 class CategoryClusterer(Clusterer):
-    """One that takes columns of any values, with gaps."""
+    """One that takes columns of any values, some of them missing."""
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -81,3 +84,10 @@ class MetricClusterer(Clusterer):
         tags.input_tags.sparse = callable(self.metric) or (measure is not None and measure.sparse is not None)
         tags.input_tags.allow_nan = params.get("missing", missing) == "pairwise"
         return tags
+
+
+def rows_of(X: Any, rows: np.ndarray) -> Any:
+    """Some rows of a table from `Clusterer._validated`, held as it is."""
+    if is_frame(X) and hasattr(X, "take"):
+        return X.take(rows)
+    return X.tocsr()[rows] if is_sparse(X) else X[rows]

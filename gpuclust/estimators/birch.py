@@ -1,14 +1,12 @@
 """`Birch`: scikit-learn's estimator of that name, compiled."""
 
 import math
-from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, clone
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpuclust.backends import open_backend
@@ -19,6 +17,7 @@ from gpuclust.core.progress import Advance, Progress, reporting
 from gpuclust.core.threads import spans
 from gpuclust.distance import cdist
 from gpuclust.estimators.base import Clusterer
+from gpuclust.estimators.parameters import BOOLEAN, NONE, POSITIVE, instance, whole
 from gpuclust.hierarchy import linkage
 from gpuclust.inputs import arrays
 from gpuclust.methods.birch import FeatureTree
@@ -75,11 +74,11 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
     """
 
     subcluster_centers_: np.ndarray
-    _parameter_constraints: ClassVar = {
-        "threshold": [Interval(Real, 0, None, closed="neither")],
-        "branching_factor": [Interval(Integral, 2, None, closed="left")],
-        "n_clusters": [None, ClusterMixin, Interval(Integral, 1, None, closed="left")],
-        "compute_labels": ["boolean"],
+    _kinds: ClassVar = {
+        "threshold": POSITIVE,
+        "branching_factor": whole(2),
+        "n_clusters": whole(1) | instance(ClusterMixin, "a clusterer") | NONE,
+        "compute_labels": BOOLEAN,
     }
 
     def __init__(
@@ -111,7 +110,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         """Add rows to the tree and repeat the global step. Without X, only repeat that step."""
         if X is not None:
             return self._fit(X, getattr(self, "_tree", None))
-        self._validate_params()
+        self._check_parameters()
         check_is_fitted(self)
         self.subcluster_labels_ = self._global_step()
         return self
@@ -136,7 +135,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         return out
 
     def _fit(self, X: Any, tree: FeatureTree | None) -> Self:
-        self._validate_params()
+        self._check_parameters()
         table, largest = self._read(X, fitting=tree is None)
         (n, d), dtype = table.shape, _real_type(table) if tree is None else self.subcluster_centers_.dtype
         if tree is None:

@@ -1,10 +1,8 @@
 """`Cure`: clustering by representatives, of every row or of a sample."""
 
-from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.utils._param_validation import Interval
 
 from gpuclust.backends import open_backend
 from gpuclust.backends.cpu import CpuBackend
@@ -13,6 +11,7 @@ from gpuclust.backends.views import Array
 from gpuclust.core.memory import admit
 from gpuclust.core.progress import Advance, Progress, reporting
 from gpuclust.estimators.base import Clusterer
+from gpuclust.estimators.parameters import NONE, RANDOM_STATE, real, whole
 from gpuclust.estimators.sampling import appearance_order, count_sample, draw_sample
 from gpuclust.inputs import arrays
 from gpuclust.methods.cure import join
@@ -60,12 +59,12 @@ class Cure(Clusterer):
     (array([1., 3.]), [0, 1])
     """
 
-    _parameter_constraints: ClassVar = {
-        "n_clusters": [Interval(Integral, 1, None, closed="left")],
-        "n_representatives": [Interval(Integral, 1, None, closed="left")],
-        "shrink": [Interval(Real, 0, 1, closed="both")],
-        "sample_size": [Interval(Integral, 1, None, closed="left"), None],
-        "random_state": ["random_state"],
+    _kinds: ClassVar = {
+        "n_clusters": whole(1),
+        "n_representatives": whole(1),
+        "shrink": real("from 0 to 1", lambda value: 0 <= value <= 1),
+        "sample_size": whole(1) | NONE,
+        "random_state": RANDOM_STATE,
     }
 
     def __init__(
@@ -93,7 +92,7 @@ class Cure(Clusterer):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Cluster the rows of X. `y` is ignored."""
-        self._validate_params()
+        self._check_parameters()
         X = arrays.as_array(self._validated(X, fitting=True))
         (n, d), wanted, each = X.shape, int(self.n_clusters), int(self.n_representatives)
         sampling, size = self.sample_size is not None, count_sample(n, wanted, self.sample_size)

@@ -1,12 +1,10 @@
 """`Diana`: divisive clustering as an estimator."""
 
-from numbers import Integral
 from typing import Any, ClassVar, Self
-
-from sklearn.utils._param_validation import Interval
 
 from gpuclust.core.progress import Progress
 from gpuclust.estimators.base import MetricClusterer
+from gpuclust.estimators.parameters import METRIC_PARAMS, whole
 from gpuclust.methods.diana.divide import diana
 from gpuclust.tree.cuts import cut, read_counts
 
@@ -38,9 +36,9 @@ class Diana(MetricClusterer):
     [0, 0, 1, 1]
     """
 
-    _parameter_constraints: ClassVar = {
-        "n_clusters": [Interval(Integral, 1, None, closed="left")],
-        "metric_params": [dict, None],
+    _kinds: ClassVar = {
+        "n_clusters": whole(1),
+        "metric_params": METRIC_PARAMS,
     }
 
     def __init__(
@@ -64,7 +62,7 @@ class Diana(MetricClusterer):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Build the tree of X and cut it. `y` is ignored."""
-        self._validate_params()
+        self._check_parameters()
         X = self._validated(X, fitting=True)
         read_counts(self.n_clusters, X.shape[0])
         self.linkage_matrix_ = diana(X, self.metric, **self._options()._asdict(), **(self.metric_params or {}))

@@ -1,10 +1,8 @@
 """`Mona`: divisive clustering of yes/no data, one variable to a split."""
 
-from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
 from gpuclust.backends import open_backend
@@ -12,6 +10,7 @@ from gpuclust.backends.protocol import Backend
 from gpuclust.core.memory import admit
 from gpuclust.core.progress import Progress, reporting
 from gpuclust.estimators.base import CategoryClusterer
+from gpuclust.estimators.parameters import NONE, whole
 from gpuclust.methods import categories, filling, mona
 
 
@@ -49,7 +48,7 @@ class Mona(CategoryClusterer):
     2: x0 = 1 and x1 = 0 (1 row)
     """
 
-    _parameter_constraints: ClassVar = {"max_depth": [Interval(Integral, 0, None, closed="left"), None]}
+    _kinds: ClassVar = {"max_depth": whole(0) | NONE}
 
     def __init__(
         self,
@@ -68,7 +67,7 @@ class Mona(CategoryClusterer):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Cluster the rows of X. `y` is ignored."""
-        self._validate_params()
+        self._check_parameters()
         X = self._validated(X, fitting=True)
         n, p = X.shape
         with self._host() as host, reporting(self.progress, n, "row") as advance:

@@ -1,11 +1,9 @@
 """`Rock`: clustering of categorical rows by their common neighbours."""
 
 import math
-from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.utils._param_validation import Interval
 
 from gpuclust.backends import open_backend
 from gpuclust.backends.cpu import CpuBackend
@@ -14,6 +12,7 @@ from gpuclust.core.memory import allowance, require
 from gpuclust.core.progress import Advance, Progress, reporting
 from gpuclust.core.threads import spans
 from gpuclust.estimators.base import CategoryClusterer
+from gpuclust.estimators.parameters import NONE, RANDOM_STATE, real, whole
 from gpuclust.estimators.sampling import appearance_order, count_sample, draw_sample
 from gpuclust.inputs.frames import Frame
 from gpuclust.methods import categories
@@ -59,11 +58,11 @@ class Rock(CategoryClusterer):
     ([0, 0, 0, 1, 1, 1], [1, -1])
     """
 
-    _parameter_constraints: ClassVar = {
-        "n_clusters": [Interval(Integral, 1, None, closed="left")],
-        "theta": [Interval(Real, 0, 1, closed="left")],
-        "sample_size": [Interval(Integral, 1, None, closed="left"), None],
-        "random_state": ["random_state"],
+    _kinds: ClassVar = {
+        "n_clusters": whole(1),
+        "theta": real("of at least 0 and below 1", lambda value: 0 <= value < 1),
+        "sample_size": whole(1) | NONE,
+        "random_state": RANDOM_STATE,
     }
 
     def __init__(
@@ -89,7 +88,7 @@ class Rock(CategoryClusterer):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Cluster the rows of X. `y` is ignored."""
-        self._validate_params()
+        self._check_parameters()
         X = self._validated(X, fitting=True)
         n, p = X.shape
         size, theta = count_sample(n, self.n_clusters, self.sample_size), float(self.theta)

@@ -1,4 +1,4 @@
-"""The flat cluster that a linkage rule puts nearest to each new row.
+"""The flat cluster that a linkage rule puts nearest to each new row, and the height at which it would join.
 
 Single and complete linkage take the least or greatest distance to a member. Every other rule's update is linear, so
 unrolling it down the tree makes a row's distance to a cluster a weighted sum over the members plus a constant.
@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.backends.cpu import CpuBackend
+from gpuclust.backends import open_backend
 from gpuclust.core.jit import kernel
 from gpuclust.core.options import Options
 from gpuclust.inputs import arrays
@@ -23,6 +23,9 @@ from gpuclust.tree.nodes import LinkageTree
 
 _EXTREMES: dict[str, Reduction] = {"single": "min", "complete": "max"}
 _CELLS = 1 << 12  # totals that are put in the labels' order at once
+_HEADROOM = 480  # stored distances are brought near this power of two, which leaves their squares the widest range
+
+Nearest = tuple[np.ndarray, np.ndarray]  # each new row's cluster, and its distance to it
 
 
 @kernel
@@ -33,24 +36,36 @@ def _hand_down(children: np.ndarray, shares: np.ndarray, weights: np.ndarray) ->
             weights[children[t, side]] = weights[n + t] * shares[side, t]
 
 
-class Assigner:
-    """For the clusters, numbered by `labels`, that the tree's first merges leave."""
+@kernel
+def _add_up(children: np.ndarray, masses: np.ndarray) -> None:
+    n = len(masses) - len(children)
+    for t in range(len(children)):
+        masses[n + t] = masses[children[t, 0]] + masses[children[t, 1]]
 
-    def __init__(self, tree: LinkageTree, labels: np.ndarray, rule: Rule) -> None:
+
+class Assigner:
+    """For the clusters, numbered by `labels`, that the tree's first merges leave. A new row weighs 1."""
+
+    def __init__(
+        self, tree: LinkageTree, labels: np.ndarray, rule: Rule, sample_weight: np.ndarray | None = None
+    ) -> None:
         self._rule, self._how, self._runs = rule, _EXTREMES.get(rule.name, "sum"), Runs.of(labels)
         n, merged = tree.n, tree.n - len(self._runs.labels)
         children, weights = tree.children[:merged], np.ones(2 * n - 1)
         shares = np.zeros((3, merged))  # of each child's distance, and of the merge's height
         if self._how == "sum":
-            sizes = tree.sizes[children].T.astype(np.float64)
+            masses = np.append(np.ones(n) if sample_weight is None else sample_weight, np.empty(merged))
+            _add_up(children, masses)
             for share, distances in zip(shares, np.eye(3), strict=True):
-                share[:] = rule.update(*distances, *sizes, 1.0, rule.beta)
+                share[:] = rule.update(*distances, *masses[children].T, 1.0, rule.beta)
             _hand_down(children, shares, weights)
+            if rule.inertial:
+                weights[:n] *= 2 * masses[:n] / (masses[:n] + 1)
         self._weights = weights[self._runs.order] if self._how == "sum" else None
         self._heights, self._height_weights = tree.heights[:merged], shares[2] * weights[n : n + merged]
         self._merge_labels = labels[tree.order[tree.starts[n : n + merged]]]
 
-    def from_table(self, pairs: Pairs, options: Options) -> np.ndarray:
+    def from_table(self, pairs: Pairs, options: Options) -> Nearest:
         """`pairs` holds the tree's rows and then the new ones."""
         n = len(self._runs.order)
         order = np.append(self._runs.order, np.arange(n, pairs.n))
@@ -59,28 +74,44 @@ class Assigner:
             bands = cluster_totals(measuring, self._runs, slice(n, pairs.n), self._how, self._weights)
             return self._nearest((totals for _, totals in bands), sweep.exponent)
 
-    def from_distances(self, y: Any) -> np.ndarray:
-        """`y` has each new row's distances to the tree's rows."""
-        with CpuBackend(1) as host:
+    def from_distances(self, y: Any, leaves: np.ndarray | slice = slice(None)) -> Nearest:
+        """`y` has each new row's distances, and its columns `leaves` are the tree's rows. Infinity means never."""
+        with open_backend("cpu", 1, None, 0) as host:
             y = host.asarray(arrays.as_array(y))
-            exponent = math.frexp(max(arrays.require_finite(host, y), self._heights.max(initial=0)))[1]
-            if (least := float(y.min())) < -noise_level(y.dtype, float(y.max())):
-                raise ValueError(
-                    f"distances cannot be negative, but one in row {y.argmin() // y.shape[1]} is {least:g}"
-                )
+            columns = np.arange(y.shape[1])[leaves][self._runs.order]
+            largest = _check_distances(host, y)
+            exponent = math.frexp(max(largest, self._heights.max(initial=0)))[1] - _HEADROOM
 
             def totals(rows: np.ndarray) -> np.ndarray:
-                values = np.ldexp(rows[:, self._runs.order].astype(np.float64), -exponent) ** (1 + self._rule.squared)
-                values = values if self._weights is None else values * self._weights
+                values = np.ldexp(rows[:, columns].astype(np.float64).clip(0), -exponent)
+                values **= 1 + self._rule.squared
+                if self._weights is not None:  # deep in a chain a weight can underflow to 0
+                    np.multiply(values, self._weights, out=values, where=values < np.inf)
                 return COMBINE[self._how][0].reduceat(values, self._runs.bounds[:-1], axis=1)
 
             return self._nearest(map(totals, arrays.pieces(host, y)), exponent)
 
-    def _nearest(self, bands: Iterator[np.ndarray], exponent: int) -> np.ndarray:
+    def _nearest(self, bands: Iterator[np.ndarray], exponent: int) -> Nearest:
         """From totals by run, of distances in units of 2**exponent. Ties go to the lowest label."""
         runs = np.argsort(self._runs.labels)
         heights = np.ldexp(self._heights, -exponent) ** (1 + self._rule.squared)
         constants = np.bincount(self._merge_labels, self._height_weights * heights, len(runs))
         step = _CELLS // len(runs) + 1
-        parts = (band[at : at + step] for band in bands for at in range(0, len(band), step))
-        return np.concatenate([(part[:, runs] + constants).argmin(axis=1) for part in parts])
+        parts = (band[at : at + step, runs] + constants for band in bands for at in range(0, len(band), step))
+        labels, least = map(
+            np.concatenate, zip(*((part.argmin(axis=1), part.min(axis=1)) for part in parts), strict=True)
+        )
+        least = least.clip(0)
+        return labels, np.ldexp(np.sqrt(least) if self._rule.squared else least, exponent)
+
+
+def _check_distances(host: arrays.Device, y: np.ndarray) -> float:
+    """Returns the largest that is finite."""
+    least, largest = arrays.extremes(host, y)
+    if not least >= 0:
+        arrays.refuse_cells(host, y, np.isnan, "distances cannot be NaN or masked, but some are")
+        floor = -noise_level(y.dtype, float(np.quantile(y[np.isfinite(y)].clip(0), 0.5)) if least > -np.inf else 0.0)
+        arrays.refuse_cells(host, y, lambda piece: piece < floor, "distances cannot be negative, but some are")
+    if largest < np.inf:
+        return largest
+    return max(float(piece.max(where=piece < np.inf, initial=0)) for piece in arrays.pieces(host, y))

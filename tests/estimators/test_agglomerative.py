@@ -8,7 +8,8 @@ from scipy import sparse
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import cdist, pdist, squareform
 from sklearn import cluster
-from sklearn.metrics import silhouette_score
+from sklearn.metrics import adjusted_rand_score, silhouette_score
+from sklearn.metrics.pairwise import manhattan_distances
 from sklearn.utils.estimator_checks import check_estimator
 
 import gpuclust
@@ -176,7 +177,7 @@ def test_device_arrays_give_the_same_answers(backend):
 
 
 def test_bad_new_rows_are_refused():
-    with pytest.raises(ValueError, match=r"new ones .*from 60"):
+    with pytest.raises(ValueError, match="new row 0, column 1"):
         AgglomerativeClustering().fit(X).predict([[0, np.nan, 0]])
     with pytest.raises(ValueError, match=r"negative.*row 0"):
         AgglomerativeClustering(metric="precomputed").fit(squareform(pdist(X))).predict(-cdist(NEW[:1], X))
@@ -185,11 +186,11 @@ def test_bad_new_rows_are_refused():
 @pytest.mark.parametrize(
     ("parameters", "message"),
     [
-        ({"connectivity": np.eye(60)}, "connectivity is not supported"),
+        ({"connectivity": np.eye(59)}, "connectivity must have shape"),
         ({"distance_threshold": 1}, "Exactly one"),
         ({"n_clusters": None}, "Exactly one"),
         ({"n_clusters": 61}, "n_clusters"),
-        ({"n_clusters": None, "distance_threshold": 1, "compute_full_tree": False}, "compute_full_tree"),
+        ({"compute_full_tree": "yes"}, "compute_full_tree.* 'auto' or a boolean, not 'yes'"),
         ({"linkage": "nearest"}, "linkage"),
         ({"metric": "cosine"}, "Euclidean"),
     ],
@@ -206,6 +207,95 @@ def test_memory_keeps_the_tree_for_another_cut(tmp_path):
     reports.clear()
     assert len(set(model.set_params(n_clusters=5).fit_predict(X))) == 5
     assert not reports
+
+
+@pytest.mark.parametrize("linkage", RULES)
+@pytest.mark.parametrize("precomputed", [False, True])
+def test_a_row_beyond_the_threshold_joins_nothing(linkage, precomputed):
+    threshold = gpuclust.linkage(X, linkage)[25:27, 2].mean()
+    model = AgglomerativeClustering(None, linkage=linkage, distance_threshold=threshold)
+    model.set_params(metric="precomputed" if precomputed else "euclidean").fit(cdist(X, X) if precomputed else X)
+    labels, distances = model.predict(cdist(NEW, X) if precomputed else NEW, return_distance=True)
+    joining = joining_distances(model, cdist(NEW, X)) ** (0.5 if RULES[linkage].squared else 1)
+    np.testing.assert_allclose(distances, joining.min(axis=1))
+    assert labels.tolist() == np.where(joining.min(axis=1) < threshold, joining.argmin(axis=1), -1).tolist()
+    assert 0 < np.count_nonzero(labels == -1) < len(NEW)
+
+
+@pytest.mark.parametrize("linkage", RULES)
+def test_the_distance_is_the_height_that_linkage_would_give(linkage):
+    model = AgglomerativeClustering(1, linkage=linkage).fit(X)
+    expected = gpuclust.linkage(np.vstack([X, [90, 0, 0]]), linkage)[-1, 2]
+    assert model.predict([[90, 0, 0]], return_distance=True)[1] == pytest.approx([expected])
+
+
+def test_a_row_exactly_at_the_threshold_does_not_join():
+    model = AgglomerativeClustering(None, linkage="single", distance_threshold=4).fit([[0], [1], [20]])
+    assert model.predict([[5], [4.5]]).tolist() == [-1, model.labels_[0]]
+    assert model.set_params(distance_threshold=np.inf).predict([[5]]).tolist() == [model.labels_[0]]
+
+
+@pytest.mark.parametrize("linkage", ["single", "complete", "weighted", "ward"])
+@pytest.mark.parametrize("never", [np.inf, 1e300])
+def test_a_huge_distance_hides_nothing_from_predict(linkage, never):
+    points = np.array([[0.0], [1], [20]])
+    model = AgglomerativeClustering(None, metric="precomputed", linkage=linkage, distance_threshold=5)
+    labels, distances = model.fit(cdist(points, points)).predict([[never, never, 2], [never] * 3], return_distance=True)
+    assert labels.tolist() == [model.labels_[2], -1]
+    np.testing.assert_allclose(distances, [2, never])
+    with pytest.raises(ValueError, match=r"negative.*row 0, column 1"):
+        model.predict([[never, -3, 2]])
+
+
+@pytest.mark.parametrize("linkage", [name for name in RULES if name != "flexible"])
+@pytest.mark.parametrize("metric", ["euclidean", "precomputed"])
+def test_a_weight_acts_like_copies(linkage, metric):
+    weights = np.random.default_rng(1).integers(0, 4, len(X))
+    copies = AgglomerativeClustering(6, linkage=linkage).fit(X.repeat(weights, axis=0))
+    x, new = (cdist(rows, X) if metric == "precomputed" else rows for rows in (X, NEW))
+    model = AgglomerativeClustering(6, linkage=linkage, metric=metric).fit(x, sample_weight=weights)
+    np.testing.assert_allclose(model.distances_, copies.distances_[1 - np.count_nonzero(weights) :])
+    assert adjusted_rand_score(model.labels_.repeat(weights), copies.labels_) == 1
+    assert model.labels_[weights == 0].tolist() == model.predict(x[weights == 0]).tolist()
+    (labels, distances), expected = model.predict(new, True), copies.predict(NEW, True)
+    assert adjusted_rand_score(labels, expected[0]) == 1
+    np.testing.assert_allclose(distances, expected[1])
+
+
+@pytest.mark.parametrize("kind", ["pandas", "polars", "sparse"])
+def test_rows_of_no_weight_leave_any_kind_of_table(kind):
+    metric, _, make = KINDS[kind]
+    model = AgglomerativeClustering(3, linkage="average", metric=metric)
+    expected = model.fit_predict(make(X[:50])).tolist()
+    assert model.fit_predict(make(X), sample_weight=np.arange(60) < 50)[:50].tolist() == expected
+
+
+@pytest.mark.parametrize("weights", [[1, 2], [1, -1, 1], [1, np.nan, 1], [0, 0, 0]])
+def test_bad_weights_are_refused(weights):
+    with pytest.raises(ValueError, match="sample_weight"):
+        AgglomerativeClustering().fit(X[:3], sample_weight=weights)
+
+
+@pytest.mark.parametrize("metric", [manhattan_distances, lambda table: cdist(table, table, "cityblock")])
+def test_scikit_learns_callable_gets_the_whole_table(metric):
+    model = AgglomerativeClustering(5, linkage="average", metric=metric).fit(X)
+    named = AgglomerativeClustering(5, linkage="average", metric=lambda *rows: abs(rows[0] - rows[1]).sum()).fit(X)
+    assert (
+        model.labels_.tolist()
+        == cluster.AgglomerativeClustering(5, linkage="average", metric=metric).fit_predict(X).tolist()
+    )
+    new = np.vstack([NEW, -NEW])
+    np.testing.assert_allclose(model.predict(new, True), named.predict(new, True))
+    with pytest.raises(ValueError, match="whole table"):
+        model.set_params(metric=np.sum).fit(X)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "precomputed", manhattan_distances])
+@pytest.mark.parametrize("stop", [{"n_clusters": 1}, {"n_clusters": None, "distance_threshold": 3}])
+def test_one_row(metric, stop):
+    model = AgglomerativeClustering(metric=metric, linkage="average", **stop).fit([[0]])
+    assert (model.labels_.tolist(), model.n_clusters_, model.children_.shape) == ([0], 1, (0, 2))
+    np.testing.assert_array_equal(model.predict([[2]], return_distance=True), [[0], [2]])
 
 
 def test_a_deep_chain_pickles_and_predicts():

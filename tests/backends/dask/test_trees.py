@@ -1,6 +1,7 @@
 """A cluster gives the tree of one machine, and is sent no more than it needs."""
 
 import logging
+import pickle
 import subprocess
 import sys
 
@@ -181,3 +182,12 @@ def test_a_closed_client_is_refused(client):
 def test_dask_is_imported_only_when_used():
     script = "import sys, gpuclust; gpuclust.linkage([1.0]); assert not {'dask', 'distributed'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("name", ["AgglomerativeClustering", "Birch", "Cure"])
+def test_an_estimator_is_pickled_without_its_client(client, name):
+    X = np.random.default_rng(0).normal(size=(50, 3))
+    model = getattr(gpuclust, name)(backend=client).fit(X)
+    loaded = pickle.loads(pickle.dumps(model))
+    assert (model.backend, clone(model).backend, loaded.backend) == (client, client, "auto")
+    assert loaded.predict(X).tolist() == model.predict(X).tolist()
