@@ -121,19 +121,20 @@ def _as_bits(kind):
 def _move(program, opcode, result, value):
     (kind,), results, values = opcode.types, _vector(result), _vector(value)
     if len(values) > 1:
-        width, packed = _bits(kind) // len(values), program.operand(values[0])
-        for position, part in enumerate(values[1:], 1):
-            into = program.operand(result) if position == len(values) - 1 else program.new_register()
-            program.emit("pack", into, packed, program.operand(part), program.constant(position * width))
-            packed = into
+        program.emit("mov_u64", program.operand(result), _packed(program, values, _bits(kind)))
     elif len(results) > 1:
-        width = _bits(kind) // len(results)
-        for position, part in enumerate(results):
-            if part != "_":
-                field = program.constant(position * width), program.constant(width)
-                program.emit("bfe_u64", program.operand(part), program.operand(value), *field)
+        for position, part in enumerate(results):  # each keeps higher bits too, which no instruction reads
+            shift = program.constant(position * _bits(kind) // len(results))
+            program.emit("shr_u64", program.operand(part), program.operand(value), shift)
     else:
         _plain(program, opcode._replace(types=(_as_bits(kind),)), result, value)
+
+
+def _packed(program, parts, bits):
+    if len(parts) == 1:
+        return program.operand(parts[0])
+    halves = parts[: len(parts) // 2], parts[len(parts) // 2 :]
+    return program.computed(f"pack_u{bits // 2}", *(_packed(program, half, bits // 2) for half in halves))
 
 
 def _select(program, opcode, *operands):

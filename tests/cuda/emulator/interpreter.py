@@ -16,7 +16,7 @@ _SOURCES = Path(__file__).with_name("native")
 _FLAGS = [
     *("-shared", "-fPIC", "-fvisibility=hidden", "-Wall", "-Wno-unused-function"),
     *("-O2", "-march=native", "-ftree-vectorize", "-fopenmp-simd", "-fno-trapping-math", "-fno-math-errno"),
-    *("-ffp-contract=off", "-frounding-math", "-fwrapv", "-fno-strict-aliasing"),  # what PTX's arithmetic needs
+    *("-ffp-contract=off", "-fwrapv", "-fno-strict-aliasing"),  # what PTX's arithmetic needs
 ]
 
 

@@ -25,7 +25,10 @@
 SAME(mov, u8, a) SAME(mov, u16, a) SAME(mov, u32, a) SAME(mov, u64, a)
 SAME(mov, s8, a) SAME(mov, s16, a) SAME(mov, s32, a) SAME(mov, s64, a) SAME(mov, pred, a)
 TYPED(selp, u64, u64, u64, pred, c ? a : b)
-TYPED(pack, u64, u64, u64, u64, (a & ~(~0ull << c)) | b << c)  // b above the low c bits of a
+
+#define PACK(T) TYPED(pack_##T, u64, T, T, T, a | (u64)b << BITS(T))
+
+PACK(u8) PACK(u16) PACK(u32)
 
 // ---- Integers ----
 
