@@ -15,13 +15,17 @@ from tests.cuda.marks import ON_THE_EMULATOR
 EMULATED = {"forward": {"reverse": False}, "reversed": {"reverse": True, "capability": 75}}
 
 
+def _test_of(item):
+    return item.nodeid.partition("[")[0]
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(config, items):
     """Order ``-m gpu`` so that a run cut short has seen the most.
 
     Tests that run nowhere else come first; then one case of each other test, then a second of each, and so on.
     """
-    shared = {(item.path, item.originalname) for item in items if not item.get_closest_marker("gpu")}
+    shared = {_test_of(item) for item in items if not item.get_closest_marker("gpu")}
     yield
     if config.option.markexpr == "gpu":
         seen, turns = Counter(), {}
