@@ -15,11 +15,11 @@ import numpy as np
 
 import gpuclust
 from bench import data, report
-from bench.cluster import local_client, recorded_traffic
 from bench.trees import compare_trees
 from gpuclust.backends import dask
 from gpuclust.core.memory import format_size
 from gpuclust.engine.tuning import TUNING
+from tests.support.cluster import local_client, recorded_traffic
 
 METRICS = {"ward": "euclidean", "single": "euclidean", "average": "cosine", "complete": "euclidean"}
 HEADER = "Job", "Where", "Seconds", "Speed", "Serial share", "Exchanges", "Sent", "Received", "Tree"

@@ -13,7 +13,7 @@ from gpuclust.core.options import Options
 from gpuclust.core.progress import Progress, reporting
 from gpuclust.core.reexport import standing_in
 from gpuclust.distance import pdist
-from gpuclust.engine import plan
+from gpuclust.engine import effort, first_contact, plan
 from gpuclust.engine.run import agglomerate
 from gpuclust.inputs import arrays
 from gpuclust.measures import MEASURES, lookup
@@ -26,6 +26,7 @@ from gpuclust.tree.ordering import optimal_leaf_ordering as optimal_leaf_orderin
 __getattr__, __dir__ = standing_in(__name__, "scipy.cluster.hierarchy", "ClusterWarning")
 
 
+@first_contact.retried
 def linkage(
     y: Any,
     method: str = "single",
@@ -94,7 +95,8 @@ def linkage(
     options = Options(backend, memory_limit, n_jobs, progress)
     if optimal_ordering:
         ordering.require_room(pairs, options)
-    with pairs.open(backend, n_jobs) as device, reporting(progress, n - 1, "merge") as advance:
+    work = effort.measured_pairs(rule, pairs)
+    with pairs.open(backend, n_jobs, work) as device, reporting(progress, n - 1, "merge") as advance:
         budget = plan.budget(device, memory_limit, rule, pairs)
         weights, weight_unit = _weights(device, sample_weight, n)
         z = agglomerate(device, rule, pairs, weights, budget, advance)

@@ -1,4 +1,5 @@
 import functools
+import os
 
 import pytest
 
@@ -17,6 +18,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     """One process has either the emulator or the real GPUs. Where there is a card, ``-m emulated`` chooses."""
+    os.environ["GPUCLUST_CHECK_GPU"] = "0"  # first contact has tests of its own, which turn it on
     wanted = config.option.markexpr.startswith("emulated")
     config.stash[_EMULATING] = not emulator.why_no_emulator() and (wanted or not emulator.has_real_gpu())
     if config.stash[_EMULATING]:

@@ -268,7 +268,7 @@ def test_choosing_a_back_end(monkeypatch):
     with pytest.raises(ValueError, match="tpu"):
         linkage(TABLE)
     monkeypatch.delenv("GPUCLUST_BACKEND")
-    monkeypatch.setattr(backends, "GPU_WORTHWHILE", 0)
+    monkeypatch.setattr(backends.worth, "CELL_SECONDS", 1.0)
     monkeypatch.setattr(backends, "find_spec", lambda name: True)
     with pytest.warns(RuntimeWarning, match="using the CPU: the driver is broken") as caught:
         trees = [linkage(TABLE), linkage(TABLE)]

@@ -1,28 +1,41 @@
 """Where the loops run. `protocol` says what a back end provides; this module picks one."""
 
 import logging
+import math
 import os
 import sys
+from collections.abc import Callable
 from functools import cache
 from importlib.util import find_spec
 from numbers import Integral
 from typing import Any
 
+from gpuclust.backends import known, trust, worth
 from gpuclust.backends.cpu import CpuBackend
 from gpuclust.backends.cpu.function import FunctionBackend
 from gpuclust.backends.cpu.pairwise import PAIR_CELLS
 from gpuclust.backends.protocol import Backend
+from gpuclust.backends.trust import Check, CheckError
 from gpuclust.core.memory import format_size, free_host_memory
 from gpuclust.core.threads import usable_cores
 from gpuclust.inputs.arrays import on_gpu, warn
 
-# Cells (pairs times columns) that a few CPU cores finish in about the tenth of a second that a GPU job needs to get
-# going. The GPU's side of that is an estimate.
-GPU_WORTHWHILE = 2e9
+_DEAREST_COLUMN = 40  # of any formula that a GPU runs, as a multiple of a sum of squares
 
 
-def open_backend(backend: Any, n_jobs: int | None, data: Any, cells: float) -> Backend:
-    """The back end for a job of about `cells` pairs times columns on `data`. Use it as a context manager."""
+def open_backend(
+    backend: Any,
+    n_jobs: int | None,
+    data: Any,
+    cells: float,
+    check: Callable[[], Check] = known.searches,
+    column_cost: Callable[[], float] = lambda: 1,
+) -> Backend:
+    """The back end for a job of about `cells` pairs times columns on `data`. Use it as a context manager.
+
+    A GPU must first pass `check`, unless there are no cells, as when arrays are only moved. `column_cost` gives the
+    formula's `cost`. Both are called only if a GPU may be used.
+    """
     threads, like = _threads(n_jobs), data if on_gpu(data) else None
     if not isinstance(backend, str) and _is_client(backend):
         from gpuclust.backends.dask import DaskBackend
@@ -30,19 +43,19 @@ def open_backend(backend: Any, n_jobs: int | None, data: Any, cells: float) -> B
         return DaskBackend(backend, threads)
     if backend == "auto":
         backend = os.environ.get("GPUCLUST_BACKEND") or "auto"
-    if backend == "auto":
-        backend = "cuda" if (like is not None or cells >= GPU_WORTHWHILE) and _gpu_found(like) else "cpu"
-    if backend == "cpu":
-        return CpuBackend(threads)
-    if backend != "cuda":
+    if backend not in ("auto", "cpu", "cuda"):
         raise ValueError(
             f"backend (or GPUCLUST_BACKEND) must be 'auto', 'cpu' or 'cuda', or a Dask client, not {backend!r}"
         )
-    from gpuclust.backends import cuda
-
-    if reason := cuda.why_unusable(like):
-        raise RuntimeError(f"backend='cuda' cannot be used: {reason}")
-    return cuda.CudaBackend(like)
+    if backend == "cpu" or (backend == "auto" and not _gpu_pays(like, cells, threads, check, column_cost)):
+        return CpuBackend(threads)
+    opened = _open_gpu(like, check() if cells else None)
+    if not isinstance(opened, str):
+        return opened
+    if backend == "cuda":
+        raise RuntimeError(f"backend='cuda' cannot be used: {opened}")
+    _warn_once(opened)
+    return CpuBackend(threads)
 
 
 def job_cells(pairs: float, width: int) -> float:
@@ -86,14 +99,34 @@ def _threads(n_jobs: Any) -> int | None:
     return int(n_jobs) if int(n_jobs) > 0 else max(1, usable_cores() + 1 + int(n_jobs))
 
 
-def _gpu_found(like: Any) -> bool:
+def _gpu_pays(like: Any, cells: float, threads: int | None, check: Callable, column_cost: Callable) -> bool:
+    if like is None and cells * worth.CELL_SECONDS * _DEAREST_COLUMN <= worth.CALL_SECONDS:
+        return False
     if "cupy" not in sys.modules and find_spec("cupy") is None:
         return False
+    cores = min(threads or math.inf, usable_cores())
+    return like is not None or worth.start.pays(cells * column_cost() * worth.CELL_SECONDS / cores, check)
+
+
+def _open_gpu(like: Any, check: Check | None) -> Backend | str:
+    """The back end, or why it cannot be used."""
     from gpuclust.backends import cuda
 
     if reason := cuda.why_unusable(like):
-        _warn_once(reason)
-    return not reason
+        return reason
+    opened = cuda.CudaBackend(like)
+    if check is None:
+        return opened
+    if trust.enabled():
+        try:
+            with opened:
+                trust.require(opened, check)
+        except CheckError as error:
+            return str(error)
+        except Exception as error:
+            return cuda.explain(error)
+    worth.start.paid(check.name)
+    return opened
 
 
 @cache

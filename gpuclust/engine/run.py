@@ -9,7 +9,7 @@ from gpuclust.backends.views import Array, Centres, new_lists
 from gpuclust.core.memory import Refusal
 from gpuclust.core.merges import Merges, concatenated, linkage_matrix, rescale
 from gpuclust.core.progress import Advance
-from gpuclust.engine import drivers, plan
+from gpuclust.engine import drivers, first_contact, plan
 from gpuclust.engine.spaces import Matrix, MemberSpace, Points, Space, Summaries
 from gpuclust.engine.spaces.summaries import inertias
 from gpuclust.inputs.precomputed import Distances
@@ -56,7 +56,7 @@ def _from_table(
             rows, weights = rows[firsts == rows], np.bincount(firsts, weights)
             data = data._replace(points=data.points.take(backend.asarray(rows), axis=0))
     job = plan.Job.for_table(backend, rule, len(rows), data)
-    route = plan.choose(job, budget)
+    route = first_contact.vetted(plan.choose(job, budget), agglomerate, backend, rule, pairs, data)
     if route.arranged or route.sampled:
         order = backend.arrange(data.points) if route.arranged else _soonest_first(backend, data, route.sampled)
         rows, data = rows.take(backend.to_host(order)), data._replace(points=data.points.take(order, axis=0))
@@ -97,7 +97,8 @@ def _from_distances(
     n, xp, data = pairs.n, backend.xp, pairs.read(backend)
     assert isinstance(data, Distances)
     job = plan.Job.for_distances(backend, rule, n, data.values.dtype)
-    plan.adopt(job, route := plan.choose(job, budget), budget, backend)
+    route = first_contact.vetted(plan.choose(job, budget), agglomerate, backend, rule, pairs, data)
+    plan.adopt(job, route, budget, backend)
     source = stored(backend, data)
     sizes, exponent = xp.array(weights), 0
     if route.space == "input":

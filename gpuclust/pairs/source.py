@@ -56,6 +56,7 @@ class Pairs:
     def __init__(self, y: Any, metric: Any, params: dict[str, Any], take: Callable = take_input) -> None:
         self.y = take(y, metric)
         self.params = by_names(y, metric, params)
+        self.metric = metric
         shape, precomputed = self.y.shape, isinstance(metric, str) and metric == "precomputed"
         self.n = arrays.count_rows(shape, precomputed)
         table = not precomputed and len(shape) == 2
@@ -87,7 +88,10 @@ class Pairs:
         """The back end for about one pass over the pairs, or over this many of them."""
         if self._sparse or self.function is not None or (self.measure and self.measure.host_only(self.params)):
             return open_host(backend, n_jobs, calls_python=self.function is not None)
-        return open_backend(backend, n_jobs, self.y, job_cells(pairs or self.n**2 / 2, self.width))
+        from gpuclust.pairs import known  # it makes `Pairs` of its own
+
+        cells = job_cells(pairs or self.n**2 / 2, self.width)
+        return open_backend(backend, n_jobs, self.y, cells, lambda: known.check_for(self), lambda: known.cost(self))
 
     def held(self, backend: Backend) -> int:
         """The bytes that reading may allocate."""

@@ -10,12 +10,12 @@ from importlib.resources import files
 
 import pytest
 
-from bench.kernels import ARCHITECTURES, CUPY_OPTIONS, Usage, compile_for, variants
 from gpuclust.backends.cuda import source
 from gpuclust.backends.cuda.launch import OPTIONS
 from gpuclust.measures.formulas import FORMULAS
 from gpuclust.rules import RULES
 from tests.cuda.cache import cached_file
+from tests.cuda.variants import ARCHITECTURES, CUPY_OPTIONS, Usage, compile_for, variants
 
 VARIANTS = list(variants())
 # Gapped correlation has the most totals, so it is the nearest to spilling.

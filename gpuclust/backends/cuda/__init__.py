@@ -5,6 +5,6 @@ then one ``.cu`` file. `launch` compiles it and checks every call. Importing thi
 """
 
 from gpuclust.backends.cuda.backend import CudaBackend
-from gpuclust.backends.cuda.device import why_unusable
+from gpuclust.backends.cuda.device import explain, why_unusable
 
-__all__ = ["CudaBackend", "why_unusable"]
+__all__ = ["CudaBackend", "explain", "why_unusable"]

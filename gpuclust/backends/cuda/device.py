@@ -23,13 +23,24 @@ def why_unusable(like: Any = None) -> str | None:
     try:
         _try_out(cupy, cupy.cuda.Device(device_of(like)).id, os.getpid())
     except Exception as error:  # The compiler, the loader, the driver and cuBLAS share no base class.
-        problem = f"{type(error).__name__}: {error}".strip().partition("\n")[0]
-        if "InitializationError" in problem or "NOT_INITIALIZED" in problem:
-            return f"CUDA cannot start ({problem}): if this process was forked, use the 'spawn' start method"
-        if "memory" in problem.lower() or "ALLOC_FAILED" in problem or "Unavailable" in problem:
-            return f"the GPU is full or busy ({problem}): check nvidia-smi"
-        return f"CuPy cannot run on the GPU ({problem}): {_INSTALL}"
+        return explain(error)
     return None
+
+
+def explain(error: Exception) -> str:
+    """Return what an error from CUDA means, and what to do."""
+    problem = f"{type(error).__name__}: {error}".strip().partition("\n")[0]
+    if "InitializationError" in problem or "NOT_INITIALIZED" in problem:
+        return f"CUDA cannot start ({problem}): if this process was forked, use the 'spawn' start method"
+    if is_busy(error):
+        return f"the GPU is full or busy ({problem}): check nvidia-smi"
+    return f"CuPy cannot run on the GPU ({problem}): {_INSTALL}"
+
+
+def is_busy(error: Exception) -> bool:
+    """Return whether an error only says that the GPU is full or taken, which may pass."""
+    signs = "out of memory", "ALLOC_FAILED", "Unavailable"
+    return isinstance(error, MemoryError) or any(sign in str(error) for sign in signs)
 
 
 @cache

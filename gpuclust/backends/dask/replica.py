@@ -18,7 +18,7 @@ import psutil
 from distributed import Worker
 from distributed.protocol import Serialized, deserialize
 
-from gpuclust.backends import open_backend
+from gpuclust.backends import known, open_backend, trust
 from gpuclust.backends.cpu import CpuBackend
 from gpuclust.backends.dask.screen import LazyScreen
 from gpuclust.backends.dask.shares import Share, portion
@@ -41,7 +41,7 @@ class Kit(NamedTuple):
 
 def describe(worker: Worker) -> Kit:
     """A worker chooses as `backend="auto"` does for a large job, so its own GPUCLUST_BACKEND counts."""
-    with open_backend("auto", None, None, math.inf) as backend:
+    with open_backend("auto", None, None, math.inf, known.clusters) as backend:
         free = backend.free_memory()
     if backend.name == "cpu" and (limit := worker.memory_manager.memory_limit):
         free = min(free, int(_USABLE_SHARE * limit) - psutil.Process().memory_info().rss)
@@ -153,6 +153,8 @@ class Replica:
     def open(self, key: int, outline: Any, profiles: int) -> None:
         """Make a view from its `outline`, which lacks the large arrays."""
         xp, points = self._backend.xp, self._arrays["points"]
+        if self._backend.name == "cuda" and trust.enabled():
+            trust.require(self._backend, known.formula(outline.metric))
         view = outline._replace(
             points=points, metric=outline.metric._replace(columns=self._own(outline.metric.columns))
         )

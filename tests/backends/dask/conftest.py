@@ -6,8 +6,8 @@ import pytest
 
 pytest.importorskip("distributed")
 
-from bench.cluster import local_client, recorded_traffic
 from gpuclust.backends.dask import backend
+from tests.support.cluster import local_client, recorded_traffic
 
 
 @pytest.fixture(scope="package")

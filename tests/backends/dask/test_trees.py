@@ -14,7 +14,6 @@ from scipy.spatial.distance import pdist
 from sklearn.base import clone
 
 import gpuclust
-from bench.cluster import local_client
 from gpuclust import linkage
 from gpuclust.backends import open_backend
 from gpuclust.backends.cuda import why_unusable
@@ -27,6 +26,7 @@ from gpuclust.engine.spaces import members
 from gpuclust.measures.formulas import SQEUCLIDEAN, Metric
 from gpuclust.rules import RULES
 from tests.cuda.marks import ON_THE_EMULATOR
+from tests.support.cluster import local_client
 from tests.support.data import hub
 from tests.support.naive import assert_same_tree
 

@@ -1,0 +1,99 @@
+"""Every translation unit that the back end can ask for, and NVRTC to compile one for a real GPU."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuclust.backends.cuda import source
+from gpuclust.backends.cuda.codegen import rule_code, view_code
+from gpuclust.backends.cuda.launch import OPTIONS
+from gpuclust.backends.cuda.layout import load_code
+from gpuclust.backends.cuda.members import members_code
+from gpuclust.backends.cuda.merging import ordered_code
+from gpuclust.backends.cuda.screen import FUSED_DEPTHS, fused_code
+from gpuclust.backends.views import Centres, Stored, View
+from gpuclust.measures.formulas import FORMULAS, SQEUCLIDEAN, Metric
+from gpuclust.rules import RULES
+
+ARCHITECTURES = (75, 80, 90)
+CUPY_OPTIONS = ("-ftz=true", "--device-as-default-execution-space")  # what CuPy adds
+REPORTING = ("--ptxas-options=-v", "--diag-suppress=177")  # no unit uses every name in its headers
+
+
+class Variant(NamedTuple):
+    """One translation unit that the back end can ask for."""
+
+    file: str
+    label: str = ""
+    prelude: str = ""
+
+    @property
+    def text(self) -> str:
+        return source.assemble(self.file, self.prelude)
+
+
+class Usage(NamedTuple):
+    """What one kernel takes: registers for each thread, and bytes."""
+
+    registers: int
+    shared: int
+    spilled: int
+
+
+# Generated code depends only on which of a view's arrays are absent.
+_ANY = np.empty(0)
+STORED = Stored(_ANY, _ANY)
+SUMMARIES = Centres(_ANY, Metric(SQEUCLIDEAN, _ANY), offsets=_ANY)
+VIEWS: dict[str, View] = {
+    "stored": STORED,
+    "summaries": SUMMARIES,
+    **{formula.name: Centres(_ANY, Metric(formula, _ANY)) for formula in FORMULAS},
+}
+
+
+def variants() -> Iterator[Variant]:
+    yield from (Variant("collect.cu"), Variant("layout.cu"), Variant("minimum_at.cu"))
+    for dtype in map(np.dtype, ("float32", "float64")):
+        yield Variant("load.cu", dtype.name, load_code(dtype))
+    for label, view in VIEWS.items():
+        yield from (Variant(file, label, view_code(view)) for file in ("distances.cu", "scan.cu", "settle.cu"))
+    yield from (Variant("screen.cu", "any d"), Variant("members_blocks.cu"))
+    yield from (Variant("screen_fused.cu", f"d = {depth}", fused_code(depth)) for depth in FUSED_DEPTHS)
+    yield from (Variant("screen_round.cu", label, view_code(VIEWS[label])) for label in ("sqeuclidean", "summaries"))
+    for label in ("summaries", *(formula.name for formula in FORMULAS if formula.boxed)):
+        yield Variant("tree.cu", label, view_code(VIEWS[label]))
+    for formula in FORMULAS:
+        for file in ("members.cu", "members_chores.cu", "settle.cu"):
+            yield Variant(file, f"members {formula.name}", members_code(formula))
+    for name, rule in RULES.items():
+        yield Variant("inherit.cu", name, rule_code(rule))
+        yield Variant("merge_stored.cu", name, view_code(STORED) + rule_code(rule))
+        yield Variant("ordered.cu", f"stored {name}", ordered_code(STORED, rule))
+        if rule.squared or rule.averages:
+            yield Variant("merge_centres.cu", name, view_code(SUMMARIES) + rule_code(rule))
+            yield Variant("ordered.cu", f"summaries {name}", ordered_code(SUMMARIES, rule))
+
+
+def compile_for(text: str, architecture: int) -> tuple[bytes, dict[str, Usage]]:
+    """Return the machine code of `text`, with the options that CuPy would use, and each kernel's usage."""
+    from cupy_backends.cuda.libs import nvrtc
+
+    program = nvrtc.createProgram(text, "unit.cu", [], [])
+    try:
+        nvrtc.compileProgram(program, [*OPTIONS, *CUPY_OPTIONS, f"-arch=sm_{architecture}", *REPORTING])
+        cubin, log = nvrtc.getCUBIN(program), nvrtc.getProgramLog(program)
+    except nvrtc.NVRTCError as error:
+        raise SyntaxError(nvrtc.getProgramLog(program)) from error
+    finally:
+        nvrtc.destroyProgram(program)
+    if "warning" in log:
+        raise SyntaxError(log)
+
+    def number(pattern: str, report: str) -> int:
+        return sum(map(int, re.findall(pattern, report)))
+
+    reports = {report.partition("'")[0]: report for report in log.split("Compiling entry function '")[1:]}
+    patterns = r"Used (\d+) registers", r"(\d+) bytes smem", r"(\d+) bytes spill stores"
+    return cubin, {name: Usage(*(number(pattern, text) for pattern in patterns)) for name, text in reports.items()}

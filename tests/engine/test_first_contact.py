@@ -1,0 +1,223 @@
+"""A card gets real work only after small known jobs have come out right on it."""
+
+from unittest.mock import Mock, patch
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.cluster import hierarchy
+from scipy.spatial import distance
+
+import gpuclust
+from gpuclust import cdist, linkage, pdist
+from gpuclust.backends import known, open_backend, trust
+from gpuclust.backends.cuda import CudaBackend
+from gpuclust.backends.views import Centres
+from gpuclust.engine import first_contact, plan
+from gpuclust.measures import MEASURES
+from gpuclust.measures.formulas import CHEBYSHEV, CITYBLOCK, Metric
+from gpuclust.pairs.known import _prepared_on_host
+from gpuclust.pairs.source import Pairs
+from gpuclust.rules import RULES
+from tests.cuda import emulated
+from tests.cuda.marks import ON_THE_EMULATOR
+from tests.support import cards
+from tests.support.first_contact import checking, new_process, sabotaged
+
+pytestmark = ON_THE_EMULATOR
+TABLE = np.random.default_rng(1).random((40, 20))
+CONDENSED = distance.pdist(TABLE)
+TREE = hierarchy.average(CONDENSED)
+
+
+@pytest.fixture(autouse=True)
+def gpu(tmp_path, _cpu_by_default, monkeypatch):
+    monkeypatch.setattr("gpuclust.backends.worth.CELL_SECONDS", 1.0)  # any job is worth a GPU
+    with emulated() as gpu, checking(tmp_path):
+        yield gpu
+
+
+@pytest.fixture
+def as_if_large(monkeypatch):
+    """Small inputs get the plan that the planner makes for a million rows, or for 20,000 in a matrix."""
+    choose = plan.choose
+
+    def for_many(job, budget):
+        n = 10**6 if job.d and not job.rule.beta else 20_000
+        return choose(job._replace(n=n), 2**36) if job.backend == "cuda" else choose(job, budget)
+
+    monkeypatch.setattr(plan, "choose", for_many)
+
+
+def launches(gpu, call):
+    with gpu.counting() as counts:
+        call()
+    return counts.launches
+
+
+def ward():
+    return linkage(TABLE, "ward", backend="cuda")
+
+
+def records(folder):
+    return [path for path in folder.rglob("*") if path.is_file() and "cards" in path.parts]
+
+
+# A job, and the kernels that its check must run, the small job itself being too small for them.
+JOBS = {
+    "ward": ((TABLE, "ward"), "screen_fused settle inherit merge_centres merge_in_order"),
+    "ward of two columns": ((TABLE[:, :2], "ward"), "descend bound_runs"),
+    "wide cosine": ((np.tile(TABLE, 8), "average", "cosine"), "select_products"),
+    "single": ((TABLE, "single"), "screen_fused minimum_at"),
+    "complete": ((TABLE, "complete", "cityblock"), "fold_tiles count_chores"),
+    "centroid": ((TABLE, "centroid"), "merge_in_order"),
+    "jaccard": ((TABLE > 0.5, "average", "jaccard"), "fold_tiles"),
+    "stored": ((CONDENSED.astype(np.float32), "average"), "load update_other_rows merge_in_order"),
+    "flexible copies": ((TABLE[:, :3] > 0.5, "flexible", "jaccard"), "merge_in_order"),
+    "flexible": ((CONDENSED, "flexible"), "merge_in_order"),
+}
+
+
+@pytest.mark.parametrize(("arguments", "kernels"), JOBS.values(), ids=JOBS)
+def test_a_sound_card_is_checked_once_on_the_kernels_of_the_route(gpu, as_if_large, monkeypatch, arguments, kernels):
+    def run():
+        linkage(*arguments, backend="cuda")
+
+    first = launches(gpu, run)
+    new_process()
+    later = launches(gpu, run)
+    assert set(kernels.split()) <= set(first - later)
+    monkeypatch.setenv("GPUCLUST_CHECK_GPU", "0")
+    assert later == launches(gpu, run)
+
+
+# What to break, and a job that needs it.
+SABOTAGE = {
+    "tiles": ("centres.cuh", "left.points[k][tile_row(r)]", "(float)left.points[k][tile_row(r)]", (TABLE, "average")),
+    "tensor cores": ("screen_mma.cuh", '"r"(upper[0]), "r"(lower[0])', '"r"(lower[0]), "r"(upper[0])', (TABLE, "ward")),
+    "centres": ("join.cuh", "+= share * gap", "+= rest * gap", (TABLE, "ward")),
+    "tree": ("tree.cu", "fmax(gap, 0.0)", "gap", (TABLE[:, :2], "single")),
+    "members": ("members.cuh", "fmax(total, value)", "value", (TABLE, "complete")),
+    "stored": ("rule.cuh", "merge.kept_size, merge.gone_size, size", "1, 1, size", (CONDENSED, "average")),
+}
+
+
+@pytest.mark.parametrize(("file", "right", "wrong", "arguments"), SABOTAGE.values(), ids=SABOTAGE)
+def test_a_broken_kernel_sends_auto_to_the_cpu(as_if_large, file, right, wrong, arguments):
+    with sabotaged(file, right, wrong), pytest.warns(RuntimeWarning, match="using the CPU.*wrong answer"):
+        z = linkage(*arguments)
+    assert_allclose(z, hierarchy.linkage(*arguments))
+
+
+def test_a_wrong_answer_is_remembered_for_that_card_alone(gpu, tmp_path):
+    with sabotaged(*SABOTAGE["stored"][:3]), pytest.raises(RuntimeError, match=r"cannot be used.*wrong answer"):
+        linkage(CONDENSED, "average", backend="cuda")
+    new_process()
+    with pytest.raises(RuntimeError, match=r"average linkage.*To check again, delete") as raised:
+        pdist(TABLE, backend="cuda")
+    with pytest.warns(RuntimeWarning, match="wrong answer"):
+        result = pdist(gpuclust.backends.cuda.device.to_device(TABLE))
+    assert_allclose(result.get(), CONDENSED)
+    with emulated(cards.T4):
+        ward()
+    new_process()
+    with patch("cupy.cuda.runtime.driverGetVersion", lambda: 99_000):
+        ward()
+    new_process()
+    for path in records(tmp_path):
+        if str(path.parent) == str(raised.value).rpartition("delete ")[2]:
+            path.unlink()
+    ward()
+
+
+@pytest.mark.parametrize(
+    ("call", "expected"),
+    [
+        (lambda: pdist(TABLE), CONDENSED),
+        (lambda: cdist(TABLE, TABLE[:5]), distance.cdist(TABLE, TABLE[:5])),
+        (lambda: gpuclust.cophenetic_correlation(TREE, TABLE), hierarchy.cophenet(TREE, CONDENSED)[0]),
+        (lambda: open_backend("auto", None, None, np.inf).name == "cpu", True),
+    ],
+    ids=["pdist", "cdist", "cophenetic", "other searches"],
+)
+def test_the_passes_over_pairs_are_checked(call, expected):
+    with sabotaged(*SABOTAGE["tiles"][:3]), pytest.warns(RuntimeWarning, match="wrong answer"):
+        assert_allclose(call(), expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "sabotage",
+    [None, ("join.cuh", "+= share * gap", "+= gap"), ("members.cuh", "total + value", "value")],
+    ids=["sound", "summaries", "members"],
+)
+def test_a_dask_worker_offers_its_gpu_only_if_it_is_sound(sabotage):
+    describe = pytest.importorskip("gpuclust.backends.dask.replica").describe
+    worker = Mock(memory_manager=Mock(memory_limit=0))
+    if sabotage is None:
+        assert describe(worker).backend == "cuda"
+        return
+    with sabotaged(*sabotage), pytest.warns(RuntimeWarning, match="wrong answer"):
+        assert describe(worker).backend == "cpu"
+
+
+def test_a_dask_worker_checks_the_formula_of_each_table():
+    replicas = pytest.importorskip("gpuclust.backends.dask.replica")
+    replica = replicas.Replica(replicas.Kit("cuda", 1, 2**30))
+    replica.load(np.array(TABLE.shape), TABLE)
+    replica.open(0, Centres(None, Metric(CITYBLOCK, np.ones(20))), 0)
+    with sabotaged(*SABOTAGE["tiles"][:3]), pytest.raises(trust.CheckError, match="formula chebyshev"):
+        replica.open(1, Centres(None, Metric(CHEBYSHEV, np.ones(20))), 0)
+
+
+@pytest.mark.parametrize("metric", MEASURES)
+def test_every_metric_has_a_known_table(metric):
+    """Were the metric to refuse it, only Euclidean distances would be checked."""
+    pairs = Pairs(TABLE[:, :2] if metric == "haversine" else TABLE, metric, {})
+    small, data = _prepared_on_host(pairs)
+    assert small.metric == metric
+    square = np.ldexp(known.distances(data.points, data.metric), data.exponent)
+    assert_allclose(square[np.triu_indices(known.ROWS, 1)], pdist(small.y, metric, backend="cpu"), atol=1e-12)
+
+
+@pytest.mark.parametrize("damage", [b"", b"passed\n", b"\xff\x00" * 9])
+def test_a_damaged_record_is_checked_again(gpu, tmp_path, damage):
+    first = launches(gpu, ward)
+    for path in (kept := records(tmp_path)):
+        path.write_bytes(damage)
+    (kept[0].parent / "failure").write_bytes(damage)
+    new_process()
+    assert launches(gpu, ward)["tabulate"] == first["tabulate"] > launches(gpu, ward)["tabulate"]
+
+
+def test_without_a_place_to_write_each_process_checks_once(gpu, tmp_path):
+    (tmp_path / "gpuclust").write_text("a file where the folder should be")
+    first, second = (launches(gpu, ward)["tabulate"] for _ in range(2))
+    new_process()
+    assert launches(gpu, ward)["tabulate"] == first > second
+
+
+def test_a_lack_of_memory_is_not_remembered(gpu, tmp_path):
+    with patch.object(CudaBackend, "cross", side_effect=MemoryError), pytest.warns(RuntimeWarning, match="full"):
+        pdist(TABLE)
+    assert not records(tmp_path)
+    assert launches(gpu, lambda: pdist(TABLE))["tabulate"] == 2
+
+
+def test_a_crash_counts_only_for_this_process():
+    crash = patch.object(CudaBackend, "ordered", side_effect=RuntimeError("CUDA_ERROR_ILLEGAL_ADDRESS"))
+    with crash, pytest.warns(RuntimeWarning, match="could not run.*ILLEGAL_ADDRESS"):
+        assert_allclose(linkage(TABLE, "ward"), hierarchy.ward(TABLE))
+    with pytest.raises(RuntimeError, match="ILLEGAL_ADDRESS"):
+        ward()
+    new_process()
+    ward()
+
+
+def test_a_driver_that_never_finishes_is_stopped():
+    def spin(backend, *arguments):
+        while backend.name == "cuda":
+            pass
+
+    pairs = Pairs(CONDENSED, "precomputed", {})
+    with CudaBackend() as cuda, pytest.raises(trust.CheckError, match="no progress"):
+        first_contact.vetted(plan.Plan("ordered", "matrix"), spin, cuda, RULES["ward"], pairs, pairs.read(cuda))
