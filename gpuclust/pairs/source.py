@@ -125,10 +125,13 @@ class Pairs:
         widened = self.kind == "distances" and getattr(self.y, "dtype", None) == np.float32
         return self.held(backend) + widened * 4 * self.n**2
 
-    def read(self, backend: Backend) -> Prepared | Distances:
-        """Check the values, and put them on the device. Every pair then has a distance."""
+    def read(self, backend: Backend, infinite: bool = False) -> Prepared | Distances:
+        """Check the values, and put them on the device. Every pair then has a distance.
+
+        A stored one may be infinite only if the caller can take that, and says so.
+        """
         if self.kind == "distances":
-            return read_distances(backend, self.y, self.n)
+            return read_distances(backend, self.y, self.n, infinite)
         return self.prepare(backend, clustering=True)
 
     def prepare(self, backend: Backend, clustering: bool = False, split: int | None = None) -> Prepared:
