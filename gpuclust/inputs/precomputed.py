@@ -100,7 +100,7 @@ def _check_square(device: Device, matrix: Array, dtype: np.dtype, infinite: bool
     """Of a C-contiguous matrix. Also returns whether it is exactly symmetric."""
     n, diagonal = len(matrix), device.to_host(matrix.diagonal())
     if abs(diagonal - 1).max() <= _ONES:
-        raise ValueError("the matrix has ones on its diagonal, like similarities: pass distances, such as 1 - y")
+        raise DataError("the matrix has ones on its diagonal, like similarities: pass distances, such as 1 - y")
     off_diagonal = matrix.reshape(-1)[1:].reshape(n - 1, n + 1)[:, :n]
 
     def between(row: int, column: int) -> list[Part]:
@@ -144,7 +144,7 @@ def _first_unlike(xp: Any, first: Array, second: Array, tolerance: Tolerance) ->
     return int(unlike.argmax()) if bool(unlike.any()) else None
 
 
-def _asymmetry_error(matrix: Array, i: int, j: int) -> ValueError:
+def _asymmetry_error(matrix: Array, i: int, j: int) -> DataError:
     larger = max(float(matrix[i, j]), float(matrix[j, i]))
 
     def is_blank(triangle: Array) -> bool:
@@ -153,7 +153,7 @@ def _asymmetry_error(matrix: Array, i: int, j: int) -> ValueError:
         return not any(bool(((own != 0) & ((own != other) | (own <= larger))).any()) for own, other in rows)
 
     if is_blank(matrix) or is_blank(matrix.T):
-        return ValueError("only one triangle of the distance matrix is filled: pass np.maximum(y, y.T)")
+        return DataError("only one triangle of the distance matrix is filled: pass np.maximum(y, y.T)")
     return DataError(
         "the distance matrix is not symmetric: ",
         at_pair(i, j),
@@ -174,7 +174,7 @@ def looks_like_distances(device: Device, table: Array) -> bool:
         return False
     try:
         _check_square(device, table, table.dtype, infinite=True)
-    except ValueError:
+    except DataError:
         return False
     return True
 

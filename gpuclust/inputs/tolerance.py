@@ -60,12 +60,12 @@ def _ordinary(device: Device, cells: Array, marker: float) -> np.ndarray:
     """Some distinct values between 0 and the marker, ascending. So a smaller marker counts only once."""
 
     def some(piece: Array, count: int) -> np.ndarray:
-        found = piece[(piece > 0) & (piece < marker)]
-        return device.to_host(found[:: len(found) // count + 1])
+        found = np.unique(device.to_host(piece[(piece > 0) & (piece < marker)]))
+        return found[:: len(found) // count + 1]
 
     down = -(-len(cells) // max(math.isqrt(_SAMPLE), _SAMPLE // cells.shape[1]))
     thinned = cells[::down, :: -(-cells.shape[1] * (len(cells) // down) // _SAMPLE)]
-    sample = np.unique(some(thinned, _SAMPLE))
+    sample = some(thinned, _SAMPLE)
     if len(sample) < _ENOUGH and thinned.size < cells.size:
         sample = np.unique(np.concatenate(device.each(lambda piece: some(piece, _ENOUGH), pieces(device, cells))))
     return sample

@@ -14,7 +14,7 @@ from gpuclust.backends import open_backend
 from gpuclust.core.jit import kernel
 from gpuclust.core.options import Options
 from gpuclust.inputs import arrays
-from gpuclust.inputs.precomputed import noise_level
+from gpuclust.inputs.precomputed import check_new_distances
 from gpuclust.pairs.source import Pairs
 from gpuclust.pairs.sweep import sweeping
 from gpuclust.pairs.totals import COMBINE, Reduction, Runs, cluster_totals
@@ -79,7 +79,7 @@ class Assigner:
         with open_backend("cpu", 1, None, 0) as host:
             y = host.asarray(arrays.as_array(y))
             columns = np.arange(y.shape[1])[leaves][self._runs.order]
-            largest = _check_distances(host, y)
+            largest = check_new_distances(host, y)
             exponent = math.frexp(max(largest, self._heights.max(initial=0)))[1] - _HEADROOM
 
             def totals(rows: np.ndarray) -> np.ndarray:
@@ -103,15 +103,3 @@ class Assigner:
         )
         least = least.clip(0)
         return labels, np.ldexp(np.sqrt(least) if self._rule.squared else least, exponent)
-
-
-def _check_distances(host: arrays.Device, y: np.ndarray) -> float:
-    """Returns the largest that is finite."""
-    least, largest = arrays.extremes(host, y)
-    if not least >= 0:
-        arrays.refuse_cells(host, y, np.isnan, "distances cannot be NaN or masked, but some are")
-        floor = -noise_level(y.dtype, float(np.quantile(y[np.isfinite(y)].clip(0), 0.5)) if least > -np.inf else 0.0)
-        arrays.refuse_cells(host, y, lambda piece: piece < floor, "distances cannot be negative, but some are")
-    if largest < np.inf:
-        return largest
-    return max(float(piece.max(where=piece < np.inf, initial=0)) for piece in arrays.pieces(host, y))
