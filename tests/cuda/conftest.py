@@ -30,7 +30,7 @@ def pytest_collection_modifyitems(config, items):
     if config.option.markexpr == "gpu":
         seen, turns = Counter(), {}
         for item in reversed(items):  # the first cases of a test tend to be the trivial ones
-            test = item.path, getattr(item, "originalname", item.name)
+            test = _test_of(item)
             seen[test] += 1
             turns[item] = seen[test] if test in shared else 0
         items.sort(key=turns.get)

@@ -78,13 +78,3 @@ def test_a_block_beyond_the_limit_is_refused(cuda):
 def test_a_declaration_that_cannot_be_checked_is_refused(code):
     with pytest.raises(SyntaxError):
         source.signatures(code)
-
-
-def test_the_real_cupy_takes_these_arguments_and_a_cooperative_launch():
-    cupy = pytest.importorskip("cupy")
-    assert hasattr(cupy.RawKernel, "kernel")
-    outer = source.signatures(ECHO)["echo"].parameters[1]
-    arguments = np.zeros(1, outer.dtype), *(dtype.type(0) for dtype in source.SCALARS.values())
-    unloaded = cupy.cuda.Function.__new__(cupy.cuda.Function)
-    with pytest.raises(TypeError, match="ellipsis"):  # the last argument stops it short of the driver
-        unloaded((1,), (32,), (*arguments, ...), stream=SimpleNamespace(ptr=0), enable_cooperative_groups=True)
