@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from gpuclust.tree.cophenetic import cophenetic_correlation as cophenetic_correlation
     from gpuclust.tree.cuts import coefficient as coefficient
     from gpuclust.tree.cuts import cut as cut
+    from gpuclust.tree.description import describe as describe
     from gpuclust.tree.medoids import medoids as medoids
     from gpuclust.tree.newick import to_newick as to_newick
     from gpuclust.tree.ordering import optimal_leaf_ordering as optimal_leaf_ordering
@@ -55,6 +56,7 @@ _HOMES = {
     "to_newick": "tree.newick",
     "silhouettes": "tree.silhouettes",
     "cophenetic_correlation": "tree.cophenetic",
+    "describe": "tree.description",
     "medoids": "tree.medoids",
     "optimal_leaf_ordering": "tree.ordering",
     "DataError": "inputs.errors",

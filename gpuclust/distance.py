@@ -7,7 +7,8 @@ from gpuclust.backends.views import Array
 from gpuclust.core.options import Options
 from gpuclust.core.progress import Progress
 from gpuclust.core.reexport import standing_in
-from gpuclust.inputs import arrays
+from gpuclust.inputs import arrays, frames
+from gpuclust.inputs.errors import DataError, at_all
 from gpuclust.measures import scaling
 from gpuclust.pairs import fill
 from gpuclust.pairs.symmetry import mirror_distances
@@ -118,11 +119,12 @@ def similarity(
     return fill.among(X, measure, params, Options(backend, memory_limit, n_jobs, progress), line=line)
 
 
-def standardize(X: Any, q: float = 2) -> Array:
+def standardize(X: Any, q: float = 2, *, axis: int = 0) -> Any:
     """Each column as ``(x - mean) / mean(abs(x - mean) ** q) ** (1 / q)``, over its known values. NaN stays NaN.
 
-    q = 2 divides by the population standard deviation, and q = 1 by the mean absolute deviation. The result is a
-    float64 array on the device that `X` is on.
+    q = 2 divides by the population standard deviation, and q = 1 by the mean absolute deviation. ``axis=1`` scales each
+    row instead. The result is float64: for a frame, a frame with the same labels, and else an array on the device that
+    `X` is on.
 
     Examples
     --------
@@ -131,9 +133,20 @@ def standardize(X: Any, q: float = 2) -> Array:
     array([[-1.],
            [ 1.]])
     """
-    X = fill.checked_table(arrays.as_array(X))
-    with open_backend("cuda" if arrays.on_gpu(X) else "cpu", None, X, 0) as device:
-        return scaling.standardize(device, arrays.read_raw(device, X), q)
+    if axis not in (0, 1, -1):
+        raise ValueError(f"axis must be 0 (each column) or 1 (each row), not {axis!r}")
+    table = fill.checked_table(arrays.as_array(X))
+    with open_backend("cuda" if arrays.on_gpu(table) else "cpu", None, table, 0) as device:
+        table = arrays.read_raw(device, table)
+        try:
+            scores = scaling.standardize(device, table.T, q).T if axis else scaling.standardize(device, table, q)
+        except DataError as error:
+            if not axis:
+                raise
+            raise DataError(
+                "constant, empty or infinite rows cannot be scaled: ", at_all("row", error.columns)
+            ) from None
+    return frames.like(X, scores) if frames.is_frame(X) else scores
 
 
 def point_symmetry(X: Any, centers: Any, *, backend: Any = "auto", n_jobs: int | None = None) -> Array:

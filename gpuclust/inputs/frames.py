@@ -154,6 +154,20 @@ def cells_of(y: Any) -> np.ndarray:
     return np.stack([np.fromiter(column.to_list(), object, len(column)) for column in columns], axis=1)
 
 
+def like(y: Any, cells: np.ndarray) -> Any:
+    """A frame of the same library and labels as `y`, holding these cells."""
+    import narwhals.stable.v2 as nw
+
+    if hasattr(type(y), "set_axis"):
+        return type(y)(cells, index=y.index, columns=y.columns)
+    names, frame = unwrap(y)
+    if not _is_arrow(y):
+        return nw.from_dict(dict(zip(names, cells.T, strict=True)), backend=frame.implementation).to_native()
+    columns, index = iter(cells.T), _stored_index(y)
+    arrays = [y[name] if name in index else next(columns) for name in y.column_names]
+    return type(y).from_arrays(arrays, y.column_names, metadata=y.schema.metadata if index else None)
+
+
 def stacked(top: Frame, bottom: Frame) -> Frame:
     """The rows of both frames, under the names and types of the first."""
     return Frame([joined(*pair) for pair in zip(top.columns, bottom.columns, strict=True)])

@@ -128,6 +128,11 @@ def _kind(column: Column, stated: Any, levels: Any) -> str:
     return "ordinal" if levels is not None else infer_kind(column)
 
 
+def kinds_of(frame: Frame, types: Any, levels: Any) -> list[str]:
+    """Each column's kind under Gower's coefficient."""
+    return list(map(_kind, frame.columns, _by_column(frame, types, "types"), _by_column(frame, levels, "levels")))
+
+
 def _stack(columns: Any, n: int, d: int) -> np.ndarray:
     table = np.empty((n, d))
     for at, values in enumerate(columns):

@@ -28,12 +28,9 @@ def inches_for(leaves: int, least: float) -> float:
     return max(least, 1 + leaves / 8) if leaves <= NAMED_LEAVES else least
 
 
-def ordered_labels(labels: Iterable[Any], order: np.ndarray, argument: str) -> np.ndarray:
-    """The labels of the leaves, from left to right."""
-    names = np.fromiter(labels, object)
-    if isinstance(labels, str) or len(names) != len(order):
-        raise ValueError(f"{argument} must be a list of {len(order)} names, one for each leaf")
-    return names[order]
+def inches_of(names: Iterable[Any]) -> float:
+    """About how long the longest of these labels is."""
+    return max(len(literal(name)) for name in names) / 18
 
 
 def literal(label: Any) -> str:
@@ -53,16 +50,27 @@ def room(axis: Any) -> int:
     return max(1, int(length(axis) / (_FONT_SIZES[0] * _LEADING)))
 
 
-def label_leaves(axis: Any, names: np.ndarray) -> None:
-    """Put names[i] at position i. Where they do not all fit, some are left out until the view is zoomed in."""
+def spaced(axis: Any, positions: np.ndarray, points: float) -> list[int]:
+    """Which of these positions to label so that labels are `points` apart. Earlier ones win; the result ascends."""
+    least = points / length(axis) * np.ptp(axis.get_view_interval())
+    shown: list[int] = []
+    for at, position in enumerate(positions[: 4 * room(axis)]):
+        if (abs(position - positions[shown]) >= least).all():
+            shown.append(at)
+    return sorted(shown, key=lambda at: positions[at])
+
+
+def label_leaves(axis: Any, names: np.ndarray, every: int | None = None) -> None:
+    """Put names[i] at position i. Unless `every` says which, those that do not fit appear on zooming in."""
     from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator
 
     def name(position: float, tick: int | None) -> str:
         return literal(names[round(position)]) if 0 <= round(position) < len(names) else ""
 
-    n, fits = len(names), len(names) <= room(axis)
+    shown = range(0, len(names), every or 1)
+    n, fits = len(shown), every is not None or len(names) <= room(axis)
     size = float(np.clip(length(axis) / n / _LEADING, *_FONT_SIZES)) if fits else np.mean(_FONT_SIZES)
     turned = axis.axis_name == "x" and not (fits and max(len(str(name)) for name in names) * size < length(axis) / n)
-    axis.set_major_locator(FixedLocator(range(n)) if fits else MaxNLocator(room(axis) // 2 + 1, integer=True))
+    axis.set_major_locator(FixedLocator(shown) if fits else MaxNLocator(room(axis) // 2 + 1, integer=True))
     axis.set_major_formatter(FuncFormatter(name))
     axis.set_tick_params(length=0, labelsize=size, labelrotation=90 if turned else 0)

@@ -58,7 +58,7 @@ def medoids(
     array([2, 3])
     """
     pairs = Pairs(y, metric, params)
-    labels = _read_labels(labels)
+    labels = read_labels(labels)
     require_same_rows(pairs, len(labels), "labels")
     rows = np.flatnonzero(labels >= 0) if labels.dtype.kind in "if" else np.arange(len(labels))
     try:
@@ -76,7 +76,7 @@ def medoids(
     return rows[best[np.searchsorted(best, runs.bounds[:-1])]][np.argsort(runs.labels)]
 
 
-def _read_labels(labels: Any) -> np.ndarray:
+def read_labels(labels: Any) -> np.ndarray:
     labels = np.asarray(CpuBackend(1).asarray(labels) if on_gpu(labels) else labels)
     if labels.dtype == object and all(isinstance(label, Real) for label in labels.flat):
         labels = np.array(labels.tolist())

@@ -1,38 +1,19 @@
+import re
 import sys
 
 import numpy as np
-import pandas as pd
 import pytest
 from matplotlib import pyplot
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.cluster import hierarchy
+from scipy.spatial.distance import pdist, squareform
 
 import gpuclust
 from gpuclust import plot
+from tests.support.pictures import balanced, chain, forest, numbered, texts
 
 X = np.random.default_rng(0).normal(size=(30, 5))
 Z = hierarchy.linkage(X, "average")
-
-
-@pytest.fixture(autouse=True)
-def _off_screen():
-    pyplot.switch_backend("agg")
-    yield
-    pyplot.close("all")
-
-
-def chain(n):
-    steps = np.arange(1, n)
-    return np.column_stack([steps, np.r_[0, n : 2 * n - 2], steps, steps + 1]).astype(float)
-
-
-def balanced(n):
-    """For n a power of two."""
-    return np.column_stack([np.arange(2 * n - 2).reshape(-1, 2), np.arange(1, n), np.zeros(n - 1)])
-
-
-def texts(axis):
-    return [label.get_text() for label in axis.get_ticklabels()]
 
 
 @pytest.mark.parametrize("method", ["average", "centroid"])
@@ -65,13 +46,14 @@ def test_wedges_cover_the_leaves_of_a_large_tree():
     assert_array_equal(np.sort(wedges[:, 0, 0]), np.arange(0, 2**17, 2**11))
     assert_array_equal(wedges[:, 2, 0] - wedges[:, 0, 0], 2**11 - 1)
     assert len(ax.collections[0].get_segments()) == 63
-    assert texts(ax.xaxis) == ["0\n(65,536)", "1\n(65,536)"]
+    assert texts(ax.xaxis) == ["65,536", "65,536"]
+    assert set(numbered(ax)) == {0, 1}
 
 
 def test_a_deep_chain_is_thinned():
     links = np.array(plot.dendrogram(chain(100_000)).collections[0].get_segments())
-    assert 1000 < len(links) < 10_000
-    assert links[..., 1].max() > 99_900
+    assert 40 < len(links) < 100
+    assert links[..., 1].max() == 99_999
 
 
 @pytest.mark.parametrize("z", [np.empty((0, 4)), [[0, 1, 0, 2]]])
@@ -95,31 +77,58 @@ def test_labels_that_do_not_fit_appear_on_zooming_in():
     assert texts(ax.xaxis) == [f"r{i}" for i in range(500, 506)]
 
 
-def test_the_heat_map_is_the_table_in_leaf_order():
-    frame = pd.DataFrame(np.where(X > 2, np.nan, X), index=[f"g{i}" for i in range(30)], columns=list("abcde"))
-    heat = plot.clustermap(frame, n_clusters=3).axes[0]
-    rows, columns = (
-        hierarchy.leaves_list(gpuclust.linkage(table, "average", missing="pairwise")) for table in (frame, frame.T)
-    )
-    ordered = frame.iloc[rows, columns]
-    assert_array_equal(heat.images[0].get_array().filled(np.nan), ordered)
-    assert (texts(heat.yaxis), texts(heat.xaxis)) == (list(ordered.index), list(ordered.columns))
-    assert heat.get_ylim() == (29.5, -0.5)
-    assert sum(heat.images[0].get_clim()) == 0
+def test_a_large_tree_names_subtrees_by_their_medoids():
+    table = np.random.default_rng(1).normal(size=(600, 3))
+    z, names = hierarchy.linkage(table, "ward"), [f"r{i}" for i in range(600)]
+    order, cophenetic = hierarchy.leaves_list(z), squareform(hierarchy.cophenet(z))
+    for given, distances in (
+        ({"data": table, "metric": "cityblock"}, squareform(pdist(table, "cityblock"))),
+        ({}, cophenetic),
+    ):
+        axis = plot.dendrogram(z, labels=names, max_leaves=8, **given).xaxis
+        assert len(texts(axis)) > 8
+        for centre, text in zip(axis.get_ticklocs(), texts(axis), strict=True):
+            row, size = map(int, re.findall(r"\d+", text))
+            members = order[round(centre - (size - 1) / 2) :][:size]
+            assert row in members
+            assert_allclose(distances[row, members].sum(), distances[np.ix_(members, members)].sum(axis=1).min())
 
 
-def test_a_function_as_the_metric_deals_with_gaps_itself():
-    figure = plot.clustermap([[0, np.nan], [9, 8], [1, 1]], metric=lambda u, v: np.nansum(abs(u - v)))
-    assert texts(figure.axes[0].yaxis) == ["1", "0", "2"]
+@pytest.mark.parametrize("orientation", ["top", "left", "bottom", "right"])
+def test_a_cluster_has_its_number_and_one_colour_in_every_picture(orientation):
+    labels = gpuclust.cut(Z, 5)
+    here = numbered(plot.dendrogram(Z, 5, orientation=orientation))
+    for number, (place, _) in here.items():
+        assert labels[hierarchy.leaves_list(Z)[round(place[orientation in ("left", "right")])]] == number
+    assert len({colour for _, colour in here.values()}) == 5
+    for other in (plot.clustermap(X, n_clusters=5).axes[1], plot.dendrogram(balanced(64), 5)):
+        assert {k: v[1] for k, v in numbered(other).items()} == {k: v[1] for k, v in here.items()}
 
 
-def test_a_long_table_is_averaged_over_its_known_cells():
-    table = np.random.default_rng(0).random((50_000, 3))
-    table[table < 0.1] = np.nan
-    z, figure = chain(50_000), pyplot.figure()
-    assert plot.clustermap(table, row_linkage=z, col_linkage=False, figure=figure) is figure
-    expected = np.nanmean(table[::-1].reshape(1000, 50, 3), axis=1)
-    assert_allclose(figure.axes[0].images[0].get_array(), expected)
+@pytest.mark.parametrize(("n", "parts"), [(12, 3), (12, 12), (900, 4), (900, 600), (900, 900)])
+def test_the_trees_of_a_forest_are_linked_by_dotted_lines(n, parts):
+    z = forest(n, parts)
+    ax = plot.dendrogram(z, height=1e9, min_size=2, labels=range(n))
+    solid, _, dotted = ax.collections[:3]
+    ax.figure.canvas.draw()
+    assert np.isfinite(ax.get_ylim()).all()
+    assert {link[1, 1] for link in solid.get_segments()} <= set(z[: n - parts, 2])
+    assert len(dotted.get_segments()) == parts - 1 if parts < 100 else len(dotted.get_segments()) < 300
+
+
+def test_rows_in_no_cluster_are_counted_and_not_coloured():
+    z = forest(900, 1)
+    labels = gpuclust.cut(z, 30, min_size=40)
+    ax = plot.dendrogram(z, 30, min_size=40)
+    assert set(numbered(ax)) == set(labels) - {-1}
+    assert f"{(labels < 0).sum()} in no cluster" in ax.get_xlabel()
+
+
+def test_the_axis_starts_high_where_all_subtrees_are_tall():
+    z = balanced(1024)
+    z[:, 2] += 100_000
+    links = np.array((ax := plot.dendrogram(z)).collections[0].get_segments())
+    assert 99_000 < ax.get_ylim()[0] < links[..., 1].min()
 
 
 @pytest.mark.parametrize(
@@ -129,11 +138,6 @@ def test_a_long_table_is_averaged_over_its_known_cells():
         (lambda: plot.dendrogram(Z, [2, 3]), "one cut"),
         (lambda: plot.dendrogram(Z, orientation="up"), "orientation"),
         (lambda: plot.dendrogram(Z, max_leaves=0), "max_leaves"),
-        (lambda: plot.clustermap(X[0]), "rows and columns"),
-        (lambda: plot.clustermap([[1, np.inf]]), "row 0, column 1"),
-        (lambda: plot.clustermap(X, col_linkage=Z), "30 leaves, but X needs 5"),
-        (lambda: plot.clustermap(X, row_linkage=False, n_clusters=2), "row_linkage is False"),
-        (lambda: plot.clustermap(X * [0, 1, 1, 1, 1], metric="cosine"), "col_linkage=False"),
     ],
 )
 def test_bad_arguments_leave_no_figure(call, message):

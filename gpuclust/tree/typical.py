@@ -1,0 +1,116 @@
+"""A typical row for each group of rows: its medoid, in about linear time however large the group."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from gpuclust.core.jit import kernel
+from gpuclust.core.options import Options
+from gpuclust.pairs.source import Pairs
+from gpuclust.pairs.sweep import Sweep, sweeping
+from gpuclust.tree.medoids import medoids
+from gpuclust.tree.nodes import LinkageTree
+
+_EXHAUSTIVE_CELLS = 4e10  # pairs times (columns + 16) that two cores measure in about a second
+_ALWAYS_EXHAUSTIVE = 1000  # rows; narrowing down would measure as many pairs
+_FIRST_SAMPLE = 64
+_FINALISTS = 32
+_NARROWING = 4  # each round keeps this share of the candidates, and has this many times the sample
+_TIE = 1e-12
+
+
+def cluster_medoids(labels: np.ndarray, y: Any, metric: Any, options: Options, params: dict[str, Any]) -> np.ndarray:
+    """The medoid of each cluster. Labels use every number from 0 up, and -1 for no cluster."""
+    sizes = np.bincount(labels + 1)[1:]
+    small = _exhaustive(sizes, Pairs(y, metric, params))
+    rows = np.empty(len(sizes), np.intp)
+    if small.any():
+        kept = np.where(np.append(small, False)[labels], labels, -1)
+        rows[small] = medoids(kept, y, metric, **options._asdict(), **params)
+    if not small.all():
+        members = np.split(np.argsort(labels, kind="stable"), np.bincount(labels + 1).cumsum()[:-1])[1:]
+        rows[~small] = group_medoids([members[at] for at in np.flatnonzero(~small)], y, metric, options, params)
+    return rows
+
+
+def group_medoids(
+    groups: Sequence[np.ndarray], y: Any, metric: Any, options: Options, params: dict[str, Any]
+) -> np.ndarray:
+    """The medoid of each of a few groups of rows, which may overlap."""
+    pairs, sizes = Pairs(y, metric, params), np.array([len(rows) for rows in groups], np.int64)
+    small = _exhaustive(sizes, pairs)
+    rounds = np.log(sizes / _FINALISTS) / np.log(_NARROWING)
+    work = int(np.where(small, sizes * (sizes - 1) / 2, sizes * (rounds * _FIRST_SAMPLE + _FINALISTS)).sum())
+    with sweeping("finding the medoids", pairs, np.arange(0), options, work) as sweep:
+        found = [
+            (_among_all if few else _narrowed)(sweep, np.sort(rows)) for rows, few in zip(groups, small, strict=True)
+        ]
+    return np.array(found, np.intp)
+
+
+def _exhaustive(sizes: np.ndarray, pairs: Pairs) -> np.ndarray:
+    """Which groups have all their pairs measured: the smallest, for as long as that is quick."""
+    width = pairs.y.nnz / pairs.n * 16 if hasattr(pairs.y, "nnz") else pairs.width
+    ascending = np.sort(sizes).astype(np.float64)
+    quick = ascending[np.cumsum(ascending**2 / 2) * (width + 16) <= _EXHAUSTIVE_CELLS]
+    first_slow = ascending[len(quick)] if len(quick) < len(sizes) else np.inf
+    return (sizes < first_slow) | (sizes <= _ALWAYS_EXHAUSTIVE)
+
+
+def _over(sweep: Sweep, rows: np.ndarray) -> Sweep:
+    return replace(sweep, order=sweep.backend.asarray(rows.astype(np.int32)))
+
+
+def _first_least(rows: np.ndarray, sums: np.ndarray) -> int:
+    return int(rows[np.argmax(sums <= max(sums.min(), 0) * (1 + _TIE))])
+
+
+def _among_all(sweep: Sweep, rows: np.ndarray) -> int:
+    if len(rows) <= 2:
+        return int(rows[0])
+    sweep = _over(sweep, rows)
+    return _first_least(rows, sweep.sums(sweep.triangle(0, len(rows)), np.zeros(len(rows), np.int32)))
+
+
+def _narrowed(sweep: Sweep, rows: np.ndarray) -> int:
+    """Rank all candidates against one sample, keep the best, and repeat with a larger sample.
+
+    Sharing the sample makes its luck cancel between candidates. The finalists are measured against every row.
+    """
+    shuffled = np.random.default_rng(0).permutation(rows)
+    candidates, sample = rows, _FIRST_SAMPLE
+    while len(candidates) > _FINALISTS:
+        best = np.argsort(_sums(sweep, candidates, shuffled[:sample]), kind="stable")
+        candidates = candidates[np.sort(best[: max(len(best) // _NARROWING, _FINALISTS)])]
+        sample *= _NARROWING
+    return _first_least(candidates, _sums(sweep, candidates, rows))
+
+
+def _sums(sweep: Sweep, candidates: np.ndarray, others: np.ndarray) -> np.ndarray:
+    sweep, sums = _over(sweep, np.concatenate([candidates, others])), np.zeros(len(candidates))
+    tiles = product(sweep.blocks(0, len(candidates)), sweep.blocks(len(candidates), len(sweep.order)))
+    for (down, _), part in sweep.map(lambda values, *_: sweep.backend.to_host(values.sum(axis=1)), tiles):
+        sums[down] += part
+    return sums
+
+
+def tree_medoids(tree: LinkageTree) -> np.ndarray:
+    """For every node, the leaf with the least total cophenetic distance to its other leaves. It needs no data."""
+    best = np.arange(2 * tree.n - 1, dtype=np.int32)
+    _choose_leaves(tree.children, tree.heights, tree.sizes, best, np.zeros(len(best)))
+    return best
+
+
+@kernel
+def _choose_leaves(
+    children: np.ndarray, heights: np.ndarray, sizes: np.ndarray, best: np.ndarray, totals: np.ndarray
+) -> None:
+    n = len(heights) + 1
+    for t in range(n - 1):
+        left, right = children[t, 0], children[t, 1]
+        by_left, by_right = totals[left] + heights[t] * sizes[right], totals[right] + heights[t] * sizes[left]
+        takes_left = sizes[left] >= sizes[right] if by_left == by_right else by_left < by_right
+        best[n + t], totals[n + t] = best[left if takes_left else right], min(by_left, by_right)
