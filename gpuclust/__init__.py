@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from gpuclust.hierarchy import linkage as linkage
     from gpuclust.inputs.errors import DataError as DataError
     from gpuclust.methods.diana.divide import diana as diana
+    from gpuclust.pairs.within import pairs_within as pairs_within
     from gpuclust.tree.cophenetic import cophenetic_correlation as cophenetic_correlation
     from gpuclust.tree.cuts import coefficient as coefficient
     from gpuclust.tree.cuts import cut as cut
@@ -51,6 +52,7 @@ _HOMES = {
     "similarity": "distance",
     "standardize": "distance",
     "point_symmetry": "distance",
+    "pairs_within": "pairs.within",
     "cut": "tree.cuts",
     "coefficient": "tree.cuts",
     "to_newick": "tree.newick",

@@ -7,17 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.backends import gathered
+from gpuclust.backends import gathered, open_host
 from gpuclust.core.merges import rescale
 from gpuclust.core.options import Options
 from gpuclust.core.progress import Progress, reporting
 from gpuclust.core.reexport import standing_in
 from gpuclust.distance import pdist
 from gpuclust.engine import effort, first_contact, plan
+from gpuclust.engine.graphs import run as graphs
+from gpuclust.engine.graphs.threshold import merges_up_to
 from gpuclust.engine.run import agglomerate
 from gpuclust.inputs import arrays
 from gpuclust.measures import MEASURES, lookup
+from gpuclust.pairs.listed import PairList
 from gpuclust.pairs.source import Pairs
+from gpuclust.pairs.within import read_distance
 from gpuclust.rules import RULES, Rule
 from gpuclust.tree import ordering
 from gpuclust.tree.nodes import read_tree
@@ -33,6 +37,9 @@ def linkage(
     metric: Any = "euclidean",
     optimal_ordering: bool = False,
     *,
+    max_height: float | None = None,
+    connectivity: Any = None,
+    absent: float | None = None,
     sample_weight: Any = None,
     backend: Any = "auto",
     memory_limit: float | str | None = None,
@@ -46,13 +53,22 @@ def linkage(
     ----------
     y : array_like
         An ``(n, d)`` table (array, frame or sparse matrix), a condensed vector of distances, or a square matrix of
-        them with ``metric="precomputed"``. It may be on the host or on a GPU, and is never modified.
+        them with ``metric="precomputed"``. A sparse one lists pairs, in either triangle or both, and a stored zero is
+        a distance. It may be on the host or on a GPU, and is never modified.
     method : {"single", "complete", "average", "weighted", "centroid", "median", "ward", "flexible"}
         How far apart two clusters are. Centroid, median and Ward linkage of a table need the Euclidean metric.
     metric : str or callable
         How far apart two rows are: any metric of `pdist`. Ignored for a condensed vector.
     optimal_ordering : bool
         Order the leaves so that neighbouring ones are as close as they can be, by `optimal_leaf_ordering`.
+    max_height : float, optional
+        Stop at this height, which is much faster if few pairs are that close. Any cut up to it is the whole tree's.
+    connectivity : sparse matrix or array_like of shape (n, n), optional
+        Merge only clusters that an entry other than zero links, with distances as scikit-learn defines them then. For
+        single, complete, average, weighted and Ward linkage.
+    absent : float, optional
+        How far apart the pairs are that a sparse matrix of distances does not list; no listed pair may be farther. By
+        default infinite for single and complete linkage. Average and weighted linkage need it.
     sample_weight : array_like, optional
         A positive weight for each row. A weight of 3 acts like three copies of the row.
     backend : {"auto", "cpu", "cuda"} or dask.distributed.Client
@@ -71,7 +87,8 @@ def linkage(
     -------
     Z : ndarray of shape (n - 1, 4)
         Row t joins clusters ``Z[t, 0]`` and ``Z[t, 1]`` at height ``Z[t, 2]`` into cluster ``n + t``, which has
-        ``Z[t, 3]`` rows. Clusters below n are the rows themselves.
+        ``Z[t, 3]`` rows. Clusters below n are the rows themselves. Clusters that are not joined, because of
+        `max_height`, `connectivity` or `absent`, are joined in the last rows at height ``inf``.
 
     Raises
     ------
@@ -87,22 +104,44 @@ def linkage(
     array([[0. , 1. , 1. , 2. ],
            [2. , 3. , 4.5, 3. ]])
     """
-    rule = find_rule(method, params)
-    pairs = Pairs(gathered(y, backend), metric, params)
-    n = pairs.n
-    if rule.squared and pairs.kind == "table":
-        _require_euclidean(rule, pairs, metric)
-    options = Options(backend, memory_limit, n_jobs, progress)
+    rule, y = find_rule(method, params), gathered(y, backend)
+    max_height = math.inf if max_height is None else read_distance(max_height, "max_height")
+    pairs = _read_pairs(rule, y, metric, params, absent)
+    n, linked, options = pairs.n, connectivity is not None, Options(backend, memory_limit, n_jobs, progress)
+    if linked:
+        _require_linkable(rule, pairs)
     if optimal_ordering:
+        if isinstance(pairs, PairList):
+            raise ValueError("optimal_ordering needs the distance of every pair, which a sparse matrix does not give")
         ordering.require_room(pairs, options)
-    work = effort.measured_pairs(rule, pairs)
-    with pairs.open(backend, n_jobs, work) as device, reporting(progress, n - 1, "merge") as advance:
-        budget = plan.budget(device, memory_limit, rule, pairs)
+    if isinstance(pairs, PairList) or linked:
+        opened = open_host(backend, n_jobs, calls_python=isinstance(pairs, Pairs) and pairs.function is not None)
+    else:
+        opened = pairs.open(backend, n_jobs, effort.measured_pairs(rule, pairs))
+    with opened as device, reporting(progress, n - 1, "merge") as advance:
         weights, weight_unit = _weights(device, sample_weight, n)
-        z = agglomerate(device, rule, pairs, weights, budget, advance)
-    if rule.inertial and weight_unit != 1:
-        rescale(z[:, 2], factor=math.sqrt(weight_unit))
-    return ordering.ordered(read_tree(z), pairs, options) if optimal_ordering else z
+        unit = math.sqrt(weight_unit) if rule.inertial else 1.0
+        ceiling = max_height / unit
+        if linked:
+            merges = graphs.from_connectivity(
+                device, rule, pairs, connectivity, weights, ceiling, memory_limit, advance
+            )
+        elif isinstance(pairs, PairList):
+            merges = graphs.from_pair_list(device, rule, pairs, weights, ceiling, memory_limit, advance)
+        elif max_height < math.inf:
+            budget = plan.budget(device, memory_limit, rule, pairs)
+            merges = merges_up_to(device, rule, pairs, weights, ceiling, budget, advance)
+        else:
+            merges = None
+        if merges is None:
+            z = agglomerate(device, rule, pairs, weights, plan.budget(device, memory_limit, rule, pairs), advance)
+            if unit != 1:
+                rescale(z[:, 2], factor=unit)
+        else:
+            rescale(merges.height, factor=unit)
+            z = graphs.assemble(rule, merges, n, max_height, linked)
+            advance(n - 1)
+    return ordering.ordered(read_tree(z), pairs, options) if optimal_ordering and isinstance(pairs, Pairs) else z
 
 
 def single(y: Any, **options: Any) -> np.ndarray:
@@ -181,6 +220,38 @@ def find_rule(method: Any, params: dict[str, Any]) -> Rule:
     if not isinstance(beta, Real) or not -1 <= float(beta) < 1:
         raise ValueError(f"beta must be at least -1 and below 1, not {beta!r}")
     return replace(RULES[method], beta=float(beta))
+
+
+def _read_pairs(rule: Rule, y: Any, metric: Any, params: dict[str, Any], absent: Any) -> Pairs | PairList:
+    if not (arrays.is_sparse(y) and isinstance(metric, str) and metric == "precomputed"):
+        if absent is not None:
+            raise ValueError("absent is for a sparse matrix of distances, with metric='precomputed'")
+        pairs = Pairs(y, metric, params)
+        if rule.squared and pairs.kind == "table":
+            _require_euclidean(rule, pairs, metric)
+        return pairs
+    if params:
+        raise TypeError(f"unexpected parameter {next(iter(params))!r}: the distances are already computed")
+    if len(y.shape) != 2:
+        raise ValueError(f"a sparse matrix of distances must be square, not of shape {y.shape}")
+    if not (rule.ordinal or rule.averages):
+        raise ValueError(
+            f"method={rule.name!r} needs the distance of every pair; a sparse matrix of distances suits single, "
+            "complete, average and weighted linkage"
+        )
+    if absent is None and rule.averages:
+        raise ValueError(
+            f"{rule.name} linkage of a sparse matrix of distances needs absent=, the distance of the pairs that it "
+            "does not list: for distances that are 1 minus a similarity, that is usually absent=1"
+        )
+    return PairList(y, math.inf if absent is None else read_distance(absent, "absent"))
+
+
+def _require_linkable(rule: Rule, pairs: Pairs | PairList) -> None:
+    if not rule.reducible:
+        raise ValueError(f"connectivity is for single, complete, average, weighted and Ward linkage, not {rule.name}")
+    if rule.inertial and not (isinstance(pairs, Pairs) and pairs.kind == "table"):
+        raise ValueError("Ward linkage with connectivity needs the table itself, not its distances")
 
 
 def _require_euclidean(rule: Rule, pairs: Pairs, metric: Any) -> None:

@@ -12,7 +12,17 @@ ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), ROOT / "bench/README.md"]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/guide.md", "docs/methods.md", "docs/moving.md", "docs/trees.md"])
+@pytest.mark.parametrize(
+    "page",
+    [
+        "README.md",
+        "docs/guide.md",
+        "docs/methods.md",
+        "docs/moving.md",
+        "docs/trees.md",
+        "docs/thresholds-and-graphs.md",
+    ],
+)
 def test_the_code_runs(page, monkeypatch):
     monkeypatch.setattr(logging, "basicConfig", lambda: None)
     names, logger = {}, logging.getLogger("gpuclust")

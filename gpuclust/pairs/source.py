@@ -71,7 +71,7 @@ class Pairs:
         if params and not table:
             raise TypeError(f"unexpected parameter {next(iter(params))!r}: the distances are already computed")
         if self._sparse and not table:
-            raise ValueError("distances cannot be sparse, since every pair needs one: pass a dense array")
+            raise ValueError("distances cannot be sparse here, since every pair needs one: pass a dense array")
         if self._sparse and self.measure and not self.measure.sparse:
             raise ValueError(f"metric {metric!r} needs a dense table: pass X.toarray()")
         self.packed = self._packed()

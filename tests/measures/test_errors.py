@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from gpuclust import cdist, linkage, pdist, point_symmetry, similarity, standardize
+from gpuclust import cdist, linkage, medoids, pdist, point_symmetry, similarity, standardize
 from gpuclust.engine import plan
 from tests.support.tables import table_for
 
@@ -158,7 +158,7 @@ def test_other_bad_calls():
         (lambda: point_symmetry([[1], [5], [1]], [[0], [1]]), "centre 1: 0, 2"),
         (lambda: pdist(stored, "mahalanobis"), "needs a dense table"),
         (lambda: pdist(stored, missing="pairwise"), "needs a dense table"),
-        (lambda: linkage(stored[:3], metric="precomputed"), "cannot be sparse"),
+        (lambda: medoids([0, 0, 0], stored[:3], metric="precomputed"), "cannot be sparse"),
     ]:
         with pytest.raises(ValueError, match=message):
             call()

@@ -1,0 +1,145 @@
+"""The merges of a pair list, and those under a connectivity matrix. Both run on the host."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from gpuclust.backends.protocol import Backend
+from gpuclust.backends.views import Centres
+from gpuclust.core.memory import admit
+from gpuclust.core.merges import Merges, concatenated, linkage_matrix, rescale
+from gpuclust.core.progress import Advance
+from gpuclust.core.ties import ceiling_of, floor_of, row_keys
+from gpuclust.core.union_find import connect
+from gpuclust.engine.graphs import closest, spanning
+from gpuclust.measures import Prepared
+from gpuclust.measures.formulas import EUCLIDEAN
+from gpuclust.measures.quantitative import squared
+from gpuclust.pairs import listed
+from gpuclust.pairs.listed import Edges, PairList
+from gpuclust.pairs.source import Pairs
+from gpuclust.rules import Rule
+
+_ASSEMBLY_BYTES = 160  # for each row, while the linkage matrix is made
+
+
+def from_pair_list(
+    backend: Backend, rule: Rule, source: PairList, weights: np.ndarray, ceiling: float, limit: Any, advance: Advance
+) -> Merges:
+    """Those of the dense matrix that has `absent` for every pair not listed, at least up to the ceiling."""
+    n, entries, absent = source.n, listed.count_entries(source.y), source.absent
+    _admit(backend, limit, rule, n, entries // 2, listed.READING_BYTES * entries)  # each may be listed both ways
+    edges = source.read(backend)
+    _admit(backend, limit, rule, n, len(edges.first))
+    merges = merges_along(rule, edges, weights, absent, ceiling, advance)
+    return concatenated([merges, _join_the_rest(merges, n, absent)]) if absent < math.inf else merges
+
+
+def from_connectivity(
+    backend: Backend,
+    rule: Rule,
+    source: Pairs | PairList,
+    connectivity: Any,
+    weights: np.ndarray,
+    ceiling: float,
+    limit: Any,
+    advance: Advance,
+) -> Merges:
+    """Those between linked clusters, at least up to the ceiling."""
+    n, entries = source.n, listed.count_entries(connectivity)
+    if isinstance(source, PairList):
+        held = listed.READING_BYTES * listed.count_entries(source.y)
+    else:
+        held = source.held(backend) + 8 * n * source.width * rule.inertial
+    _admit(backend, limit, rule, n, entries // 2, listed.READING_BYTES * entries, held)
+    edges = listed.read_links(connectivity, n)
+    _admit(backend, limit, rule, n, len(edges.first), held=held)
+    if isinstance(source, PairList):
+        edges = edges._replace(distance=source.look_up(backend, edges.first, edges.second))
+        return merges_along(rule, edges, weights, None, ceiling, advance)
+    data = source.read(backend, infinite=True)
+    exponent = data.exponent if isinstance(data, Prepared) else 0
+    with np.errstate(over="ignore", under="ignore"):
+        ceiling = float(np.ldexp(ceiling, -exponent))
+    if rule.inertial:
+        assert isinstance(data, Prepared)
+        if data.metric.formula is not EUCLIDEAN:
+            raise ValueError("Ward linkage with connectivity needs a dense table with no missing values")
+        centres = Centres(data.points, squared(data).metric)
+        merges = merges_along(rule, edges, weights, None, ceiling, advance, centres=centres)
+    else:
+        edges = edges._replace(distance=listed.measure(backend, data, edges.first, edges.second))
+        merges = merges_along(rule, edges, weights, None, ceiling, advance)
+    rescale(merges.height, exponent)
+    return merges
+
+
+def memory(rule: Rule, n: int, m: int) -> int:
+    """Peak bytes for n rows and m edges, these included."""
+    working = (spanning if rule.name == "single" else closest).memory(n, m)
+    return listed.EDGE_BYTES * m + max(working, _ASSEMBLY_BYTES * n)
+
+
+def _admit(backend: Backend, limit: Any, rule: Rule, n: int, m: int, reading: int = 0, held: int = 0) -> None:
+    task = f"{rule.name} linkage of {n:,} rows along {m:,} pairs"
+    if m > closest.MOST_EDGES:
+        raise MemoryError(f"{task} is too large: the limit is {closest.MOST_EDGES:,} pairs")
+    admit(backend, limit, held + max(memory(rule, n, m), reading), task)
+
+
+def merges_along(
+    rule: Rule,
+    edges: Edges,
+    weights: np.ndarray,
+    absent: float | None,
+    ceiling: float,
+    advance: Advance,
+    keys: np.ndarray | None = None,
+    centres: Centres | None = None,
+) -> Merges:
+    """The merges below `absent`, at least up to the ceiling. See `Agglomeration`; here no height is squared."""
+    keys = row_keys(np.arange(len(weights))) if keys is None else keys
+    advance(0)
+    if rule.name == "single":
+        forest = spanning.spanning_forest(edges, keys)
+        return Merges(*forest.take(forest.distance < floor_of(math.inf if absent is None else absent)))
+    if rule.squared and centres is None:
+        first, second = weights[edges.first], weights[edges.second]
+        edges = edges._replace(distance=edges.distance**2 * (2 * first * second / (first + second)))
+    ceiling = loosened(ceiling)
+    agglomeration = closest.Agglomeration(rule, edges, weights, keys, absent, centres)
+    merges = concatenated(_counted(agglomeration.batches(ceiling * ceiling if rule.squared else ceiling), advance))
+    return merges._replace(height=np.sqrt(np.maximum(merges.height, 0.0))) if rule.squared else merges
+
+
+def loosened(ceiling: float) -> float:
+    """Above all that ties with the ceiling, even after a change of units or under a square."""
+    return ceiling * (1 + 2.0**-30)
+
+
+def _counted(batches: Iterator[Merges], advance: Advance) -> Iterator[Merges]:
+    done = 0
+    for batch in batches:
+        done += len(batch.kept)
+        advance(done)
+        yield batch
+
+
+def _join_the_rest(merges: Merges, n: int, absent: float) -> Merges:
+    """The clusters that are left all tie, so the one with the least key takes in the others in the order of theirs."""
+    by_key = np.argsort(row_keys(np.arange(n))).astype(np.int32)
+    _, firsts = np.unique(connect(n, merges.kept, merges.gone)[1][by_key], return_index=True)
+    rows = by_key[np.sort(firsts)]
+    return Merges(np.full(len(rows) - 1, rows[0]), rows[1:], np.full(len(rows) - 1, absent))
+
+
+def assemble(rule: Rule, merges: Merges, n: int, max_height: float, linked: bool) -> np.ndarray:
+    """The linkage matrix of the merges up to `max_height`. If `linked`, each must stay between linked clusters."""
+    monotone, low = rule.reducible and not (linked and rule.inertial), merges.height < ceiling_of(max_height)
+    if not monotone:  # any merge after a high one is high too, or holds one that is
+        low = np.logical_and.accumulate(low)
+    merges = merges if low.all() else Merges(*(part[low] for part in merges))
+    ties: Any = "edges" if rule.name == "single" else "clusters"
+    return linkage_matrix(merges, n, ties=ties, monotone=monotone, balanced=not linked)
