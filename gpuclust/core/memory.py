@@ -11,6 +11,8 @@ from numbers import Real
 from pathlib import Path
 from typing import Protocol
 
+from gpuclust.core.threads import visible_cores
+
 _CGROUPS = Path("/sys/fs/cgroup")
 _CGROUP_NAMES = {
     "": ("memory.max", "memory.current", b"inactive_file"),
@@ -18,6 +20,7 @@ _CGROUP_NAMES = {
 }
 _NO_LIMIT = 1 << 62  # the first version of control groups writes "max" as nearly 2**63
 _SURELY_FREE = 1 << 26  # a job this small does not ask the system what is free
+_THREAD_BYTES = 72 << 20  # of address space: a stack, and one of glibc's arenas
 _FREE_SHARE = 0.8
 _LONGEST_WAVE = 64  # progress is reported between waves
 _SIZE = re.compile(r"\s*(\d+\.?\d*(?:e\d+)?|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
@@ -74,10 +77,7 @@ def allowance(backend: Place, memory_limit: float | str | None, most: float) -> 
     if most <= _SURELY_FREE:
         return limit or 4 * _SURELY_FREE
     free = backend.free_memory()
-    if limit is not None:
-        return min(limit, free)
-    # In coarse steps, so that the route, which decides ties, does not follow every change in what is free.
-    return int(2 ** (math.floor(2 * math.log2(max(_FREE_SHARE * free, 1))) / 2))
+    return int(_FREE_SHARE * free) if limit is None else min(limit, free)
 
 
 def admit(
@@ -96,12 +96,23 @@ def waves(tasks: list[slice], task_bytes: int, allowed: int) -> Iterator[list[sl
 
 
 def free_host_memory() -> int:
-    """Bytes available to this process, within the limits of any container or job that it runs in."""
-    if sys.platform != "linux":
+    """Bytes available to this process, within the limits of any container, job or shell that it runs in."""
+    import psutil
+
+    return min([psutil.virtual_memory().available, *_cgroup_headroom(), *_ulimit_headroom()])
+
+
+def _ulimit_headroom() -> Iterator[int]:
+    """What `ulimit -v` and `ulimit -d` leave. They count what is mapped, so also the threads that are yet to start."""
+    if sys.platform == "linux":
+        import resource
+
         import psutil
 
-        return psutil.virtual_memory().available
-    return min([1024 * _field(_read("/proc/meminfo"), b"MemAvailable:"), *_cgroup_headroom()])
+        for kind, field in ((resource.RLIMIT_AS, "vms"), (resource.RLIMIT_DATA, "data")):
+            if (allowed := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+                left = max(allowed - getattr(psutil.Process().memory_info(), field), 0)
+                yield max(left - _THREAD_BYTES * visible_cores(), left // 2)
 
 
 def _read(path: str | Path) -> bytes:

@@ -3,13 +3,27 @@
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import cache
 from itertools import count
 from threading import Lock
 from typing import Any
 
 
-def usable_cores() -> int:
+def visible_cores() -> int:
+    """Those that this process may run on. It is at least `usable_cores`, and costs nothing to find."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def usable_cores() -> int:
+    """As many of those as a container's CPU quota pays for."""
+    return _within_quota(visible_cores())
+
+
+@cache
+def _within_quota(cores: int) -> int:
+    from joblib import cpu_count  # 30 ms, which a call too small for threads does not pay
+
+    return min(cores, cpu_count())
 
 
 def spans(total: int, step: int) -> list[slice]:
@@ -20,8 +34,8 @@ def spans(total: int, step: int) -> list[slice]:
 class Pool:
     """Belongs to one call, so concurrent callers and forked children share nothing. Threads start on first need."""
 
-    def __init__(self, threads: int) -> None:
-        self.threads = threads
+    def __init__(self, threads: int | None) -> None:
+        self.threads, self._automatic = threads or visible_cores(), not threads
         self._executor: ThreadPoolExecutor | None = None
         self._busy = Lock()
         self._work: Callable[[], None] | None = None
@@ -32,6 +46,8 @@ class Pool:
 
         A map inside another runs on its own thread alone.
         """
+        if self._automatic and len(items) > 1:
+            self.threads, self._automatic = min(self.threads, usable_cores()), False
         helpers = min(self.threads, len(items)) - 1
         if helpers < 1 or not self._busy.acquire(blocking=False):
             return [function(item) for item in items]

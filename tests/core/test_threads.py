@@ -4,6 +4,7 @@ import threading
 
 import pytest
 
+from gpuclust.core import threads
 from gpuclust.core.threads import Pool
 
 
@@ -37,3 +38,14 @@ def test_an_error_on_another_thread_reaches_the_caller(pool):
     with pytest.raises(ZeroDivisionError):
         pool.each(task, range(2))
     assert pool.each(abs, [-1, -2]) == [1, 2]
+
+
+def test_a_quota_caps_the_threads_unless_their_number_is_given(monkeypatch):
+    monkeypatch.setattr(threads, "visible_cores", lambda: 977)
+    monkeypatch.setattr("joblib.cpu_count", lambda: 1)
+    assert threads.usable_cores() == 1
+    for asked, wanted in ((None, 1), (3, 3)):
+        pool = Pool(asked)
+        pool.each(abs, range(9))
+        pool.close()
+        assert pool.threads == wanted

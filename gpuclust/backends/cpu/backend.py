@@ -11,7 +11,7 @@ from gpuclust.backends.cpu.strips import BLOCK_BYTES
 from gpuclust.backends.views import SAME, Centres, Line, Lists, Stored, View, condensed_starts
 from gpuclust.core.memory import free_host_memory
 from gpuclust.core.merges import Merges
-from gpuclust.core.threads import Pool, spans, usable_cores
+from gpuclust.core.threads import Pool, spans
 from gpuclust.rules import Rule
 
 _TASK_ENTRIES = 1 << 19  # matrix entries in a task
@@ -30,8 +30,8 @@ class CpuBackend:
     scratch = 1 << 22
 
     def __init__(self, threads: int | None = None) -> None:
-        self.threads = threads or usable_cores()
-        self._pool = Pool(self.threads)
+        self._pool = Pool(threads)
+        self.threads = self._pool.threads
         self._fixed: tuple[Centres, np.ndarray, tree.Tree] | None = None  # the last tree over centres that never move
 
     def __enter__(self) -> Self:

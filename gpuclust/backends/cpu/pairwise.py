@@ -12,7 +12,7 @@ from gpuclust.backends.cpu.strips import Block, new_block, pack, strip
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import SAME, Centres, Line, Members, Stored, View
 from gpuclust.core.jit import kernel, u64
-from gpuclust.core.threads import Pool, usable_cores
+from gpuclust.core.threads import Pool, visible_cores
 
 # Work is counted in cells: one column of one pair, about a twentieth of a nanosecond.
 LEAST_TASK = 2e7  # starting a thread costs a fifth of this
@@ -73,7 +73,7 @@ def _tiles(m: int, n: int, cells: float, band: int, upper: bool) -> list[tuple[i
     """
     if m * n * cells <= LEAST_TASK * (1 + upper):
         return [(0, m, 0, n)]
-    pairs = min(max(LEAST_TASK / 2 / cells, m * n / _TASKS / usable_cores()), LARGEST_TASK / 4 / cells)
+    pairs = min(max(LEAST_TASK / 2 / cells, m * n / _TASKS / visible_cores()), LARGEST_TASK / 4 / cells)
     height = math.ceil(min(max(band, pairs / n), m, max(pairs / RUN, pairs**0.5)))
     width = math.ceil(pairs / height)
     width += -width % RUN if width > RUN // 2 else 0
