@@ -1,6 +1,7 @@
 """Cosine and the correlations."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numba
@@ -9,9 +10,19 @@ import numpy as np
 from gpuclust.core.jit import OPTIONS, frozen, kernel
 from gpuclust.inputs.arrays import Array, Device
 from gpuclust.measures import incomplete
-from gpuclust.measures.formulas import GAPPED_CORRELATION, GAPPED_COSINE, GAPPED_RANKS, SQEUCLIDEAN, Metric
+from gpuclust.measures.doubled import Doubled
+from gpuclust.measures.formulas import INCOMPLETE_CORRELATION, INCOMPLETE_COSINE, INCOMPLETE_RANKS, SQEUCLIDEAN, Metric
 from gpuclust.measures.keys import row_keys
-from gpuclust.measures.measure import PairCheck, Prepared, by_pieces, column_weights, make_metric, refuse, row_scales
+from gpuclust.measures.measure import (
+    PairCheck,
+    Prepared,
+    Rounding,
+    by_pieces,
+    column_weights,
+    make_metric,
+    refuse,
+    row_scales,
+)
 from gpuclust.measures.quantitative import is_moderate
 
 CONSTANT_ROWS = "correlation is undefined for constant rows"
@@ -60,9 +71,9 @@ def angular(device: Device, table: Array, w: Any = None, centred: bool = False, 
         if overlap and centred:
             raise ValueError("w cannot be used for the correlation of a table with gaps")
         weights = device.asarray(column_weights(device, w, table.shape[1]))
-        table, weights = table[:, weights > 0], weights[weights > 0] / weights.max()
+        table, weights = xp.ascontiguousarray(table[:, weights > 0]), weights[weights > 0] / weights.max()
     if overlap:
-        return _gapped(device, table, weights, centred, overlap)
+        return _incomplete(device, table, weights, centred, overlap)
     points, moderate = xp.empty(table.shape), weights is None and is_moderate(span)
     total = table.shape[1] if weights is None else weights.sum()
 
@@ -86,10 +97,28 @@ def angular(device: Device, table: Array, w: Any = None, centred: bool = False, 
         return flat
 
     refuse(device, by_pieces(device, normalise, table, points), CONSTANT_ROWS if centred else ZERO_ROWS)
-    return Prepared(points, make_metric(device, SQEUCLIDEAN, points), -1)
+    exact = partial(_exact_unit_rows, weights=None if weights is None else device.to_host(weights), centred=centred)
+    return Prepared(points, make_metric(device, SQEUCLIDEAN, points), -1, rounding=Rounding(table, 1.0, exact))
 
 
-def _gapped(device: Device, table: Array, weights: Array | None, centred: bool, overlap: int) -> Prepared:
+def _exact_unit_rows(rows: np.ndarray, weights: np.ndarray | None, centred: bool) -> Doubled:
+    """Each row first becomes shares of its largest value, or of its range, which are equal bits if it is a multiple."""
+    rows = rows * row_scales(np, abs(rows).max(axis=1))
+    if centred:
+        least = rows.min(axis=1, keepdims=True)
+        shares = (Doubled.of(rows) - least) / (Doubled.of(rows.max(axis=1, keepdims=True)) - least)
+        if weights is None:
+            shares -= shares.row_sums() / rows.shape[1]
+        else:
+            shares -= (shares * weights).row_sums() / Doubled.of(weights[None]).row_sums()
+    else:
+        shares = Doubled.of(rows) / abs(rows).max(axis=1, keepdims=True)
+    if weights is not None:
+        shares *= np.sqrt(weights)
+    return shares * (Doubled.of(1.0) / (shares * shares).row_sums().sqrt())
+
+
+def _incomplete(device: Device, table: Array, weights: Array | None, centred: bool, overlap: int) -> Prepared:
     """Each pair has its own means and lengths, so the formula totals them."""
     xp, d = device.xp, table.shape[1]
     points = xp.empty(table.shape)
@@ -108,7 +137,7 @@ def _gapped(device: Device, table: Array, weights: Array | None, centred: bool, 
         return _has_level_run(xp, ascending - median, shared, (8 * d * flatness(d)) ** 0.5)
 
     suspects = by_pieces(device, rescale, table, incomplete.surely_shared(device, table, overlap), points)
-    metric = make_metric(device, GAPPED_CORRELATION if centred else GAPPED_COSINE, points, flatness(d))
+    metric = make_metric(device, INCOMPLETE_CORRELATION if centred else INCOMPLETE_COSINE, points, flatness(d))
     reason = _NO_CORRELATION if centred else "have no cosine: one of them is zero on the columns that they share"
     checks = incomplete.too_few(device, table, overlap), PairCheck(suspects, points, metric, reason)
     return Prepared(points, metric, zeros="some", checks=checks)
@@ -146,7 +175,7 @@ def spearman(device: Device, table: Array, **options: Any) -> Prepared:
     xp = device.xp
     _, overlap = incomplete.inspect(device, table, usual=_CORRELATION_OVERLAP, **options)
     if overlap:
-        return halved(_gapped_ranks(device, table, overlap))
+        return halved(_incomplete_ranks(device, table, overlap))
     ranks = xp.empty(table.shape)
 
     def rank(rows: Array, out: Array) -> None:
@@ -157,7 +186,7 @@ def spearman(device: Device, table: Array, **options: Any) -> Prepared:
     return halved(angular(device, ranks, centred=True))
 
 
-def _gapped_ranks(device: Device, table: Array, overlap: int) -> Prepared:
+def _incomplete_ranks(device: Device, table: Array, overlap: int) -> Prepared:
     """As in R, each pair ranks the columns that it shares afresh. No formula per column can do that."""
     runs = np.empty((len(table), 3, table.shape[1]), np.int32)
 
@@ -168,6 +197,6 @@ def _gapped_ranks(device: Device, table: Array, overlap: int) -> Prepared:
         return (out[:, 2] - out[:, 1]).max(axis=1)
 
     suspects = by_pieces(device, rank, table, runs, cells=8 * table.shape[1])
-    points, metric = row_keys(runs.reshape(len(runs), -1)), Metric(GAPPED_RANKS, runs)
+    points, metric = row_keys(runs.reshape(len(runs), -1)), Metric(INCOMPLETE_RANKS, runs)
     level = PairCheck(suspects >= incomplete.surely_shared(device, table, overlap), points, metric, _NO_CORRELATION)
     return Prepared(points, metric, zeros="some", checks=(incomplete.too_few(device, table, overlap), level))

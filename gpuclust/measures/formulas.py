@@ -19,6 +19,7 @@ CONSTANTS = 4
 # stands for a row's distance to itself. Pairs of different rows are checked before any work: see `PairCheck`.
 UNDEFINED = -(2.0**-1000)
 _TINY = 2.0**-1022
+_DEFINED: dict[str, "Formula"] = {}
 
 
 def _total(totals: Reals, k: Reals) -> Real:
@@ -45,6 +46,13 @@ class Formula:
     layout: Literal["dense", "sparse", "ranks", "function"] = "dense"
     join: Callable[[Real, Real, Reals], Real] | None = None  # of a term and a total, in place of `reduce`; CPU only
 
+    def __post_init__(self) -> None:
+        _DEFINED.setdefault(self.name, self)
+
+    @property
+    def host_only(self) -> bool:
+        return self.layout != "dense" or self.join is not None
+
     def joined(self, term: Real, total: Real, k: Reals) -> Real:
         return self.reduce(term, total) if self.join is None else self.join(term, total, k)
 
@@ -69,11 +77,11 @@ def _ratio(above: Real, below: Real) -> Real:
 
 
 def _square(x: Real, y: Real, column: Real, k: Reals) -> Reals:
-    gap = x - y
-    return (gap * gap,)
+    difference = x - y
+    return (difference * difference,)
 
 
-def _gap(x: Real, y: Real, column: Real, k: Reals) -> Reals:
+def _magnitude(x: Real, y: Real, column: Real, k: Reals) -> Reals:
     return (abs(x - y),)
 
 
@@ -88,8 +96,8 @@ def _arc(totals: Reals, k: Reals) -> Real:
 
 SQEUCLIDEAN = Formula("sqeuclidean", _square, boxed=True)
 EUCLIDEAN = _root(SQEUCLIDEAN, "euclidean")
-CITYBLOCK = Formula("cityblock", _gap, boxed=True)
-CHEBYSHEV = Formula("chebyshev", _gap, reduce=np.maximum, boxed=True)
+CITYBLOCK = Formula("cityblock", _magnitude, boxed=True)
+CHEBYSHEV = Formula("chebyshev", _magnitude, reduce=np.maximum, boxed=True)
 MINKOWSKI = Formula("minkowski", _power, lambda totals, k: totals[0] ** (1.0 / k[0]), boxed=True, cost=30)
 ARC = Formula("arc", _square, _arc, boxed=True)
 
@@ -176,34 +184,34 @@ COMMON_BITS = Formula(
 )
 
 
-# Tables with gaps, which are NaN.
+# Tables with missing values, which are NaN.
 
 
 def _gower(x: Real, y: Real, column: Real, k: Reals) -> Reals:
     """One term serves every kind of column.
 
     Intervals are scaled to [0, 1] and categories are whole numbers. An absent asymmetric trait is infinity, which is
-    far from a present one and, like a gap, has no difference from another absent one.
+    far from a present one and, like a missing value, has no difference from another absent one.
     """
-    gap = abs(x - y)
-    unused = np.isnan(gap)
-    return np.where(unused, 0.0, column * np.where(gap > 1.0, 1.0, gap)), np.where(unused, 0.0, column)
+    difference = abs(x - y)
+    unused = np.isnan(difference)
+    return np.where(unused, 0.0, column * np.where(difference > 1.0, 1.0, difference)), np.where(unused, 0.0, column)
 
 
 def _over_shared(norm: Formula) -> Formula:
     """The norm over the columns that both rows have. As in R, a sum is scaled up to all k[1] columns."""
 
     def terms(x: Real, y: Real, column: Real, k: Reals) -> Reals:
-        gap = x - y
-        unknown = np.isnan(gap)
-        return *norm.terms(np.where(unknown, 0.0, gap), 0.0, column, k), np.where(unknown, 0.0, 1.0)
+        difference = x - y
+        unknown = np.isnan(difference)
+        return *norm.terms(np.where(unknown, 0.0, difference), 0.0, column, k), np.where(unknown, 0.0, 1.0)
 
     def finish(totals: Reals, k: Reals) -> Real:
         return norm.finish(
             (totals[0] * (k[1] / np.maximum(totals[1], 1.0)) if norm.reduce is np.add else totals[0],), k
         )
 
-    return Formula(f"gapped_{norm.name}", terms, finish, norm.reduce, totals=2, cost=norm.cost + 2)
+    return Formula(f"incomplete_{norm.name}", terms, finish, norm.reduce, totals=2, cost=norm.cost + 2)
 
 
 def _moments(x: Real, y: Real, column: Real, k: Reals) -> Reals:
@@ -228,10 +236,10 @@ def _correlation(totals: Reals, k: Reals) -> Real:
 
 
 GOWER = Formula("gower", _gower, lambda totals, k: _ratio(*totals), totals=2, cost=4)
-GAPPED = {norm: _over_shared(norm) for norm in (SQEUCLIDEAN, CITYBLOCK, CHEBYSHEV, MINKOWSKI)}
-GAPPED[EUCLIDEAN] = _root(GAPPED[SQEUCLIDEAN], "gapped_euclidean")
-GAPPED_COSINE = Formula("gapped_cosine", lambda *cell: _moments(*cell)[:3], _cosine, totals=3, cost=4)
-GAPPED_CORRELATION = Formula("gapped_correlation", _moments, _correlation, totals=6, cost=6)
+INCOMPLETE = {norm: _over_shared(norm) for norm in (SQEUCLIDEAN, CITYBLOCK, CHEBYSHEV, MINKOWSKI)}
+INCOMPLETE[EUCLIDEAN] = _root(INCOMPLETE[SQEUCLIDEAN], "incomplete_euclidean")
+INCOMPLETE_COSINE = Formula("incomplete_cosine", lambda *cell: _moments(*cell)[:3], _cosine, totals=3, cost=4)
+INCOMPLETE_CORRELATION = Formula("incomplete_correlation", _moments, _correlation, totals=6, cost=6)
 
 
 def _mirror(x: Real, y: Real, column: Real, k: Reals) -> Reals:
@@ -242,12 +250,20 @@ def _mirror(x: Real, y: Real, column: Real, k: Reals) -> Reals:
 
 MIRROR = Formula("mirror", _mirror, lambda totals, k: _ratio(np.sqrt(totals[0]), totals[1]), totals=2, cost=2)
 
-# All that a GPU may be asked to run.
-FORMULAS = (
-    *(SQEUCLIDEAN, EUCLIDEAN, CITYBLOCK, CHEBYSHEV, MINKOWSKI, ARC, CANBERRA, BRAYCURTIS, JENSENSHANNON),
-    *(UNEQUAL, AGREEMENT_BITS, AGREEMENT, YULE_BITS, YULE, PHI_BITS, COMMON_BITS),
-    *(GOWER, *GAPPED.values(), GAPPED_COSINE, GAPPED_CORRELATION, MIRROR),
-)
+
+@cache
+def weighted(norm: Formula) -> Formula:
+    """The norm with each difference multiplied by its column's constant. Multiplying the cells would round them."""
+
+    def terms(x: Real, y: Real, column: Real, k: Reals) -> Reals:
+        return norm.terms(column * (x - y), 0.0, 1.0, k)
+
+    square = norm.root_of and weighted(norm.root_of)
+    return replace(norm, name=f"weighted_{norm.name}", terms=terms, root_of=square, cost=norm.cost + 1)
+
+
+for _norm in (EUCLIDEAN, CITYBLOCK, MINKOWSKI):
+    weighted(_norm), weighted(INCOMPLETE[_norm])
 
 
 # For the CPU alone.
@@ -266,15 +282,27 @@ def _scaled_up(totals: Reals, k: Reals) -> Real:
     return totals[0] * (k[1] ** (1.0 / k[0]) / np.maximum(totals[1], 1.0))
 
 
+def _cosine_of_whole(totals: Reals, k: Reals) -> Real:
+    """Exact totals give the squared distance between the rows exactly, and that keeps the digits of a small angle."""
+    xy, xx, yy = totals
+    longer_by = (xx - yy) / np.maximum(np.sqrt(xx) + np.sqrt(yy), _TINY)
+    chord = np.maximum((xx + yy - 2.0 * xy) - longer_by * longer_by, 0.0)
+    return np.minimum(_ratio(chord, 2.0 * np.sqrt(xx * yy)), 2.0)
+
+
 # Minkowski's metric where p is too large for a sum of powers to stay in range.
 STEEP = replace(CHEBYSHEV, name="steep", join=_norm_of_two, boxed=False, cost=60)
-GAPPED[STEEP] = replace(GAPPED[CHEBYSHEV], name="gapped_steep", finish=_scaled_up, join=_norm_of_two, cost=120)
+INCOMPLETE[STEEP] = replace(
+    INCOMPLETE[CHEBYSHEV], name="incomplete_steep", finish=_scaled_up, join=_norm_of_two, cost=120
+)
 # Sparse rows count only the columns that they store, so their correlation takes k[1] for the number of all.
 CORRELATION = Formula(
     "correlation", lambda *cell: _moments(*cell)[:5], lambda totals, k: _correlation((*totals, k[1]), k), totals=5
 )
-GAPPED_RANKS = replace(GAPPED_COSINE, name="gapped_ranks", cost=_ROW_COST, layout="ranks")
-FUNCTION = Formula("function", _gap, cost=100 * _ROW_COST, layout="function")
+INCOMPLETE_RANKS = replace(
+    INCOMPLETE_COSINE, name="incomplete_ranks", finish=_cosine_of_whole, cost=_ROW_COST, layout="ranks"
+)
+FUNCTION = Formula("function", _magnitude, cost=100 * _ROW_COST, layout="function")
 
 
 @cache
@@ -282,3 +310,6 @@ def over_sparse(formula: Formula) -> Formula:
     """The same formula for sparse rows. Its terms must be 0 where both cells are."""
     square = formula.root_of and over_sparse(formula.root_of)
     return replace(formula, name=f"sparse_{formula.name}", boxed=False, root_of=square, cost=_ROW_COST, layout="sparse")
+
+
+FORMULAS = tuple(formula for formula in _DEFINED.values() if not formula.host_only)  # all that a GPU may have to run

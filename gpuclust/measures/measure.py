@@ -12,6 +12,7 @@ from gpuclust.inputs.errors import (
     UndefinedDistanceError,
     at_all,
 )
+from gpuclust.measures.doubled import Doubled
 from gpuclust.measures.formulas import CONSTANTS, Formula, Metric
 
 
@@ -22,6 +23,16 @@ class PairCheck(NamedTuple):
     points: Array
     metric: Metric
     reason: str  # follows "rows 3 and 8"
+
+
+class Rounding(NamedTuple):
+    """How points were rounded as they were made from a table, for `rounding.with_digits_restored`."""
+
+    table: Array
+    lengths: Array | float  # by row: its point is off by a few roundings of a vector this long
+    exact: Callable[[np.ndarray], Doubled]  # the points of some rows of the table, on the host
+    # For a formula that takes no residues: other points and a slower metric, which round nothing.
+    instead: Callable[[], tuple[Array, Metric]] | None = None
 
 
 class Prepared(NamedTuple):
@@ -35,6 +46,18 @@ class Prepared(NamedTuple):
     # others; or not even copies.
     zeros: Literal["equivalent", "some", "none"] = "equivalent"
     checks: tuple[PairCheck, ...] = ()
+    rounding: Rounding | None = None  # like the checks, it is gone once the input has been read
+    residues: Array | None = None  # (n, d): what rounding took from the points, if that matters; a view's `offsets`
+
+    @property
+    def table(self) -> tuple[Array, Metric, Array | None]:
+        """The first fields of a `Centres` view."""
+        return self.points, self.metric, self.residues
+
+    def take(self, rows: Array) -> "Prepared":
+        """Only these rows, in this order."""
+        residues = None if self.residues is None else self.residues.take(rows, axis=0)
+        return self._replace(points=self.points.take(rows, axis=0), residues=residues)
 
 
 class Measure(NamedTuple):

@@ -10,9 +10,23 @@ import numpy as np
 from gpuclust.inputs.arrays import Array, Device, pieces, require_finite
 from gpuclust.inputs.errors import DataError, at_all
 from gpuclust.measures import incomplete
-from gpuclust.measures.formulas import ARC, CHEBYSHEV, CITYBLOCK, EUCLIDEAN, GAPPED, MINKOWSKI, STEEP, Formula, Metric
+from gpuclust.measures.columns import exact_origin
+from gpuclust.measures.doubled import LARGEST_ANGLE, Doubled, column_stack, sine_and_cosine
+from gpuclust.measures.formulas import (
+    ARC,
+    CHEBYSHEV,
+    CITYBLOCK,
+    EUCLIDEAN,
+    INCOMPLETE,
+    MINKOWSKI,
+    STEEP,
+    Formula,
+    Metric,
+    weighted,
+)
 from gpuclust.measures.magnitudes import Span, finite_magnitudes
-from gpuclust.measures.measure import Prepared, column_weights, make_metric
+from gpuclust.measures.measure import Prepared, Rounding, column_weights, make_metric
+from gpuclust.measures.rounding import lengths
 
 # Exponents of two that the p-th power of a difference should stay within, leaving room for sums and sizes.
 _HIGHEST, _LOWEST = 700, -1000
@@ -30,7 +44,7 @@ def require_unswamped(device: Device, values: Array, largest: float, exponent: i
         return int(((abs(piece) < limit) & (piece != 0)).sum()) - int((abs(piece) >= limit).sum())
 
     if exponent > 0 and power > 1 and sum(device.each(surplus, pieces(device, values))) > 0:
-        raise ValueError(
+        raise DataError(
             f"most values are too small beside the largest, {largest:g}, for float64 to hold the powers of both; "
             "if that value is only a marker, use a smaller one, or NaN for a gap in a table"
         )
@@ -82,39 +96,85 @@ def term_weights(weights: np.ndarray, p: float) -> tuple[np.ndarray, int]:
     return np.ldexp(weights, whole) * 2.0 ** float(part), exponent
 
 
+def split_factors(factors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As powers of two, by which cells can be multiplied exactly, and the rest, from 1 to 2. Both are 0 for a 0."""
+    halves, exponents = np.frexp(factors)
+    return np.ldexp(np.sign(factors), exponents - 1), 2 * halves
+
+
 def minkowski(device: Device, table: Array, p: float = 2.0, w: Any = None, **options: Any) -> Prepared:
-    xp, formula, p = device.xp, norm_formula(p, table.shape[1]), float(p)
+    formula, p = norm_formula(p, table.shape[1]), float(p)
     span, overlap = incomplete.inspect(device, table, **options)
-    weights, shift = None, 0
-    if w is not None:
-        weights = column_weights(device, w, table.shape[1], some=False, most=math.inf)
-        if overlap and weights.any():
-            table, weights = table.take(device.asarray(np.flatnonzero(weights)), axis=1), weights[weights > 0]
-        if p < 1:
-            weights, shift = term_weights(weights, p)
-        else:
-            # Differences from one row are exact where a large offset would make the products lose digits.
-            table = table - xp.nan_to_num(table[0])
-            table *= device.asarray(weight_factors(weights, p))
-            weights = None
-        span, _ = incomplete.inspect(device, table, **options)
-    points, exponent = in_range(device, table, p, span)
-    d = table.shape[1]
+    if w is None:
+        return _norm(device, table, formula, p, span, overlap)
+    weights = column_weights(device, w, table.shape[1], some=False, most=math.inf)
+    if overlap and weights.any():
+        table, weights = table.take(device.asarray(np.flatnonzero(weights)), axis=1), weights[weights > 0]
+    if p < 1:
+        weights, exponent = term_weights(weights, p)
+        data = _norm(device, table, formula, p, *incomplete.inspect(device, table, **options), weights)
+        return data._replace(exponent=data.exponent + exponent, floor=0.0 if overlap else weights.min() ** (1 / p))
+    if not overlap:
+        return scaled_norm(device, table, weight_factors(weights, p), p)
+    powers, rests = split_factors(weight_factors(weights, p))
+    table = table * device.asarray(powers)
+    return _norm(device, table, formula, p, *incomplete.inspect(device, table, **options), rests, has_rests(rests))
+
+
+def has_rests(rests: np.ndarray) -> bool:
+    """Whether factors from `split_factors` are more than powers of two."""
+    return bool((rests > 1).any())
+
+
+def _norm(
+    device: Device,
+    table: Array,
+    formula: Formula,
+    p: float,
+    span: Span | None,
+    overlap: int,
+    columns: np.ndarray | None = None,
+    scaled: bool = False,
+) -> Prepared:
+    """`columns` are the formula's constants. If `scaled`, they multiply the differences."""
+    (points, exponent), d = in_range(device, table, p, span), table.shape[1]
+    formula = INCOMPLETE[formula] if overlap else formula
+    metric = make_metric(device, weighted(formula) if scaled else formula, points, p, d, weights=columns)
     if overlap:
-        metric = make_metric(device, GAPPED[formula], points, p, d, weights=weights)
-        return Prepared(
-            points, metric, exponent + shift, zeros="some", checks=(incomplete.too_few(device, points, overlap),)
-        )
-    floor = d ** min(1 / p - 0.5, 0) if weights is None else float(weights.min()) ** (1 / p)
-    return Prepared(points, make_metric(device, formula, points, p, weights=weights), exponent + shift, floor)
+        return Prepared(points, metric, exponent, zeros="some", checks=(incomplete.too_few(device, points, overlap),))
+    return Prepared(points, metric, exponent, d ** min(1 / p - 0.5, 0))
+
+
+def scaled_norm(device: Device, table: Array, factors: np.ndarray, p: float = 2.0) -> Prepared:
+    """The norm once each column of a finite table is multiplied by its factor."""
+    formula, (powers, rests) = norm_formula(p, len(factors)), split_factors(factors)
+    origin = exact_origin(device, table)
+    if origin.any():
+        points = table - device.asarray(origin)
+        points *= device.asarray(factors)
+    else:
+        points = table * device.asarray(factors)
+    data = _norm(device, points, formula, p, None, 0)
+    if not has_rests(rests):
+        return data
+    exponent, metric = np.int32(-data.exponent), data.metric
+
+    def exact(rows: np.ndarray) -> Doubled:
+        return Doubled.of(np.ldexp((rows - origin) * powers, exponent)) * rests
+
+    def with_weighted_formula() -> tuple[Array, Metric]:
+        cells = device.xp.ldexp((table - device.asarray(origin)) * device.asarray(powers), exponent)
+        return cells, metric._replace(formula=weighted(formula), columns=device.asarray(rests))
+
+    instead = None if formula is EUCLIDEAN else with_weighted_formula
+    return data._replace(rounding=Rounding(table, lengths(device.xp, data.points), exact, instead))
 
 
 def squared(data: Prepared) -> Prepared:
     """The squares of Euclidean distances."""
     formula, columns, constants = data.metric
     assert formula.root_of is not None
-    metric = Metric(formula.root_of, columns, constants)
-    return Prepared(data.points, metric, 2 * data.exponent, 0.0, data.zeros, data.checks)
+    return data._replace(metric=Metric(formula.root_of, columns, constants), exponent=2 * data.exponent, floor=0.0)
 
 
 def sqeuclidean(device: Device, table: Array, **options: Any) -> Prepared:
@@ -133,4 +193,11 @@ def haversine(device: Device, table: Array) -> Prepared:
         raise DataError(f"{problem}: ", at_all("row", beyond))
     radius = xp.cos(latitude)
     points = xp.stack([radius * xp.cos(longitude), radius * xp.sin(longitude), xp.sin(latitude)], axis=1)
-    return Prepared(points, make_metric(device, ARC, points), floor=1.0)
+    return Prepared(points, make_metric(device, ARC, points), floor=1.0, rounding=Rounding(table, 1.0, _on_sphere))
+
+
+def _on_sphere(rows: np.ndarray) -> Doubled:
+    latitude, longitude = rows.T
+    longitude = np.where(abs(longitude) <= LARGEST_ANGLE, longitude, np.arctan2(np.sin(longitude), np.cos(longitude)))
+    (height, radius), (sines, cosines) = sine_and_cosine(latitude), sine_and_cosine(longitude)
+    return column_stack(radius * cosines, radius * sines, height)

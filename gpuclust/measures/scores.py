@@ -5,6 +5,7 @@ each cell of a line, `terms` holds its column's origin, mean as an offset from t
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -69,19 +70,39 @@ def _score(cells: np.ndarray, width: int, terms: np.ndarray, out: np.ndarray) ->
             out[u64(start + c)] = (cells[u64(start + c)] - terms[0, c] - terms[1, c]) * terms[2, c]
 
 
-def usual_scores(device: Device, table: np.ndarray, q: float, ddof: float, fitted: int) -> np.ndarray | None:
-    """By the first `fitted` rows; None if a column of those is constant, infinite or of an extreme scale."""
+class Scores(NamedTuple):
+    """What it takes to give the standard scores of a table."""
+
+    cells: np.ndarray
+    width: int  # of a line
+    step: int  # cells in a task
+    terms: np.ndarray
+
+    def inverse_spreads(self, d: int) -> np.ndarray:
+        return self.terms[2, :d].copy()
+
+    def values(self, device: Device) -> np.ndarray:
+        """As a flat array."""
+        (cells, width, step, terms), out = self, np.empty(len(self.cells))
+        device.each(
+            lambda at: _score(cells[at : at + step], width, terms, out[at : at + step]), range(0, len(out), step)
+        )
+        return out
+
+
+def usual_scores(device: Device, table: np.ndarray, q: float, ddof: float) -> Scores | None:
+    """None if a column is constant, infinite or of an extreme scale."""
     cells = frozen(np.ascontiguousarray(table, np.float32 if table.dtype == np.float32 else np.float64).ravel())
-    d = table.shape[1]
-    width = d * max(min(_LINE // d, math.isqrt(fitted)), 1)
-    step, sample = max(_TASK // width, _LEAST_LINES) * width, cells[: fitted * d]
-    starts = range(0, len(sample), step)
+    n, d = table.shape
+    width = d * max(min(_LINE // d, math.isqrt(n)), 1)
+    step = max(_TASK // width, _LEAST_LINES) * width
+    starts = range(0, len(cells), step)
     scratch = aligned((1 + len(starts), 3, width + -width % 8), np.float64)  # every row starts a cache line
     scratch.fill(0.0)
     terms, totals = scratch[0], scratch[1:]
 
     def estimate(absolute: bool) -> int:
-        device.each(lambda at: _total(sample[at : at + step], width, terms, absolute, totals[at // step]), starts)
+        device.each(lambda at: _total(cells[at : at + step], width, terms, absolute, totals[at // step]), starts)
         verdict = _conclude(totals, terms, width, d, absolute, ddof)
         totals.fill(0.0)
         return verdict
@@ -95,6 +116,4 @@ def usual_scores(device: Device, table: np.ndarray, q: float, ddof: float, fitte
         return None
     if q == 1:
         estimate(True)
-    out = np.empty(table.size)
-    device.each(lambda at: _score(cells[at : at + step], width, terms, out[at : at + step]), range(0, len(out), step))
-    return out.reshape(table.shape)
+    return Scores(cells, width, step, terms)

@@ -28,6 +28,7 @@ from gpuclust.measures.formulas import (
     Formula,
     Metric,
     over_sparse,
+    weighted,
 )
 from gpuclust.measures.keys import row_keys
 from gpuclust.measures.magnitudes import magnitudes
@@ -186,7 +187,9 @@ def minkowski(device: Device, rows: Rows, p: float = 2.0, w: Any = None, **optio
             weights, shift = quantitative.term_weights(weights, float(p))
             rows = rows._replace(weights=weights)
         else:
-            rows = rows._replace(values=rows.values * quantitative.weight_factors(weights, p)[rows.columns])
+            powers, rests = quantitative.split_factors(quantitative.weight_factors(weights, p))
+            rows = rows._replace(values=rows.values * powers[rows.columns], weights=rests)
+            formula = weighted(formula) if quantitative.has_rests(rests) else formula
     rows, exponent = _in_range(device, rows, p)
     return _prepared(device, formula, rows, p, exponent=exponent + shift)
 
@@ -205,8 +208,10 @@ def seuclidean(device: Device, rows: Rows, V: Any = None, fitted: int | None = N
         varied = np.bincount(columns, values != sample[columns], d) > 0
         refuse(device, ~varied & (stored % n == 0), scaling.CONSTANT_COLUMNS, "column")
         means = np.bincount(columns, values, d) / n
-        V = (np.bincount(columns, (values - means[columns]) ** 2, d) + (n - stored) * means**2) / (n - 1)
-    return minkowski(device, rows, w=scaling.inverse_variances(device, V, d))
+        offsets = values - means[columns]
+        missed = np.bincount(columns, offsets, d) - (n - stored) * means  # by rounding the means
+        V = (np.bincount(columns, offsets**2, d) + (n - stored) * means**2 - missed**2 / n) / (n - 1)
+    return minkowski(device, rows, w=1 / scaling.checked_variances(device, V, d))
 
 
 def cosine(device: Device, rows: Rows, w: Any = None, **options: Any) -> Prepared:

@@ -5,7 +5,7 @@ from functools import partial
 from math import inf
 from typing import Any
 
-from gpuclust.measures import angles, binary, incomplete, mixed, quantitative, relative, scaling, sparse
+from gpuclust.measures import angles, binary, incomplete, mixed, quantitative, relative, scaling, sparse, whitening
 from gpuclust.measures.measure import Measure, Prepared
 
 _USUAL = ("w", *incomplete.PARAMETERS)
@@ -45,7 +45,7 @@ MEASURES = {
     "chebyshev": _norm(inf),
     "minkowski": _norm(2)._replace(parameters=("p", *_USUAL), host_only=_steep),
     "seuclidean": Measure(scaling.seuclidean, ("V",), copies=3, sparse=sparse.seuclidean, estimates=True),
-    "mahalanobis": Measure(scaling.mahalanobis, ("VI", "ddof"), copies=3, estimates=True),
+    "mahalanobis": Measure(whitening.mahalanobis, ("VI", "ddof"), copies=3, estimates=True),
     "haversine": Measure(quantitative.haversine, copies=5),
     "cosine": Measure(angles.angular, _USUAL, sparse=sparse.cosine),
     "correlation": _CORRELATION,
@@ -74,7 +74,7 @@ _OTHER_NAMES = {
     "correlation": "co",
     "jensenshannon": "js",
     "hamming": "hamm ha h",
-    "jaccard": "jacc ja j",
+    "jaccard": "tanimoto jacc ja j",
 }
 _ALIASES = {alias: name for name, aliases in _OTHER_NAMES.items() for alias in aliases.split()}
 

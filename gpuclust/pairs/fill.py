@@ -198,7 +198,7 @@ def _measured(
     device: Backend, data: Prepared, line: Line, rows: Array, columns: Array | None, out: Array | None = None
 ) -> Array:
     """The distances among these rows, or from them to the columns, in the user's units and put through `line`."""
-    view, exponent = Centres(data.points, data.metric), data.exponent
+    view, exponent = Centres(*data.table), data.exponent
     at_once = -_LARGE_EXPONENT < exponent <= 0  # the change of units is a factor that cannot overflow
     first = (line[0], math.ldexp(line[1], exponent)) if at_once else SAME
     values = (

@@ -15,6 +15,7 @@ from gpuclust.inputs.containers import contents, is_copy
 from gpuclust.inputs.names import by_names, column_names
 from gpuclust.inputs.precomputed import Distances, read_distances, warn_if_distances
 from gpuclust.measures import Measure, Prepared, bits, find_measure, function, lookup, sparse
+from gpuclust.measures.rounding import with_digits_restored
 from gpuclust.pairs.undefined import require_defined
 
 _ROW_BYTES = 160  # for coding one column of categories, or finding copies among rows that lie elsewhere
@@ -136,7 +137,7 @@ class Pairs:
 
     def prepare(self, backend: Backend, clustering: bool = False, split: int | None = None) -> Prepared:
         """`read` for a table. With `split`, only pairs across that row need have a distance."""
-        data = self.prepare_unchecked(backend, clustering)
+        data = with_digits_restored(backend, self.prepare_unchecked(backend, clustering), split)
         if not data.checks:
             return data
         require_defined(backend, data, self._tile_bytes(backend) // 12, split)
@@ -176,7 +177,7 @@ def point_view(backend: Backend, data: Prepared | Distances) -> tuple[Centres | 
     Stored distances may be negative by a rounding error.
     """
     if isinstance(data, Prepared):
-        return Centres(data.points, data.metric), data.exponent
+        return Centres(*data.table), data.exponent
     view = stored(backend, data)
     if view.values.dtype != np.float64:
         view = Stored(backend.load(view, 1.0, False, None), condensed_starts(backend.xp, data.n))

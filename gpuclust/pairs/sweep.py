@@ -190,6 +190,7 @@ def sweeping(
         spare = spare_bytes(backend, task, pairs, options.memory_limit, stack + own * (backend.name == "cpu"), work)
         data = pairs.read(backend) if split is None else pairs.prepare(backend, split=split)
         view, exponent = point_view(backend, data)
+        spare -= getattr(getattr(view, "offsets", None), "nbytes", 0)
         shift = data.exponent if isinstance(data, Distances) else 0
         slots = backend.asarray(order.astype(np.int32))
         yield Sweep(backend, view, slots, exponent + shift, 2.0**-shift, spare, count)

@@ -15,6 +15,7 @@ Reduction = Literal["sum", "min", "max"]
 
 COMBINE = {"sum": (np.add, 0.0), "min": (np.minimum, np.inf), "max": (np.maximum, -np.inf)}
 _BAND_BYTES = 1 << 28
+_ROUNDED_REACH = 1e4  # a mean within this many standard deviations of the origin loses 1e-12 to rounding
 _SHORT_RUN = 8  # NumPy reduces shorter ones slowly if they lie along memory
 
 
@@ -56,27 +57,52 @@ def has_means(sweep: Sweep, runs: Runs, queries: int = 0) -> bool:
     view = sweep.view
     if not isinstance(view, Centres) or view.metric.formula is not SQEUCLIDEAN:
         return False
-    return 8 * (view.points.shape[1] + 1) * (2 * len(runs.labels) + queries + 4 * sweep.side) <= sweep.spare // 2
+    return 8 * (view.points.shape[1] + 1) * (4 * len(runs.labels) + 2 * queries + 4 * sweep.side) <= sweep.spare // 2
 
 
-def means(sweep: Sweep, runs: Runs, weights: np.ndarray) -> tuple[Array, np.ndarray]:
-    """Each run's weighted mean less the first row of the table, and each position's squared distance to its mean."""
+def means(sweep: Sweep, runs: Runs, weights: np.ndarray) -> tuple[Array, Array, np.ndarray]:
+    """Each run's weighted mean, as one of its points and an offset; and each position's squared distance to it."""
     assert isinstance(sweep.view, Centres)
-    backend, points = sweep.backend, sweep.view.points
+    backend, points, residues = sweep.backend, sweep.view.points, sweep.view.offsets
     owners, blocks = backend.asarray(runs.owners), sweep.blocks(0, len(runs.order))
     shares = backend.asarray(weights / np.bincount(runs.owners, weights)[runs.owners])
-    # Differences from a member keep their digits, and are exactly zero among copies.
-    anchors = points[sweep.order[backend.asarray(runs.bounds[:-1])]]
-    shifts, squares = backend.xp.zeros(anchors.shape), backend.xp.empty(len(owners))
+    firsts = sweep.order[backend.asarray(runs.bounds[:-1])]
+    anchors = points[firsts]
+
+    def from_anchors(span: slice) -> Array:
+        """Differences from a member keep their digits, and are exactly zero among copies."""
+        differences = points[sweep.order[span]] - anchors[owners[span]]
+        if residues is not None:
+            differences += residues[sweep.order[span]] - residues[firsts[owners[span]]]
+        return differences
+
+    offsets, squares = backend.xp.zeros(anchors.shape), backend.xp.empty(len(owners))
     for span in blocks:
-        gaps = points[sweep.order[span]] - anchors[owners[span]]
-        shifts[runs.within(span)] += _fold(sweep, gaps * shares[span, None], runs, span)
+        offsets[runs.within(span)] += _fold(sweep, from_anchors(span) * shares[span, None], runs, span)
     for span in blocks:
-        gaps = points[sweep.order[span]] - anchors[owners[span]] - shifts[owners[span]]
-        squares[span] = (gaps * gaps).sum(axis=1)
-    anchors -= points[0]
-    anchors += shifts
-    return anchors, backend.to_host(squares)
+        differences = from_anchors(span) - offsets[owners[span]]
+        squares[span] = (differences * differences).sum(axis=1)
+    if residues is not None:
+        offsets += residues[firsts]
+    return anchors, offsets, backend.to_host(squares)
+
+
+def _means_over_queries(sweep: Sweep, anchors: Array, offsets: Array, variances: np.ndarray, queries: slice) -> Centres:
+    """A view of the means and then the queries. Offsets double the work, so they are added in where that is safe."""
+    assert isinstance(sweep.view, Centres)
+    xp, (points, metric, residues), k = sweep.backend.xp, sweep.view[:3], len(anchors)
+
+    def stacked(top: Array, table: Array | None) -> Array:
+        stack = xp.zeros((k + queries.stop - queries.start, top.shape[1]))
+        stack[:k] = top
+        for span in sweep.blocks(queries.start, queries.stop) if table is not None else ():
+            stack[k + span.start - queries.start : k + span.stop - queries.start] = table[sweep.order[span]]
+        return stack
+
+    far = sweep.backend.to_host(xp.einsum("ij,ij->i", anchors, anchors)) > _ROUNDED_REACH**2 * variances
+    if residues is None and not (far & (variances > 0)).any():
+        return Centres(stacked(anchors + offsets, points), metric)
+    return Centres(stacked(anchors, points), metric, stacked(offsets, residues))
 
 
 def cluster_totals(
@@ -91,16 +117,12 @@ def cluster_totals(
     if how != "sum" or 4 * k > len(runs.order) or not has_means(sweep, runs, count):
         yield from _by_members(sweep, runs, queries, how, weights)
         return
-    assert isinstance(sweep.view, Centres)
-    xp, points = sweep.backend.xp, sweep.view.points
     weights = np.ones(len(runs.order)) if weights is None else weights
-    stack = xp.empty((k + count, points.shape[1]))
-    stack[:k], squares = means(sweep, runs, weights)
-    for span in sweep.blocks(queries.start, queries.stop):
-        stack[k + span.start - queries.start : k + span.stop - queries.start] = points[sweep.order[span]] - points[0]
-    slots = xp.arange(len(stack), dtype=np.int32)
-    summary = replace(sweep, view=sweep.view._replace(points=stack), order=slots, spare=sweep.spare // 2)
+    anchors, offsets, squares = means(sweep, runs, weights)
     masses, spreads = np.bincount(runs.owners, weights), np.bincount(runs.owners, weights * squares)
+    view = _means_over_queries(sweep, anchors, offsets, spreads / masses, queries)
+    slots = sweep.backend.xp.arange(k + count, dtype=np.int32)
+    summary = replace(sweep, view=view, order=slots, spare=sweep.spare // 2)
     for band, totals in _by_members(summary, Runs.of(np.arange(k)), slice(k, k + count), how, masses):
         totals += spreads
         yield slice(band.start - k + queries.start, band.stop - k + queries.start), totals

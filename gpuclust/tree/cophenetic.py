@@ -79,7 +79,9 @@ def cophenetic_correlation(
         parts = np.append(0, np.cumsum(~finite[gaps[1:]]))  # the part of the forest at each position
         first, last = np.searchsorted(parts, np.bincount(parts).argmax() + np.arange(2)).tolist()
         # Distances are shifted by a typical one, which saves digits, and scaled so that their squares stay in range.
-        sample = np.sort(device.to_host(sweep.measure(slice(first, first + 1), slice(first + 1, last)))[0])
+        middle = (first + last) // 2  # outliers lie at the ends of the leaves
+        sides = (sweep.measure(slice(middle, middle + 1), at) for at in (slice(first, middle), slice(middle + 1, last)))
+        sample = np.sort(np.concatenate([device.to_host(side)[0] for side in sides]))
         typical, unit = float(sample[len(sample) // 2]), 2.0 ** -max(math.frexp(sample[-1])[1], -1000)
 
         def moments(values: Array, down: slice, across: slice) -> np.ndarray:

@@ -91,7 +91,7 @@ def _own_sums(sweep: Sweep, runs: Runs) -> np.ndarray:
     """Each position's total distance to its own cluster."""
     backend, n, starts, sizes = sweep.backend, len(runs.order), runs.bounds[:-1], np.diff(runs.bounds)
     if has_means(sweep, runs):
-        squares = means(sweep, runs, np.ones(n))[1]
+        squares = means(sweep, runs, np.ones(n))[2]
         return sizes[runs.owners] * squares + np.bincount(runs.owners, squares)[runs.owners]
     # Small clusters share a tile, and those of one or two rows need none.
     starts, sizes = starts[sizes > 2], sizes[sizes > 2]

@@ -136,7 +136,7 @@ TABLE = table_for("euclidean", n=12, d=3)
         ("gower", {"types": {"age": "log"}}, "names column 'age'"),
         ("gower", {"types": ["log"]}, "each of 3 columns"),
         ("precomputed", {}, "nothing to compute"),
-        ("tanimoto", {}, "unknown metric"),
+        ("tanimotto", {}, "unknown metric"),
     ],
 )
 def test_bad_parameters(metric, params, message):

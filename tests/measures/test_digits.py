@@ -1,0 +1,159 @@
+"""Distances keep nine digits beside outliers, among near-duplicates and within far groups, in any row order."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import squareform
+from sklearn.metrics import silhouette_score
+
+from gpuclust import AgglomerativeClustering, cdist, cut, linkage, medoids, pdist, silhouettes
+from gpuclust.backends.cpu import CpuBackend
+from gpuclust.measures import MEASURES
+from gpuclust.pairs.source import Pairs
+from tests.support.exact import exact_pdist
+
+N, D = 12, 5
+W = np.array([0.3, 1.7, 2.9, 0.01, 5.0])
+VI = np.diag(W) + 0.1
+CASES = [
+    *((name, {}) for name in ("euclidean", "seuclidean", "mahalanobis", "haversine", "spearman")),
+    *((name, {"w": W}) for name in ("euclidean", "sqeuclidean", "cityblock", "chebyshev", "canberra", "braycurtis")),
+    *(("minkowski", {"p": p, "w": W}) for p in (0.5, 3, 40)),
+    *((name, params) for name in ("cosine", "correlation") for params in ({}, {"w": W})),
+    ("pearson", {}),
+    ("seuclidean", {"V": W}),
+    ("mahalanobis", {"VI": VI}),
+    ("mahalanobis", {"VI": np.diag(W)}),
+]
+
+
+def named(value):
+    return "-".join(f"p{value['p']}" if key == "p" else key for key in value) if isinstance(value, dict) else None
+
+
+def hostile(rng, n=N, d=D):
+    """Tables by name, with their rows in a random order."""
+    base = rng.normal(size=(n, d))
+    half, groups = base[: n // 2], rng.integers(3, size=n)
+    tables = {"offset": base + 1.7e9}
+    for size in (-9999, 1e12, 1e20):
+        tables[f"row of {size}"] = np.vstack([size * rng.uniform(1, 2, d), base[1:]])
+        tables[f"cells of {size}"] = np.where((groups == 0)[:, None] & (np.arange(d) == 1), size, base)
+    for size in (1e-7, 1e-10, 1e-14):
+        tables[f"near-duplicates at {size}"] = np.vstack([half, half + size * base[n // 2 :]])
+    tables["near-multiples"] = np.vstack([half, 3.3 * half + 1e-9 * base[n // 2 :]])
+    tables["all nearly equal"] = base[0] * (1 + 1e-14 * base)
+    for size in (1e6, 1e12):
+        tables[f"groups {size} apart"] = base + size * rng.normal(size=(3, d))[groups] * (groups > 0)[:, None]
+    return {name: table[rng.permutation(n)] for name, table in tables.items()}
+
+
+def fit_for(metric, table):
+    if metric == "haversine":
+        return table[:, :2] / abs(table[:, :2]).max(axis=0) * [1.5, 2.5]
+    return abs(table) if metric == "jensenshannon" else table
+
+
+def assert_digits(got, want, name):
+    assert_allclose(got, want, rtol=1e-9, atol=0, err_msg=name)
+
+
+@pytest.mark.parametrize(("metric", "params"), CASES, ids=named)
+def test_dense(metric, params):
+    for name, table in hostile(np.random.default_rng(0)).items():
+        table = fit_for(metric, table)
+        want = exact_pdist(table, metric, **params)
+        assert_digits(pdist(table, metric, **params), want, name)
+        assert_digits(cdist(table[:3], table[3:], metric, **params), squareform(want)[:3, 3:], name)
+
+
+@pytest.mark.parametrize(
+    ("metric", "params"),
+    [
+        (metric, params)
+        for metric, params in CASES
+        if MEASURES[metric].sparse and metric not in ("cosine", "correlation", "pearson")
+    ],
+    ids=named,
+)
+def test_sparse(metric, params):
+    for name, table in hostile(np.random.default_rng(1)).items():
+        table = fit_for(metric, table)
+        table[::4, 0] = 0
+        got = pdist(scipy.sparse.csr_array(table), metric, **params)
+        assert_digits(got, exact_pdist(table, metric, **params), name)
+
+
+@pytest.mark.parametrize(
+    ("metric", "params"),
+    [
+        (metric, params)
+        for metric, params in CASES
+        if "missing" in MEASURES[metric].parameters and metric not in ("cosine", "correlation", "pearson")
+    ],
+    ids=named,
+)
+def test_missing_values(metric, params):
+    for name, table in hostile(np.random.default_rng(2)).items():
+        table[::3, 0] = table[1::4, 4] = np.nan
+        got = pdist(table, metric, missing="pairwise", **params)
+        assert_digits(got, exact_pdist(table, metric, **params), name)
+
+
+@pytest.mark.parametrize("metric", ["seuclidean", "mahalanobis", "cosine", "haversine"])
+def test_on_each_back_end(backend, metric):
+    tables = hostile(np.random.default_rng(3))
+    for name in ("near-duplicates at 1e-14", "groups 1000000000000.0 apart"):
+        table = fit_for(metric, tables[name])
+        assert_digits(pdist(table, metric, backend=backend), exact_pdist(table, metric), name)
+
+
+def test_spearman_of_long_rows_that_differ_by_one_swap():
+    table = np.tile(np.arange(2000.0), (2, 1))
+    table[1, [5, 6]], table[0, 0] = table[1, [6, 5]], np.nan
+    assert_digits(pdist(table, "spearman", missing="pairwise"), 6 / (1999 * (1999**2 - 1)), "missing")
+    assert_digits(pdist(table[:, 1:], "spearman"), 6 / (1999 * (1999**2 - 1)), "complete")
+
+
+@pytest.mark.parametrize("metric", ["sqeuclidean", "cosine"])
+def test_silhouettes_and_medoids(metric):
+    for name, table in hostile(np.random.default_rng(5), n=60).items():
+        distances = squareform(pdist(table, metric))
+        Z = linkage(table, "average", metric)
+        want = silhouette_score(distances, labels := cut(Z, 6), metric="precomputed")
+        assert_digits(silhouettes(Z, table, 6, metric), want, name)
+        sums = (distances * (labels == labels[:, None])).sum(axis=1)
+        assert_digits(sums[medoids(labels, table, metric)], [sums[labels == k].min() for k in range(6)], name)
+
+
+@pytest.mark.parametrize("size", [1e12, 1e20])
+def test_predict_with_an_outlier_in_any_row(size):
+    table, new = np.random.default_rng(6).normal(size=(2, 100, 3))
+    table[0] = size
+    for rows in (table, table[::-1]):
+        model = AgglomerativeClustering(6).fit(rows)
+        parts = [rows[model.labels_ == k] for k in range(6)]
+        costs = [((new - part.mean(axis=0)) ** 2).sum(axis=1) * len(part) / (len(part) + 1) for part in parts]
+        assert_array_equal(model.predict(new), np.argmin(costs, axis=0))
+
+
+@pytest.mark.parametrize("params", [{}, {"w": W}], ids=named)
+@pytest.mark.parametrize("metric", ["cosine", "correlation"])
+def test_exact_multiples_become_one_point(backend, metric, params):
+    rng = np.random.default_rng(7)
+    rows = rng.integers(-9, 10, (20, D))
+    others = rows * rng.integers(2, 50, (20, 1)) + (metric == "correlation") * rng.integers(-99, 99, (20, 1))
+    assert not cdist(rows, others, metric, backend=backend, **params).diagonal().any()
+    data = Pairs(np.vstack([rows, others]), metric, params).prepare(CpuBackend(1))
+    assert data.residues is None
+    assert data.points[:20].tobytes() == data.points[20:].tobytes()
+
+
+@pytest.mark.parametrize(("metric", "params"), CASES, ids=named)
+def test_ordinary_tables_take_no_slower_way(metric, params):
+    table = np.random.default_rng(8).normal(size=(500, D))
+    table = fit_for(metric, np.vstack([table, table[:9]]) + 1e9 * (metric == "seuclidean"))
+    data = Pairs(table, metric, params).prepare(CpuBackend(1))
+    assert data.residues is None
+    assert data.metric.formula is MEASURES[metric].prepare(CpuBackend(1), table, **params).metric.formula
