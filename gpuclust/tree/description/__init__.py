@@ -11,7 +11,7 @@ from scipy import sparse
 from gpuclust.core.progress import Progress
 from gpuclust.inputs import frames
 from gpuclust.inputs.errors import DataError, Place, at_all, at_pair, at_row
-from gpuclust.tree.description.table import Data, read_data, read_names, rows_of
+from gpuclust.tree.description.table import Data, read_data, rows_of
 from gpuclust.tree.description.words import in_words, percent
 from gpuclust.tree.medoids import read_labels
 from gpuclust.tree.typical import cluster_medoids
@@ -77,11 +77,7 @@ def describe(
         raise ValueError(f"top must be an integer of at least 1, not {top!r}")
     clusters, codes = _numbered(read_labels(labels))
     common = {"backend": backend, "memory_limit": memory_limit, "n_jobs": n_jobs, "progress": progress}
-    data = read_data(X, len(codes), "X", metric, common | params)
-    if row_names is not None:
-        data = data._replace(row_names=read_names(row_names, len(codes), "row_names"))
-    if column_names is not None and data.values is not None:
-        data = data._replace(column_names=read_names(column_names, data.values.shape[1], "column_names").tolist())
+    data = read_data(X, len(codes), "X", metric, common | params, row_names, column_names)
 
     k, sizes = len(clusters), np.bincount(codes + 1)[1:]
     medoids = _medoids(codes, data)

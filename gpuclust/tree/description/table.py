@@ -38,7 +38,15 @@ def read_names(labels: Iterable[Any], n: int, argument: str) -> np.ndarray:
     return names
 
 
-def read_data(X: Any, n: int, argument: str, metric: Any, keywords: dict[str, Any]) -> Data:
+def read_data(
+    X: Any,
+    n: int,
+    argument: str,
+    metric: Any,
+    keywords: dict[str, Any],
+    row_names: Any = None,
+    column_names: Any = None,
+) -> Data:
     """`keywords` are the common arguments and the metric's parameters. With no metric, one suits the columns."""
     params = dict(by_names(X, metric, keywords))
     options = Options(*map(params.pop, Options._fields, ("auto", None, None, "auto")))
@@ -68,7 +76,10 @@ def read_data(X: Any, n: int, argument: str, metric: Any, keywords: dict[str, An
         y = np.column_stack([column.reals(frames.TEXT_ADVICE) for column in y.columns])
     if measure and "missing" in measure.parameters and _has_missing(values):
         params.setdefault("missing", "pairwise")
-    names = None if rows is None else read_names(rows, n, argument)
+    rows = rows if row_names is None else row_names
+    names = None if rows is None else read_names(rows, n, "row_names" if argument == "X" else "labels")
+    if column_names is not None and values is not None:
+        columns = read_names(column_names, values.shape[1], "column_names").tolist()
     return Data(values, names, columns, _dates(X), y, metric, options, params)
 
 
