@@ -15,10 +15,10 @@ import numpy as np
 
 import gpuclust
 from bench import data, report
-from bench.trees import compare_trees
 from gpuclust.backends import dask
 from gpuclust.core.memory import format_size
 from gpuclust.engine.tuning import TUNING
+from gpuclust.tree.compare import compare_trees
 from tests.support.cluster import local_client, recorded_traffic
 
 METRICS = {"ward": "euclidean", "single": "euclidean", "average": "cosine", "complete": "euclidean"}

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from gpuclust.tree.compare import Verdict
+
 OURS = "gpuclust"
 
 
@@ -13,13 +15,6 @@ class Timed(NamedTuple):
     result: Any
     seconds: float
     peak_bytes: int | None = None
-
-
-class Verdict(NamedTuple):
-    """How two results compare."""
-
-    ok: bool
-    text: str
 
 
 @dataclass(frozen=True)

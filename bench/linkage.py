@@ -8,7 +8,7 @@ import numpy as np
 
 from bench import data
 from bench.job import Goal, Job, Peer
-from bench.trees import compare_trees
+from gpuclust.tree.compare import compare_trees
 
 MATRIX_FREE_MAX_N = 200_000  # a quadratic peer needs minutes here, and hours at a million
 SPATIAL_MAX_D = 10

@@ -1,18 +1,17 @@
 """The hardware and versions that a result was measured on."""
 
-import contextlib
 import importlib.metadata
 import platform
 import re
 import subprocess
 import sys
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
 import psutil
 
 from bench.process import ROOT
+from gpuclust.cli.info import processor
 
 PACKAGES = re.compile(r"numpy|scipy|numba|scikit-learn|fastcluster|quitefastmst|cuhc|(cupy|cuml)(-.*)?")
 GPU_PROBE = """
@@ -30,20 +29,13 @@ def describe() -> dict[str, Any]:
         "date": datetime.now(UTC).isoformat(timespec="seconds"),
         "commit": _output("git", "describe", "--always", "--dirty"),
         "system": f"{platform.system()} {platform.machine()}",
-        "cpu": _cpu_name(),
+        "cpu": processor(),
         "cores": len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count(),
         "memory_bytes": psutil.virtual_memory().total,
         "gpu": _output(sys.executable, "-c", GPU_PROBE),
         "versions": {"python": platform.python_version()}
         | {name: version for name, version in sorted(installed.items()) if PACKAGES.fullmatch(name)},
     }
-
-
-def _cpu_name() -> str:
-    with contextlib.suppress(OSError):
-        if found := re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()):
-            return found[1]
-    return platform.processor() or "unknown CPU"
 
 
 def _output(*command: str) -> str | None:

@@ -11,12 +11,14 @@ import psutil
 ROOT = Path(__file__).resolve().parent.parent
 
 
-def run_bounded(command: Sequence[str | Path], log: Path, seconds: float, grace: float = 0) -> int | None:
+def run_bounded(
+    command: Sequence[str | Path], log: Path, seconds: float, grace: float = 0, append: bool = False
+) -> int | None:
     """Run `command` with its output in `log`. Return its exit status, or None if it ran out of time.
 
     A late command is interrupted, given `grace` seconds to report, and then killed with all its descendants.
     """
-    with log.open("w") as output:
+    with log.open("a" if append else "w") as output:
         child = subprocess.Popen(command, cwd=ROOT, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.STDOUT)
     try:
         return child.wait(seconds)

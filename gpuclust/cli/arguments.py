@@ -120,6 +120,8 @@ def build_parser() -> argparse.ArgumentParser:
     demo = commands.add_parser("demo", help="cluster built-in data, and print the time and the cluster sizes")
     demo.add_argument("--rows", type=_whole(2), default=30_000, help="how many points (default: %(default)s)")
     demo.add_argument("--backend", choices=_BACKENDS, default="auto")
+    bench = commands.add_parser("bench", help="time this machine's GPU, its CPU and SciPy, in about a minute")
+    bench.add_argument("--shrink", type=_whole(1), default=1, metavar="F", help="divide the number of rows by F")
     commands.add_parser("info", help="versions, usable back ends and free memory")
     return parser
 

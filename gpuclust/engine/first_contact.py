@@ -47,7 +47,7 @@ def vetted(route: Plan, agglomerate: Callable, backend: Backend, rule: Rule, pai
         return pairs.route
     if backend.name == "cuda" and trust.enabled():
         name = f"{rule.name} linkage of {_kind(pairs, data)} ({', '.join(_stages(route))})"
-        trust.require(backend, Check(name, partial(_check, agglomerate, _shrunk(route), rule, pairs, data)))
+        trust.require(backend, Check(name, partial(_check, agglomerate, shrunk(route), rule, pairs, data)))
     return route
 
 
@@ -70,9 +70,9 @@ def _stages(plan: Any) -> list[str]:
     return stages
 
 
-def _shrunk(plan: Any) -> Any:
-    """A size of zero means that the stage is left out, and stays."""
-    nested = {field: _shrunk(value) for field, value in plan._asdict().items() if hasattr(value, "_asdict")}
+def shrunk(plan: Any) -> Any:
+    """The plan for a few hundred rows to pass through all its stages. A size of zero means that one is left out."""
+    nested = {field: shrunk(value) for field, value in plan._asdict().items() if hasattr(value, "_asdict")}
     return plan._replace(**nested, **{field: size for field, size in _SHRUNK.items() if getattr(plan, field, 0)})
 
 
@@ -83,8 +83,8 @@ class _KnownPairs(Pairs):
         super().__init__(y, "precomputed" if prepared is None else "euclidean", {})
         self.route, self._prepared = route, prepared
 
-    def read(self, backend: Backend) -> Any:
-        return super().read(backend) if self._prepared is None else self._prepared
+    def read(self, *arguments: Any, **options: Any) -> Any:
+        return super().read(*arguments, **options) if self._prepared is None else self._prepared
 
 
 class _Watched:

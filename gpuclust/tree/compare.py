@@ -1,11 +1,18 @@
 """Whether two linkage matrices are the same tree."""
 
-import numpy as np
+from typing import NamedTuple
 
-from bench.job import Verdict
+import numpy as np
 
 RTOL = 1e-9
 ZERO = 1e-12  # of the median height: the rounding noise in a distance between duplicates
+
+
+class Verdict(NamedTuple):
+    """How two results compare."""
+
+    ok: bool
+    text: str
 
 
 def compare_trees(ours: np.ndarray, theirs: np.ndarray, unique_heights: bool = False) -> Verdict:
