@@ -3,6 +3,8 @@
 import argparse
 import codecs
 import csv
+import io
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
@@ -47,8 +49,20 @@ def _items(text: str) -> list[str]:
     return [item.strip() for item in next(csv.reader([text], skipinitialspace=True), [])]
 
 
-def _lines(text: str) -> list[int]:
-    return [_whole(1)(item) for item in _items(text)]
+class Lines(list[range]):
+    """Runs of line numbers."""
+
+    def __contains__(self, number: object) -> bool:
+        return any(number in run for run in self)
+
+
+def _lines(text: str) -> list[range]:
+    runs = []
+    for item in _items(text):
+        first, dash, last = (part.strip() for part in item.partition("-"))
+        start = _whole(1)(first)
+        runs.append(range(start, (_whole(start)(last) if last else sys.maxsize if dash else start) + 1))
+    return runs
 
 
 def _assignment(text: str) -> tuple[str, str]:
@@ -88,6 +102,7 @@ def _separator(text: str) -> str:
 
 def _encoding(text: str) -> str:
     try:
+        io.TextIOWrapper(io.BytesIO(), text)  # which refuses codecs that are not for text
         return "utf-8-sig" if codecs.lookup(text).name == "utf-8" else text
     except LookupError as error:
         raise argparse.ArgumentTypeError(str(error)) from error
@@ -108,13 +123,15 @@ def build_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     cluster = commands.add_parser(
         "cluster",
-        help="cluster the rows of a CSV, TSV, Parquet or .npy file",
+        help="cluster the rows of a table in a file",
         usage="%(prog)s FILE [options]",
         description=_CLUSTER,
         epilog=_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    cluster.add_argument("file", type=Path, metavar="FILE", help="CSV or TSV (perhaps .gz), .parquet or .npy")
+    cluster.add_argument(
+        "file", type=Path, metavar="FILE", help="text such as CSV (perhaps .gz), .xlsx, .parquet, .h5ad or .npy"
+    )
     for add_group in (_add_clustering, _add_outputs, _add_columns, _add_text, _add_machine):
         add_group(cluster)
     demo = commands.add_parser("demo", help="cluster built-in data, and print the time and the cluster sizes")
@@ -142,7 +159,7 @@ def _add_clustering(parser: argparse.ArgumentParser) -> None:
     add(
         "--scale",
         action=argparse.BooleanOptionalAction,
-        help="standardize the columns (default: if their units seem to differ, without --method, --metric or --height)",
+        help="standardize the columns (default: if their units differ; with --method, --metric or --height it asks)",
     )
     cut = group.add_mutually_exclusive_group().add_argument
     cut("--clusters", type=_whole(1, "auto"), metavar="K", help="how many, or auto (the default)")
@@ -172,6 +189,14 @@ def _add_columns(parser: argparse.ArgumentParser) -> None:
         help="the order of a column's answers; repeat it for each such column",
     )
     add("--gaps", type=_items, action="extend", metavar="X,Y", help="cells that mean no value (default: NA, n/a, ...)")
+    add("--transpose", action="store_true", help="cluster the file's columns instead of its rows")
+    add(
+        "--keep-all",
+        "--keep-last",
+        action="store_true",
+        help="use what looks like totals, a second header, a constant column or a list of pairs as it is",
+    )
+    add("--sheet", metavar="NAME", help="a sheet of a workbook, or a layer or obsm entry of an .h5ad file")
 
 
 def _add_text(parser: argparse.ArgumentParser) -> None:
@@ -179,8 +204,7 @@ def _add_text(parser: argparse.ArgumentParser) -> None:
     add("--sep", type=_separator, metavar="S", help=f"a character, or {', '.join(SEPARATORS)}")
     add("--decimal", choices=(".", ","), metavar="MARK", help=". or ,")
     add("--header", action=argparse.BooleanOptionalAction, help="whether the first row names the columns")
-    add("--skip", type=_lines, action="extend", default=[], metavar="N,M", help="leave out the lines of these numbers")
-    add("--keep-last", action="store_true", help="the last row is data, although it looks like totals")
+    add("--skip", type=_lines, action="extend", default=Lines(), metavar="N,A-B", help="leave out these lines")
     add("--encoding", type=_encoding, default="utf-8", metavar="E", help="default: %(default)s")
 
 

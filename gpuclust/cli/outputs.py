@@ -1,25 +1,26 @@
 """The files that `cluster` writes. Each appears whole or not at all."""
 
 import csv
+import errno
 import io
 import os
 import re
 import shutil
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any
 
 import numpy as np
 
 import gpuclust
 from gpuclust.cli.messages import count, say
-from gpuclust.cli.reading.table import Table
+from gpuclust.cli.reading.frame import Frame
 from gpuclust.core.extras import require
 
 _FORMULA = re.compile(r"[=@\t\r]|[-+](?![0-9.]*$)")  # how a cell starts that a spreadsheet would run
+_MOST_LINKS = 40
 
 
 def check_outputs(options: Namespace) -> None:
@@ -28,7 +29,7 @@ def check_outputs(options: Namespace) -> None:
         require("matplotlib", "cli", "--plot")
     taken = {options.file.resolve(): "the input"}
     for flag in ("out", "tree", "plot"):
-        if (path := getattr(options, flag)) is None or _is_stream(path):
+        if (path := getattr(options, flag)) is None or _descriptor(path) is not None or _is_stream(path):
             continue
         target = path.resolve()
         if target in taken:
@@ -40,7 +41,16 @@ def check_outputs(options: Namespace) -> None:
         if not os.access(target.parent, os.W_OK) or (target.exists() and not os.access(target, os.W_OK)):
             raise ValueError(f"--{flag} {path} cannot be written: permission denied")
         taken[target] = f"--{flag}"
-    if options.out and options.out.suffix.lower() in (".npy", ".parquet", ".xlsx", ".json", ".tsv", ".gz"):
+    if options.out and options.out.suffix.lower() in (
+        ".npy",
+        ".parquet",
+        ".xlsx",
+        ".json",
+        ".tsv",
+        ".gz",
+        ".bz2",
+        ".xz",
+    ):
         raise ValueError(f"--out writes CSV, not {options.out.suffix}")
 
 
@@ -49,51 +59,81 @@ def _is_stream(path: Path) -> bool:
     return path.is_fifo() or path.is_char_device()
 
 
-@contextmanager
-def _whole_file(path: Path) -> Iterator[BinaryIO]:
-    if _is_stream(path):
-        with path.open("wb") as file:
-            yield file
-        return
-    target = path.resolve()
+def _descriptor(path: Path) -> int | None:
+    """The open file that a name such as /dev/stdout stands for. To replace or reopen it would undo a shell's `>>`."""
+    for _ in range(_MOST_LINKS):
+        if path.name.isdecimal() and path.parent.resolve() == Path("/dev/fd").resolve():
+            return int(path.name)
+        if not path.is_symlink():
+            break
+        path = path.parent / path.readlink()
+    for descriptor in (1, 2):
+        with suppress(OSError):
+            if os.path.samestat(path.stat(), os.fstat(descriptor)):
+                return descriptor
+    return None
+
+
+def _write_all(file: Any, data: bytes) -> None:
+    """An unbuffered file may take only a part, and reports a full disk only when it is given the rest."""
+    rest = memoryview(data)
+    while rest:
+        if (taken := file.write(rest)) is None:
+            raise BlockingIOError(errno.EAGAIN, os.strerror(errno.EAGAIN))
+        rest = rest[taken:]
+
+
+def _write(path: Path | None, data: bytes) -> None:
+    try:
+        if path is None:
+            sys.stdout.flush()
+            _write_all(getattr(sys.stdout.buffer, "raw", sys.stdout.buffer), data)  # leaves nothing to fail at exit
+        elif (descriptor := _descriptor(path)) is not None or _is_stream(path):
+            with open(path if descriptor is None else os.dup(descriptor), "wb", buffering=0) as file:
+                _write_all(file, data)
+        else:
+            _replace(path.resolve(), data)
+            say("wrote", str(path))
+    except OSError as error:
+        error.filename = str(path or "standard output")
+        raise
+
+
+def _replace(target: Path, data: bytes) -> None:
     draft = target.with_name(f".gpuclust-{os.getpid()}.part")
     try:
-        with draft.open("wb") as file:
-            yield file
+        with draft.open("wb", buffering=0) as file:
+            _write_all(file, data)
+            os.fsync(file.fileno())  # a network's disk may only now say that it is full
         if target.exists():
             shutil.copymode(target, draft)
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
-    say("wrote", str(path))
 
 
-def write_labels(path: Path | None, table: Table, labels: np.ndarray) -> None:
-    names = [table.id_name, *(table.ids or ())]
+def write_labels(path: Path | None, frame: Frame, labels: np.ndarray) -> None:
+    names = [frame.id_name, *(frame.ids or ())]
     formulas = [row for row, name in enumerate(names) if _FORMULA.match(name)]
     for row in formulas:
         names[row] = "'" + names[row]
     if formulas:
         say("note", f"{count(len(formulas), 'id')} that a spreadsheet would run as a formula got a leading '")
     text = io.StringIO()
-    names += [] if table.ids else map(str, range(len(labels)))
+    names += [] if frame.ids else map(str, range(len(labels)))
     csv.writer(text, lineterminator="\n").writerows(zip(names, ["cluster", *labels.tolist()], strict=True))
-    if path is None:
-        sys.stdout.buffer.write(text.getvalue().encode())
+    _write(path, text.getvalue().encode())
+
+
+def write_tree(path: Path, frame: Frame, z: np.ndarray) -> None:
+    if path.suffix.lower() == ".npy":
+        np.save(saved := io.BytesIO(), z)
+        _write(path, saved.getvalue())
     else:
-        with _whole_file(path) as file:
-            file.write(text.getvalue().encode())
+        _write(path, f"{gpuclust.to_newick(z, frame.leaf_names())}\n".encode())
 
 
-def write_tree(path: Path, table: Table, z: np.ndarray) -> None:
-    with _whole_file(path) as file:
-        if path.suffix.lower() == ".npy":
-            np.save(file, z)
-        else:
-            file.write(f"{gpuclust.to_newick(z, table.ids)}\n".encode())
-
-
-def write_plot(path: Path, table: Table, z: np.ndarray, cut: dict, title: str) -> None:
+def write_plot(path: Path, frame: Frame, z: np.ndarray, cut: dict, title: str) -> None:
     from matplotlib.figure import Figure
 
     from gpuclust.plot import dendrogram
@@ -102,7 +142,7 @@ def write_plot(path: Path, table: Table, z: np.ndarray, cut: dict, title: str) -
     n = len(z) + 1
     named = n <= NAMED_LEAVES
     ax = Figure((inches_for(n, 9), 5), dpi=150, layout="constrained").add_subplot()
-    dendrogram(z, **cut, labels=table.ids if named else None, ax=ax)
+    dendrogram(z, **cut, labels=frame.leaf_names() if named else None, ax=ax)
     ax.set_title(literal(title))
-    with _whole_file(path) as file:
-        ax.figure.savefig(file, format=path.suffix[1:].lower())  # type: ignore[union-attr]
+    ax.figure.savefig(saved := io.BytesIO(), format=path.suffix[1:].lower())  # type: ignore[union-attr]
+    _write(path, saved.getvalue())

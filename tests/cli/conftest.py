@@ -1,11 +1,17 @@
 import csv
 import io
+import re
+import shlex
 from pathlib import Path
 from typing import NamedTuple
 
+import pyarrow as pa
 import pytest
+from pyarrow import parquet
 
 from gpuclust.cli import main
+from gpuclust.cli.arguments import build_parser
+from gpuclust.cli.reading.table import read_table
 
 
 class Outcome(NamedTuple):
@@ -61,5 +67,34 @@ def cluster(command):
     def run(content, *arguments, name="table.csv"):
         Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
         return command("cluster", name, *arguments)
+
+    return run
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Reads a file with this content, or a Parquet file of this Arrow table."""
+
+    def run(content, *arguments, name="table.csv"):
+        path = tmp_path / name
+        if isinstance(content, pa.Table):
+            parquet.write_table(content, path := path.with_suffix(".parquet"))
+        elif content is not None:
+            path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_table(parser.parse_args(["cluster", str(path), *arguments]))
+
+    parser = build_parser()
+    return run
+
+
+@pytest.fixture
+def advice(read):
+    """The options that the reader's refusal suggests, by flag, as they would be typed."""
+
+    def run(content, cause, *arguments, **where):
+        with pytest.raises(ValueError, match=cause) as refusal:
+            read(content, *arguments, **where)
+        found = re.findall(r"(--[a-z-]+)( '[^']*'| [,.](?= |$)| (?!or |if |for |to )[^ ]*[^ ,:)])?", str(refusal.value))
+        return {flag: shlex.split(flag + value) for flag, value in reversed(found)}
 
     return run

@@ -1,6 +1,5 @@
 """What `gpuclust cluster` chooses, and what it writes."""
 
-import os
 import re
 from pathlib import Path
 
@@ -38,38 +37,19 @@ def test_a_mixed_table_gets_average_gower(cluster):
     assert_tree((ages + sum(squareform(column[:, None] != column) for column in others).astype(float)) / 4, "average")
 
 
-def test_gaps_use_the_columns_that_both_rows_have(cluster, monkeypatch):
-    gappy = X.copy()
-    gappy[::7, 1] = np.nan
-    distances = squareform(nan_euclidean_distances(gappy), checks=False)
-    outcome = cluster(as_csv("a,b,c", *gappy.T), *TREE)
-    assert outcome.said("gaps") == "9 cells, in b"
+def test_missing_values_use_the_columns_that_both_rows_have(cluster, monkeypatch):
+    incomplete = X.copy()
+    incomplete[::7, 1] = np.nan
+    distances = squareform(nan_euclidean_distances(incomplete), checks=False)
+    outcome = cluster(as_csv("a,b,c", *incomplete.T), *TREE)
+    assert outcome.said("missing") == "9 cells, in b"
     assert_tree(distances, "ward")
-    monkeypatch.setattr(choices, "_WARD_WITH_GAPS", 50)
+    monkeypatch.setattr(choices, "_WARD_WITH_MISSING", 50)
     monkeypatch.setattr(choices, "_LONG_JOB", 50)
-    outcome = cluster(as_csv("a,b,c", *gappy.T), *TREE)
+    outcome = cluster(as_csv("a,b,c", *incomplete.T), *TREE)
     assert outcome.labels == GROUPS
     assert "every pair" in outcome.said("note")
     assert_tree(distances, "average")
-
-
-@pytest.mark.parametrize(
-    ("header", "arguments", "scaled"),
-    [
-        ("grams,metres,seconds", [], True),
-        ("grams,metres,seconds", ["--no-scale"], False),
-        ("grams,metres,seconds", ["--method", "ward"], False),
-        ("grams,metres,seconds", ["--metric", "euclidean"], False),
-        ("grams,metres,seconds", ["--height", "5"], False),
-        ("PC1,PC2,PC3", [], False),
-        ("PC1,PC2,PC3", ["--scale"], True),
-    ],
-)
-def test_columns_in_different_units_are_standardized(cluster, header, arguments, scaled):
-    table = X * [1000, 1, 1]
-    outcome = cluster(as_csv(header, *table.T), *arguments, *TREE)
-    assert outcome.said("scaling").startswith("standardized") == scaled
-    assert_tree((table - table.mean(axis=0)) / table.std(axis=0) if scaled else table, "ward")
 
 
 def test_method_metric_and_parameters(cluster):
@@ -93,14 +73,6 @@ def test_arrays(command):
     assert command("cluster", "x.npy", "--metric", "precomputed").labels == GROUPS
     np.save("x.npy", [0, 1, 10, 11])
     assert command("cluster", "x.npy").labels == [0, 0, 1, 1]
-
-
-def test_a_matrix_of_distances(cluster):
-    content = ",a,b,c\na,0,1,5\nb,1,0,4\nc,5,4,0\n"
-    assert "--metric precomputed" in cluster(content).error
-    assert cluster(content, "--metric", "precomputed", *TREE).ids == ["a", "b", "c"]
-    assert_tree([1.0, 5, 4], "average")
-    assert "order" in cluster(content.replace(",a,b", ",b,a"), "--metric", "precomputed").error
 
 
 def test_a_lone_outlier_does_not_decide_the_count(cluster):
@@ -154,18 +126,6 @@ def test_files_are_written(cluster, name, start):
     assert Path(name).read_bytes().startswith(start)
 
 
-def test_a_failed_write_leaves_the_old_file(cluster, monkeypatch):
-    def fill_the_disk(file, array):
-        file.write(b"half")
-        raise OSError(28, "No space left on device")
-
-    Path("z.npy").write_text("old")
-    monkeypatch.setattr(np, "save", fill_the_disk)
-    assert "No space left" in cluster(NUMBERS, *TREE).error
-    assert Path("z.npy").read_text() == "old"
-    assert sorted(os.listdir()) == ["table.csv", "z.npy"]
-
-
 @pytest.mark.parametrize(
     ("content", "arguments", "message"),
     [
@@ -182,15 +142,15 @@ def test_a_failed_write_leaves_the_old_file(cluster, monkeypatch):
         (NUMBERS, "--memory-limit 10", "memory"),
         (MIXED, "--method ward", "city is nominal.*--exclude city,pet"),
         (MIXED, "--metric cosine", "--metric gower"),
-        (NUMBERS + "014,,\n", "", r"line 8 \(014\) has no value.*--skip 8"),
-        (NUMBERS + "014,1,\n015,,2\n", "", r"line 8 \(014\) and line 9 \(015\) have no column in common"),
-        (NUMBERS + "014,0,0\n", "--metric cosine", r"line 8 \(014\)"),
-        (NUMBERS + "014,1,\n", "--metric canberra", r"line 8 \(014\), column mass is a gap"),
+        (NUMBERS + "014,1,\n", "--metric canberra", r"line 8 \(014\), column mass has no value"),
+        ("x,y,k\n1.5,2,7\n3,1,7\n4,9,7\n", "--metric seuclidean", "column k; pass --exclude k"),
+        (NUMBERS, "--skip 5-3", "at least 5"),
+        (NUMBERS, "--encoding hex", "not a text encoding"),
         (NUMBERS, "--metric phi", r"line 2 \(007\), column length"),
     ],
 )
 def test_errors_are_one_line(cluster, content, arguments, message):
-    assert re.search(message, cluster(content, *arguments.split()).error)
+    assert re.search(message, cluster(content, "--no-scale", *arguments.split()).error)
     assert Path("table.csv").read_text() == content
 
 

@@ -4,66 +4,61 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpuclust.cli.messages import option, say
+from gpuclust.cli.messages import joined, option, say
 from gpuclust.cli.reading import spelling
-from gpuclust.cli.reading.sheet import Sheet, id_likeness
+from gpuclust.cli.reading.frame import Variable
+from gpuclust.cli.reading.headings import Heading, classify, names_a_date
+from gpuclust.cli.reading.sheet import Sheet
+from gpuclust.inputs import columns as library
 from gpuclust.inputs.errors import listed
+from gpuclust.inputs.kinds import infer_kind
 
-_TRUTHS = {"true": 1, "yes": 1, "y": 1, "t": 1, "1": 1, "false": 0, "no": 0, "n": 0, "f": 0, "0": 0}
+_YES_NO, _TRUE_FALSE = {"yes": 1, "y": 1, "no": 0, "n": 0}, {"true": 1, "t": 1, "false": 0, "f": 0}
+_TRUTHS = _YES_NO | _TRUE_FALSE | {"1": 1, "0": 0, "1.0": 1, "0.0": 0}
 _TICKS = {"x", "yes", "y", "true", "checked", "selected", "\N{CHECK MARK}", "\N{HEAVY CHECK MARK}"}
 _NUMBER_TYPES = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal
 _MANY = 20  # distinct values, beyond which a column where most values differ holds names rather than categories
-_COUNTER_ROWS, _COUNTER_START = 10, 1000  # a few small consecutive numbers could well be measurements
-
-
-class Variable(NamedTuple):
-    """A column in use. Categories are numbered, and gaps are NaN."""
-
-    name: str
-    kind: str  # one of Gower's
-    values: np.ndarray  # (n,), or (n, d) for a column of vectors
-    levels: int = 0  # how many a column with declared levels has
+_LEAST_DATE = 20_000  # a spreadsheet's day in 1954; under a date's heading, less is a day of the year or a duration
 
 
 class Column:
     """One column of a sheet. Each fact about it is worked out on first use, since a file may have thousands."""
 
-    def __init__(self, sheet: Sheet, index: int, gaps: Sequence[str] | None) -> None:
-        self.sheet, self.name, self.gaps = sheet, sheet.title(index), gaps
-        self.likeness = id_likeness(self.name if index else sheet.names[0])  # only the first may go unnamed
+    def __init__(self, sheet: Sheet, index: int, missing: Sequence[str] | None) -> None:
+        self.sheet, self.index, self.name, self.missing = sheet, index, sheet.title(index), missing
+        self.heading = classify(self.name if index else sheet.names[0])  # only the first may go unnamed
+        if index in sheet.keys:
+            self.heading = Heading.ROW_NAMES
         cells = sheet.columns[index]
         self.cells = cells.cast(pa.large_string()) if cells.type in (pa.string(), pa.string_view()) else cells
         self.type = self.cells.type
-        self.is_first = index == 0
         self.is_text = pa.types.is_large_string(self.type)
         self._could_be_plain = self.is_text or any(test(self.type) for test in _NUMBER_TYPES)
         self.is_vector = hasattr(self.type, "value_field")
         self.is_opaque = not self.is_vector and (pa.types.is_nested(self.type) or "binary" in str(self.type))
-        if self.likeness == 1 and index and self.is_numeric and not self.is_counter:  # such as a count of `no` votes
-            self.likeness = int(self._padded_row is not None)
 
     @cached_property
     def text(self) -> pa.Array:
         return pc.utf8_trim_whitespace(self.cells.cast(pa.large_string()))
 
-    def _without(self, gaps: Sequence[str]) -> pa.Array:
-        return pc.if_else(pc.is_in(self.text, pa.array(["", *gaps], self.text.type)), None, self.text)
+    def _without(self, words: Sequence[str]) -> pa.Array:
+        return pc.if_else(pc.is_in(self.text, pa.array(["", *words], self.text.type)), None, self.text)
 
     @cached_property
     def _untouched(self) -> pa.Array | None:
         """The numbers, if the cells need no tidying to be read as such."""
-        return spelling.plain_numbers(self.cells) if self._could_be_plain and not self.gaps else None
+        return spelling.plain_numbers(self.cells) if self._could_be_plain and not self.missing else None
 
     @cached_property
     def known(self) -> pa.Array:
-        """The text, with nulls for everything that is a gap among numbers."""
-        return self._without([*spelling.NUMBER_GAPS, *(self.gaps or ())])
+        """The text, with nulls for everything that is missing among numbers."""
+        return self._without([*spelling.MISSING_NUMBERS, *(self.missing or ())])
 
     @cached_property
     def distinct(self) -> pa.Array:
@@ -71,7 +66,7 @@ class Column:
 
     @cached_property
     def plain(self) -> np.ndarray | None:
-        """The numbers, if they are stored as such or are all written as programs write them. Gaps are NaN."""
+        """The numbers, if they are stored as such or are all written as programs write them. Missing ones are NaN."""
         if not self._could_be_plain:
             return None
         numbers = spelling.plain_numbers(self.known) if self._untouched is None else self._untouched
@@ -79,18 +74,24 @@ class Column:
 
     @cached_property
     def is_date(self) -> bool:
-        if not self.is_text or self.plain is not None:
-            return pa.types.is_temporal(self.type)
-        return _share(self.distinct, spelling.DATE) > 0.5
+        if self.plain is None:
+            return _share(self.distinct, spelling.DATE) > 0.5 if self.is_text else pa.types.is_temporal(self.type)
+        if not (self.is_whole and np.nanmin(self.plain) >= _LEAST_DATE):
+            return False
+        if names_a_date(self.name) or _share(self.distinct, spelling.DAY_IN_FIGURES) == 1:
+            return True
+        return len(self.distinct) > 3 and _share(self.distinct, spelling.MONTH_IN_FIGURES) == 1
 
     @cached_property
     def is_numeric(self) -> bool:
-        """Whether it is meant as numbers, although some cells may not be."""
+        """Whether it is meant as numbers, although some cells may not be. 1st, 2nd and 3rd are not; nor are <5, >5."""
         if self.plain is not None:
             return True
         if not self.is_text or self.is_date:
             return False
-        return max(_share(cells, spelling.NUMBER_LIKE) for cells in (self.distinct, self.known)) >= 0.5
+        if max(_share(cells, spelling.NUMBER_LIKE) for cells in (self.distinct, self.known)) < 0.5:
+            return False
+        return _share(self.distinct, spelling.CLASS) < _share(self.distinct, spelling.NUMBER_LIKE)
 
     @cached_property
     def is_empty(self) -> bool:
@@ -101,14 +102,6 @@ class Column:
     @cached_property
     def is_whole(self) -> bool:
         return self.plain is not None and not (self.is_empty or (np.floor(self.plain) < self.plain).any())
-
-    @cached_property
-    def is_counter(self) -> bool:
-        """Whether it numbers the rows."""
-        if (numbers := self.plain) is None or not self.is_whole:
-            return False
-        telling = self.likeness or len(numbers) >= _COUNTER_ROWS or numbers[0] >= _COUNTER_START
-        return bool(telling and numbers[0] >= 0 and (np.diff(numbers) == 1).all())
 
     @cached_property
     def is_naming(self) -> bool:
@@ -129,6 +122,8 @@ class Column:
 
     def why_unusable(self) -> str | None:
         """Why the column says nothing about which rows are alike."""
+        if self.index in self.sheet.notes:
+            return "descriptions"
         if self.is_vector:
             return None
         if self.is_opaque:
@@ -137,8 +132,6 @@ class Column:
             return "empty"
         if self.is_date:
             return "dates or times"
-        if self.is_counter or (self.likeness and not self._is_measurement() and self.is_naming):
-            return "another id"
         if self.is_numeric or self._is_tick_box():
             return None
         if len(self.distinct) == 1:
@@ -153,81 +146,76 @@ class Column:
         empty = pc.sum(pc.equal(self.text, "").fill_null(True)).as_py()
         return (mark in _TICKS or mark == self.name.casefold()) and 0 < empty == self.known.null_count
 
-    def _is_measurement(self) -> bool:
-        return self.plain is not None and not self.is_whole
-
-    def could_be_id(self) -> bool:
-        if self.is_vector or self.is_opaque or self.is_empty or self._is_measurement():
-            return False
-        if self.likeness == 3 or self.is_counter:
-            return True
-        if self.is_numeric and not (self.likeness or self._padded_row is not None):
-            return False
-        if self.is_first and self.likeness:  # such as genes, some with several rows
-            return len(self.distinct) > min(_MANY, len(self.cells) / 2)
-        return self.is_naming and len(self.distinct) >= 0.9 * len(self.cells)
-
-    def variable(self, kind: str | None, levels: Sequence[str] | None, mark: str) -> Variable:
-        """Read the column as this kind, or as what it seems to be."""
-        if self.is_vector:
-            return Variable(self.name, "interval", self._vectors())
+    def read(self, kind: str | None, levels: Sequence[str] | None, mark: str) -> tuple[Variable, np.ndarray]:
+        """As this kind, or as what it seems to be. The values have shape (n,), or (n, d) for a column of vectors."""
+        if self.is_opaque:
+            raise ValueError(f"column {self.name} holds {self.type}: pass {option('--exclude', self.name)}")
         if levels is None and kind in (None, "ordinal") and getattr(self.type, "ordered", False):
             levels = self.cells.dictionary.cast(pa.string()).to_pylist()
+        holds, values = self._values(kind, levels, mark)
+        if kind is None or levels is not None or self.is_vector:
+            kind = infer_kind(library.Column(self.name, holds, values))
+        return Variable(self.name, kind, len(levels or ())), values
+
+    def _values(self, kind: str | None, levels: Sequence[str] | None, mark: str) -> tuple[Any, np.ndarray]:
+        """What the column holds, in the library's words, and its values as numbers."""
+        if self.is_vector:
+            return "numbers", self._vectors()
         if levels is not None:
-            return Variable(self.name, "ordinal", self._positions(levels), len(levels))
-        if kind is None and self.is_numeric and self.likeness and self.is_whole:
-            kind = "nominal"  # such as a store's id
+            return "grades", self._positions(levels)
         if kind in (None, "symmetric", "asymmetric") and self._is_tick_box():
             say("note", f"{self.name} is read as a tick box, so an empty cell means no")
-            return Variable(self.name, kind or "symmetric", self.known.is_valid().cast(pa.float64()).to_numpy())
+            return "truths", self.known.is_valid().cast(pa.float64()).to_numpy()
         if kind in ("symmetric", "asymmetric") or (kind is None and not self.is_numeric and self._is_binary()):
-            return Variable(self.name, kind or "symmetric", self._truths())
+            return "truths", self._truths()
         if kind == "nominal" or (kind is None and not self.is_numeric):
-            return Variable(self.name, "nominal", self._categories(as_written=kind is not None))
+            return "categories", self._categories(as_written=kind is not None or not self.is_text)
         if kind == "ordinal" and not self.is_numeric:
             example = ",".join(self.distinct[:3].to_pylist())
             raise ValueError(f"give the order of {self.name}'s levels, as in {self._option('--levels', example)}")
-        if kind is None and (row := self._padded_row) is not None:
-            raise self._fault(row, f"looks like a code: pass {self._types('nominal')}, or =interval for a number")
-        return Variable(self.name, kind or "interval", self._numbers(mark))
+        if kind is None and (row := self.padded_row) is not None:
+            raise self.fault(row, f"looks like a code: pass {self.as_kind('nominal')}, or {self.as_kind('interval')}")
+        return "numbers", self.numbers(mark)
 
     def _option(self, flag: str, value: str) -> str:
         return option(flag, f"{self.name}={value}")
 
-    def _types(self, kind: str) -> str:
+    def as_kind(self, kind: str) -> str:
         return self._option("--types", kind)
 
-    def _fault(self, row: int, complaint: str) -> ValueError:
+    def fault(self, row: int, complaint: str) -> ValueError:
         return ValueError(f"{self.sheet.place(row)}, column {self.name}: {self.text[row].as_py()!r} {complaint}")
 
     @cached_property
-    def _padded_row(self) -> int | None:
+    def padded_row(self) -> int | None:
         """The first row with a whole number like 007."""
         if not (self.is_text and self.is_whole):
             return None
         return _first(pc.match_substring_regex(self._tidy, "^0[0-9]+$"))
 
-    def _numbers(self, mark: str) -> np.ndarray:
+    def numbers(self, mark: str, finite: bool = True) -> np.ndarray:
         if self.plain is not None and (mark == "." or not self.is_text):
             numbers, unit = self.plain, ""
         else:
             cells, unit = spelling.read_numbers(self.known, mark)
             if (row := _first(pc.and_(cells.is_null(), self.known.is_valid()))) is not None:
-                raise self._fault(row, f"is not a number: {self._remedies(row, mark)}")
+                raise self.fault(row, f"is not a number: {self._remedies(row, mark)}")
             numbers = cells.to_numpy(zero_copy_only=False)
-        if (infinite := np.isinf(numbers)).any():
+        if finite and (infinite := np.isinf(numbers)).any():
             row = int(infinite.argmax())
-            raise self._fault(row, f"is infinite: correct it, or pass {option('--gaps', self.text[row].as_py())}")
+            raise self.fault(row, f"is infinite: correct it, or pass {option('--gaps', self.text[row].as_py())}")
         if unit:
             say("note", f"{self.name} is read as numbers, without its {unit!r}")
         return numbers
 
     def _remedies(self, row: int, mark: str) -> str:
         cell = self.text[row].as_py()
-        if re.match(spelling.BARE, cell) and (other := "," if mark == "." else ".") in cell:
-            return f"the decimal mark is {mark!r}; correct the cell, or pass {option('--decimal', other)}"
-        quoted = f'"{cell}"' if "," in cell else cell
-        remedies = f"pass {option('--gaps', quoted)} to read it as a gap, or {self._types('nominal')} for categories"
+        missing = option("--gaps", joined([*(self.missing or ()), cell]))
+        remedies = f"pass {missing} to read it as a missing value, or {self.as_kind('nominal')} for categories"
+        if re.match(spelling.BARE, cell) and ("," if mark == "." else ".") in cell:
+            return f"the decimal mark is {mark!r}; correct the cell, {remedies}"
+        if self.index == 0 and len(self.distinct) == len(self.cells):
+            remedies += f", or {option('--id', self.name)} if it names the rows"
         if self.sheet.lines is None:
             return f"correct it, or {remedies}"
         line = self.sheet.lines[row]
@@ -247,12 +235,12 @@ class Column:
 
     @cached_property
     def _words(self) -> tuple[list[str], np.ndarray]:
-        """The distinct answers, and each row's index among them: -1 for a gap."""
-        encoded = self._without(spelling.TEXT_GAPS if self.gaps is None else self.gaps).dictionary_encode()
+        """The distinct answers, and each row's index among them: -1 if it is missing."""
+        encoded = self._without(spelling.MISSING_TEXT if self.missing is None else self.missing).dictionary_encode()
         words = [" ".join(unicodedata.normalize("NFC", word).split()) for word in encoded.dictionary.to_pylist()]
         coded = len(words) > 1 and all(re.fullmatch("[A-Z]{2,5}", word) for word in words) and not _are_truths(words)
-        if coded and self.gaps is None and (row := _first(pc.equal(self.text, "NA"))) is not None:
-            raise self._fault(row, "could be a gap or a code like the others: pass --gaps NA, or --gaps '' to keep it")
+        if coded and self.missing is None and (row := _first(pc.equal(self.text, "NA"))) is not None:
+            raise self.fault(row, "could be missing or a code like the others: pass --gaps NA, or --gaps '' to keep it")
         return words, encoded.indices.fill_null(-1).to_numpy()
 
     def _recode(self, codes: Sequence[float]) -> np.ndarray:
@@ -266,12 +254,11 @@ class Column:
 
     def _lookup(self, words: Sequence[str], codes: dict[str, int], complaint: str) -> np.ndarray:
         if unknown := [index for index, word in enumerate(words) if word not in codes]:
-            raise self._fault(int(np.argmax(self._words[1] == unknown[0])), complaint)
+            raise self.fault(int(np.argmax(self._words[1] == unknown[0])), complaint)
         return self._recode([codes[word] for word in words])
 
     def _truths(self) -> np.ndarray:
-        codes = _TRUTHS | {"0.0": 0, "1.0": 1}
-        return self._lookup(self._folded(), codes, f"is not yes or no, 1 or 0: pass {self._types('nominal')}")
+        return self._lookup(self._folded(), _TRUTHS, f"is not yes or no, 1 or 0: pass {self.as_kind('nominal')}")
 
     def _positions(self, levels: Sequence[str]) -> np.ndarray:
         exact = set(self._words[0]) <= set(levels)
@@ -282,13 +269,15 @@ class Column:
     def _categories(self, as_written: bool) -> np.ndarray:
         """People vary the case of words, but in short codes such as Aa and AA it may be the whole meaning."""
         words = self._words[0]
+        if (row := _first(pc.match_substring_regex(self.text, r"[\x00-\x08]"))) is not None:
+            raise self.fault(row, "holds a control character: correct it, or name the file's --encoding")
         keys = words if as_written else [_plain_word(word) for word in words]
         firsts: dict[str, str] = {}
         twins = [
             (firsts[key], word) for key, word in zip(keys, words, strict=True) if firsts.setdefault(key, word) != word
         ]
         if twins:
-            pair, apart = "{!r} and {!r}".format(*twins[0]), f"{self._types('nominal')} keeps them apart"
+            pair, apart = "{!r} and {!r}".format(*twins[0]), f"{self.as_kind('nominal')} keeps them apart"
             if max(map(len, keys)) <= 2:
                 raise ValueError(
                     f"column {self.name} has both {pair}: spell them alike if they are one answer; {apart}"
@@ -303,7 +292,12 @@ def _plain_word(word: str) -> str:
 
 
 def _are_truths(words: Sequence[str]) -> bool:
-    return all(word.casefold() in _TRUTHS for word in words)
+    """Letters are truths only beside their own opposites: Y, T, F and N are four codes, and T and t two alleles."""
+    folded = {word.casefold() for word in words}
+    if any(len(word) == 1 for word in folded):
+        paired = folded <= _YES_NO.keys() or folded <= _TRUE_FALSE.keys()
+        return paired and (len(folded) > 1 or len(words) == 1)
+    return folded <= _TRUTHS.keys()
 
 
 def _share(cells: pa.Array, pattern: str) -> float:

@@ -1,4 +1,4 @@
-"""How people write numbers, gaps and dates. The patterns suit both Python's `re` and Arrow's RE2."""
+"""How people write numbers, missing values and dates. The public patterns suit both Python's `re` and Arrow's RE2."""
 
 import re
 from collections.abc import Iterable
@@ -6,8 +6,10 @@ from collections.abc import Iterable
 import pyarrow as pa
 import pyarrow.compute as pc
 
-TEXT_GAPS = "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "?"
-NUMBER_GAPS = *TEXT_GAPS, "na", "n.a.", "NAN", "-nan", ".", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?", "#NULL!"
+MISSING_TEXT = "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "?"
+_SPREADSHEET_ERRORS = "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?", "#NULL!"
+MISSING_NUMBERS = *MISSING_TEXT, *_SPREADSHEET_ERRORS, "na", "n.a.", "NAN", "-nan", "."
+DASHES = "-", "--", "*", "\N{EN DASH}", "\N{EM DASH}"  # what people put in the half of a matrix that they leave out
 
 _MINUS = "\N{MINUS SIGN}"
 _SPACERS = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
@@ -21,8 +23,25 @@ _UNIT = f"[{_SPACERS}]?[%°µ/²³A-Za-z{_CURRENCY}]{{1,12}}[23.]?"
 
 BARE = f"^{_SIGN}{_FIGURES}$"  # digits and their punctuation
 NUMBER_LIKE = f"^[-+{_MINUS}(<>~≤≥ ]*(?:{_MONEY}{_SIGN})?{_FIGURES}(?:{_UNIT})?[-+)]?$"  # or a bound
-DATE = r"^(?:\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}[- ][A-Za-z]{3,9}[- ]\d{2,4}|\d{1,2}:\d\d)(?:[ T:].*)?$"
-_AFFIXED = f"^(?P<sign>{_SIGN})(?P<before>(?:{_MONEY})?)(?P<figures>{_SIGN}{_FIGURES})(?P<after>(?:{_UNIT})?)$"
+AMOUNT = f"^(?P<sign>{_SIGN})(?P<before>(?:{_MONEY})?)(?P<figures>{_SIGN}{_FIGURES})(?P<after>(?:{_UNIT})?)$"
+CLASS = r"^(?:[<>≤≥]|[0-9]+(?:st|nd|rd|th)$|[0-9]+\+$)"  # a bound or a place in an order
+
+_YEAR, _MONTH, _DAY = r"(?:19|20)\d\d", "(?:0[1-9]|1[0-2])", r"(?:0[1-9]|[12]\d|3[01])"
+_MONTH_NAME = (
+    "(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?|oct(?:ober)?"
+    "|nov(?:ember)?|dec(?:ember)?)"
+)
+_DATES = (
+    r"\d{1,4}[-/.] ?\d{1,2}[-/.] ?\d{1,4}",
+    r"\d{1,2}:\d\d(?:[ap]m)?",
+    rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?:\d+(?:st|nd|rd|th)?[-/. ]*)?{_MONTH_NAME}[-/., ]*\d+[a-z]*,?",
+    rf"\d+(?:st|nd|rd|th)?[-/. ]+{_MONTH_NAME}",
+    rf"\d{{1,2}}\.?[- ](?:de )?[^\d ,;]{{3,10}}[- ](?:de )?{_YEAR}",  # a month's name in another language
+    rf"{_YEAR}(?:[-/m]{_MONTH}|[- ]?[qw]\d\d?|年\d.*|{_MONTH}{_DAY}[T_ -]\d+z?)|(?:{_MONTH}[-/]|q[1-4][- ]){_YEAR}",
+)
+DATE = f"(?i)^(?:{'|'.join(_DATES)})(?:[ T:].*)?$"
+DAY_IN_FIGURES = rf"^(?:{_YEAR}{_MONTH}{_DAY}(?:\d\d){{0,3}})(?:\.0)?$"  # 20240131, perhaps with the time
+MONTH_IN_FIGURES = f"^{_YEAR}{_MONTH}$"
 
 
 def _separators(mark: str) -> str:
@@ -35,7 +54,7 @@ def _number(mark: str) -> str:
     return f"^{_SIGN}(?:{whole}(?:[{mark}][0-9]*)?|[{mark}][0-9]+){_EXPONENT}$"
 
 
-_VOTING = re.compile(_AFFIXED), re.compile(_number(".")), re.compile(_number(","))
+_VOTING = re.compile(AMOUNT), re.compile(_number(".")), re.compile(_number(","))
 
 
 def decimal_votes(cells: Iterable[str], plain: bool) -> tuple[int, int, list[str]]:
@@ -70,7 +89,7 @@ def read_numbers(cells: pa.Array, mark: str) -> tuple[pa.Array, str]:
     if mark == "." and (numbers := plain_numbers(cells)) is not None:
         return numbers, ""
     cells = pc.replace_substring_regex(cells, r"^\((.+)\)$|^(.+)-$", r"-\1\2")  # as accountants write a negative
-    parts = pc.extract_regex(cells, _AFFIXED)
+    parts = pc.extract_regex(cells, AMOUNT)
     sign, before, figures, after = parts.flatten()
     units = pc.unique(_join(before, after).drop_null()).to_pylist()
     unit = units[0].strip() if len(units) == 1 else ""

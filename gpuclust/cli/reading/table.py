@@ -1,189 +1,147 @@
-"""From a file to the table that is clustered: which column is the id, which are used, and as what."""
+"""From a file to the frame that is clustered: which columns are used, and as what."""
 
-import re
 from argparse import Namespace
-from collections import defaultdict
-from pathlib import Path
-from typing import NamedTuple
+from collections import Counter, defaultdict
 
 import numpy as np
-import pyarrow as pa
 
-from gpuclust.cli.messages import count, option, say
-from gpuclust.cli.reading import spelling
-from gpuclust.cli.reading.columns import Column, Variable
-from gpuclust.cli.reading.delimited import read_delimited
+from gpuclust.cli.messages import count, say
+from gpuclust.cli.reading import distances, files, ids, strays
+from gpuclust.cli.reading.arrays import read_array
+from gpuclust.cli.reading.columns import Column
+from gpuclust.cli.reading.decimals import decimal_marks
+from gpuclust.cli.reading.frame import Frame, Variable
 from gpuclust.cli.reading.sheet import Sheet
-from gpuclust.inputs.arrays import count_rows
+from gpuclust.cli.reading.transposing import turned_numbers, turned_sheet
 from gpuclust.inputs.errors import listed
 
-_SAMPLED_CELLS = 20_000  # from which the decimal mark is read
-_SUMMARY = re.compile(r"(grand |sub-?)?totals?:?|sum:?|mean|average", re.IGNORECASE)
 _NAMED = 20  # columns of a kind that are listed by name
+_BOOKKEEPING = {"GWEIGHT", "GORDER"}  # the columns in which Cluster 3.0 keeps its own settings
 
 
-class Table(NamedTuple):
-    """What is clustered."""
-
-    n: int
-    values: np.ndarray  # (n, d) with NaN for gaps, or distances
-    variables: list[Variable]
-    id_name: str = "row"
-    ids: list[str] | None = None  # without them, rows are numbered from 0
-    sheet: Sheet | None = None
-
-    def columns(self) -> list[Variable]:
-        """The variable that each column of `values` belongs to."""
-        return [v for v in self.variables for _ in range(v.values.shape[1] if v.values.ndim == 2 else 1)]
-
-    def place(self, row: int) -> str:
-        """A row, for a message."""
-        place = f"row {row}" if self.sheet is None else self.sheet.place(row)
-        return place if self.ids is None else f"{place} ({self.ids[row]})"
-
-    def title(self, column: int) -> str:
-        """A column of `values`, for a message."""
-        return f"column {column if self.sheet is None else self.columns()[column].name}"
-
-
-def read_table(options: Namespace) -> Table:
-    path: Path = options.file
-    suffix = path.suffix.lower()
-    if suffix in (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".npz", ".zip"):
-        raise ValueError(f"{suffix} files cannot be read: save the table as CSV, TSV, Parquet or .npy")
-    if suffix == ".npy":
-        return _read_array(path, options)
-    sheet = _read_parquet(path) if suffix in (".parquet", ".pq") else read_delimited(path, options)
-    return _interpret(sheet, options)
+def read_table(options: Namespace) -> Frame:
+    if (suffix := files.file_format(options)) in files.ARRAYS:
+        return _checked_array(read_array(options, suffix), options)
+    sheet = files.read_sheet(options, suffix)
+    if sheet.height < (1 if options.transpose else 2):
+        raise ValueError(f"clustering needs at least two rows, but the file has {sheet.height}")
+    columns = _columns(sheet, options)
+    if not options.keep_all and (pair := distances.find_pairs(columns)):
+        raise ValueError(
+            f"columns {pair[0].name} and {pair[1].name} look like a list of pairs: lay the distances out as a square "
+            "matrix and pass --metric precomputed, or pass --keep-all to cluster the lines themselves"
+        )
+    if options.metric == "precomputed" or (options.metric is None and sheet.content == "distances"):
+        return distances.read_matrix(sheet, options)
+    if options.metric is None and distances.is_matrix(sheet, options):
+        raise ValueError(distances.MATRIX_ADVICE)
+    if not options.transpose:
+        return _interpret(sheet, columns, options)
+    if turned := turned_sheet(sheet, options):
+        return _interpret(turned, _columns(turned, options), options)
+    return turned_numbers(_interpret(sheet, columns, options, only_numbers=True), sheet.headed)
 
 
-def _read_array(path: Path, options: Namespace) -> Table:
-    if options.id or options.columns or options.exclude or options.types or options.levels or options.gaps:
-        raise ValueError("a .npy file has no column names or text, so options about them do not apply")
-    try:
-        array = np.lib.format.open_memmap(path, "r")
-    except ValueError as error:
-        raise ValueError(f"{path} is not a .npy file of numbers: {error}") from error
-    if array.dtype.kind not in "biuf" or array.ndim not in (1, 2):
-        raise ValueError(f"{path} must hold a table of numbers, not {array.dtype} of shape {array.shape}")
-    precomputed = options.metric == "precomputed"
-    values = array[:, None] if array.ndim == 1 and not precomputed else array
-    rows = count_rows(values.shape, precomputed)
-    say("read", f"distances among {count(rows, 'row')}" if precomputed else f"{rows:,} by {values.shape[1]:,} numbers")
-    say("id", "the row number, from 0")
-    return Table(rows, values, [Variable("column", "symmetric" if array.dtype == bool else "interval", values)])
+def _checked_array(frame: Frame, options: Namespace) -> Frame:
+    if not isinstance(frame.values, np.ndarray):
+        return frame
+    if frame.content == "distances":
+        return frame._replace(values=distances.completed(frame.values))
+    if options.metric is None and distances.looks_like_matrix(frame.values):
+        raise ValueError(distances.MATRIX_ADVICE)
+    return frame
 
 
-def _read_parquet(path: Path) -> Sheet:
-    from pyarrow import parquet
-
-    with path.open("rb") as file:
-        try:
-            table = parquet.ParquetFile(file).read()
-        except pa.ArrowInvalid as error:
-            raise ValueError(f"{path} is not a whole Parquet file: {error}") from error
-    return Sheet(table.column_names, [column.combine_chunks() for column in table.columns])
+def _columns(sheet: Sheet, options: Namespace) -> list[Column]:
+    return [Column(sheet, index, options.gaps) for index in range(len(sheet.names))]
 
 
-def _interpret(sheet: Sheet, options: Namespace) -> Table:
-    if (n := len(sheet.columns[0]) if sheet.columns else 0) < 2:
-        raise ValueError(f"clustering needs at least two rows, but the file has {n}")
-    say("read", f"{count(n, 'row')}, {count(len(sheet.names), 'column')}")
-    columns = [Column(sheet, index, options.gaps) for index in range(len(sheet.names))]
+def _interpret(sheet: Sheet, columns: list[Column], options: Namespace, only_numbers: bool = False) -> Frame:
+    say("read", f"{count(sheet.height, 'row')}, {count(len(columns), 'column')}")
     kinds = {sheet.find(name, "--types"): kind for name, kind in options.types}
     levels = {sheet.find(name, "--levels"): order for name, order in options.levels}
     chosen = [sheet.find(name, "--columns") for name in options.columns]
     excluded = {sheet.find(name, "--exclude") for name in options.exclude}
     wanted = {*chosen, *kinds, *levels} - excluded
-    key = _choose_id(sheet, columns, options.id, wanted)
+    key = ids.named_id(columns, options.id) if options.id else None
+    offered = [index for index in dict.fromkeys(chosen or range(len(columns))) if index not in excluded]
+    offered = [index for index in offered if index != key or index in wanted]
 
-    used, left_out = [], defaultdict(list)
-    for index in dict.fromkeys(chosen or range(len(columns))):
-        if index in excluded or (index == key and index not in wanted):
-            continue
-        if reason := None if index in wanted else columns[index].why_unusable():
-            left_out[reason].append(columns[index].name)
-        else:
-            used.append(index)
-    for reason, names in left_out.items():
-        say("left out", f"{_names(names)} ({reason})")
+    doubts_matter = not (chosen or only_numbers or (options.id and key is None))
+    labels = ids.find_labels(columns, wanted, set(offered) if doubts_matter else set())
+    key = key if options.id else ids.choose_id(columns, labels, wanted)
+    row_ids, id_name = ids.read_ids(None if key is None else columns[key])
+    used = _usable([columns[i] for i in offered if i != key or i in wanted], wanted, labels, only_numbers)
+    kinds = {index: "nominal" for index in labels if columns[index].is_numeric} | kinds  # such as a store's id
+    if not options.keep_all:
+        strays.refuse_headers(sheet, used)
+
+    spelt = [column for column in used if kinds.get(column.index) != "nominal" and column.index not in levels]
+    marks = dict(zip(spelt, decimal_marks(spelt, options.decimal), strict=True))
+    variables, parts = [], []
+    for column in used:
+        variable, values = column.read(kinds.get(column.index), levels.get(column.index), marks.get(column, "."))
+        parts.append(values.reshape(sheet.height, -1))
+        variables += [variable._replace(asked_for=column.index in wanted)] * parts[-1].shape[1]
+    frame = Frame(sheet.height, parts[0] if len(parts) == 1 else np.hstack(parts), variables, row_ids, id_name)
+    frame = frame._replace(lines=sheet.lines, content="anything" if sheet.content == "distances" else sheet.content)
+    if not options.keep_all and not any(column.is_vector for column in used):
+        text = [c for c in columns if c.index == key or (c.is_text and not c.is_numeric)]
+        frame = _without_summaries(frame, sheet, sorted(text, key=lambda column: column.index != key))
+    _describe(frame)
+    return frame
+
+
+def _usable(offered: list[Column], wanted: set[int], labels: set[int], only_numbers: bool) -> list[Column]:
+    """The columns to cluster by. The others are named in the report."""
+
+    def why_not(column: Column) -> str | None:
+        if only_numbers and not (column.is_vector or (column.is_numeric and column.index not in labels)):
+            return "not measurements"
+        if column.index in wanted:
+            return None
+        if column.name in _BOOKKEEPING:
+            return "weights or order"
+        if column.index in labels and (column.index in column.sheet.keys or column.is_naming):
+            return "another id"
+        return column.why_unusable()
+
+    by_reason = defaultdict(list)
+    for column in offered:
+        by_reason[why_not(column)].append(column)
+    used = by_reason.pop(None, [])
+    for reason, columns in by_reason.items():
+        say("left out", f"{_names([column.name for column in columns])} ({reason})")
     if not used:
         raise ValueError("no column is left to cluster by: name some with --columns")
-    marks = [options.decimal] * len(used) if options.decimal else _decimal_marks(sheet, [columns[i] for i in used])
-    variables = [columns[i].variable(kinds.get(i), levels.get(i), mark) for i, mark in zip(used, marks, strict=True)]
-    if sheet.lines is not None and not options.keep_last:
-        _refuse_summary_row(sheet, columns[key or 0], variables)
-    _describe(variables)
-    values = variables[0].values.reshape(n, -1) if len(used) == 1 else np.column_stack([v.values for v in variables])
-    if key is None:
-        return Table(n, values, variables, sheet=sheet)
-    ids = columns[key].text.fill_null("").to_pylist()
-    if repeats := n - len(set(ids)):
-        say("note", f"{count(repeats, 'row')} with the id of an earlier row; every row is kept, in the file's order")
-    name = sheet.names[key]
-    return Table(n, values, variables, "id" if name in ("", "cluster", "__index_level_0__") else name, ids, sheet)
+    return used
 
 
-def _choose_id(sheet: Sheet, columns: list[Column], name: str | None, wanted: set[int]) -> int | None:
-    """Of the columns that tell the rows apart: by its name, then text before a count, then the first."""
-    if name is None:
-        fitting = [i for i, column in enumerate(columns) if i not in wanted and column.could_be_id()]
-
-        def merit(i: int) -> tuple[bool, int, bool]:
-            bare_index = columns[i].is_counter and columns[i].likeness == 3 and sheet.names[i].casefold() != "id"
-            return not bare_index, columns[i].likeness, not (columns[i].is_numeric or columns[i].is_date)
-
-        key = max(fitting, key=merit, default=None) if len(columns) > 1 else None
-    else:
-        key = None if name == "none" and name not in sheet.names else sheet.find(name, "--id")
-    say("id", "the row number, from 0" if key is None else columns[key].name)
-    return key
-
-
-def _decimal_marks(sheet: Sheet, columns: list[Column]) -> list[str]:
-    """Each column's own evidence decides. Without any, a cell like 0,5 elsewhere settles those like 1,234."""
-    votes = []
-    for column in columns:
-        cells = column.marked_numbers()
-        step = len(cells) // max(_SAMPLED_CELLS // len(columns), 10) + 1
-        votes.append(
-            spelling.decimal_votes((cells[row].as_py() for row in range(0, len(cells), step)), column.plain is not None)
-        )
-    own = ["," if commas > points else "." if points else None for points, commas, _ in votes]
-    found = set(own) - {None}
-    undecided = [cell for mark, (_, _, either) in zip(own, votes, strict=True) if mark is None for cell in either]
-    if len(found) != 1 and (doubts := [cell for cell in undecided if found or "," in cell or sheet.separator == ";"]):
-        raise ValueError(f"{doubts[0]!r} could have a decimal or a thousands mark: pass --decimal . or --decimal ,")
-    if "," in found:
-        say("note", "numbers are read with a decimal comma" + (" in the columns that have one" if "." in found else ""))
-    return [mark or ("," if found == {","} else ".") for mark in own]
-
-
-def _refuse_summary_row(sheet: Sheet, labels: Column, variables: list[Variable]) -> None:
-    """A row of totals would be clustered as a far outlier."""
-    label = labels.text[-1].as_py()
-    labelled = _SUMMARY.fullmatch(label) and labels.text.index(label).as_py() == len(labels.text) - 1
-    numbers = [v.values for v in variables if v.kind == "interval"]
-    adds_up = all(np.isclose(values[-1], np.nansum(values[:-1]), rtol=1e-4, atol=0) for values in numbers)
-    if labelled or (adds_up and any(np.count_nonzero(values[:-1]) > 3 and values[-1] for values in numbers)):
-        line = sheet.place(-1)
-        raise ValueError(
-            f"{line} looks like a summary of the rows above it: leave it out with "
-            f"{option('--skip', line.split()[1])}, or pass --keep-last if it is data"
-        )
+def _without_summaries(frame: Frame, sheet: Sheet, labels: list[Column]) -> Frame:
+    numeric = [at for at, variable in enumerate(frame.variables) if variable.kind == "interval"]
+    numbers = frame.values if len(numeric) == len(frame.variables) else frame.values[:, numeric]
+    strays.refuse_summaries(sheet, labels, numbers)
+    total = strays.total_column([frame.variables[at].name for at in numeric], numbers)
+    if total is None or frame.variables[total := numeric[total]].asked_for:
+        return frame
+    say("left out", f"{frame.variables[total].name} (the sum of the other numbers)")
+    variables = frame.variables[:total] + frame.variables[total + 1 :]
+    return frame._replace(values=np.delete(frame.values, total, axis=1), variables=variables)
 
 
 def _names(names: list[str]) -> str:
     return ", ".join(names) if len(names) <= _NAMED else listed(names)
 
 
-def _describe(variables: list[Variable]) -> None:
+def _describe(frame: Frame) -> None:
     by_kind = defaultdict(list)
-    for variable in variables:
-        vector = f" ({variable.values.shape[1]} values)" if variable.values.ndim == 2 else ""
-        by_kind["yes/no" if variable.kind == "symmetric" else variable.kind].append(variable.name + vector)
-    for kind, names in by_kind.items():
-        say("numbers" if kind == "interval" else kind, _names(names))
-    gaps = {variable.name: int(np.isnan(variable.values).sum()) for variable in variables}
-    if total := sum(gaps.values()):
-        say("gaps", f"{count(total, 'cell')}, in {listed([name for name, number in gaps.items() if number])}")
+    widths: Counter[Variable] = Counter(frame.variables)
+    for variable, width in widths.items():
+        topic = {"symmetric": "yes/no", "interval": "numbers"}.get(variable.kind, variable.kind)
+        by_kind[topic].append(variable.name + (f" ({width} values)" if width > 1 else ""))
+    for topic, names in by_kind.items():
+        say(topic, _names(names))
+    missing = np.isnan(frame.values).sum(axis=0)
+    if total := int(missing.sum()):
+        names = list(dict.fromkeys(frame.variables[at].name for at in np.flatnonzero(missing)))
+        say("missing", f"{count(total, 'cell')}, in {listed(names)}")

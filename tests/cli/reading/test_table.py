@@ -1,6 +1,5 @@
 """Files as people save them give the clean file's table, or a message with the option that settles it."""
 
-import gzip
 import re
 from pathlib import Path
 
@@ -8,10 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
-from pyarrow import parquet
 
-from gpuclust.cli.arguments import build_parser
-from gpuclust.cli.reading.table import read_table
 from tests.support.samples import MIXED, NUMBERS, as_csv
 
 IDS = ["007", "008", "010", "011", "012", "013"]
@@ -19,19 +15,6 @@ VALUES = np.array([[1.5, 1200.5], [2.25, 1310], [1.75, 1150.25], [9.5, -300], [8
 SEMICOLONS = NUMBERS.replace(",", ";")
 COMMAS = SEMICOLONS.replace(".", ",")
 HEADER, BODY = NUMBERS.split("\n", 1)
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(content, *arguments, name="table.csv"):
-        path = tmp_path / name
-        if isinstance(content, pa.Table):
-            parquet.write_table(content, path := path.with_suffix(".parquet"))
-        else:
-            path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_table(build_parser().parse_args(["cluster", str(path), *arguments]))
-
-    return read
 
 
 def kinds(table):
@@ -81,14 +64,10 @@ def test_the_same_table(read, form):
     assert_array_equal(table.values, VALUES)
 
 
-def test_compressed(read):
-    assert_array_equal(read(gzip.compress(NUMBERS.encode()), name="t[1].csv.gz").values, VALUES)
-
-
 SETTLED = {
     "utf-16": (NUMBERS.encode("utf-16"), "not utf-8", "--encoding utf-16"),
     "cp1252": (NUMBERS.replace("mass", "maß").encode("cp1252"), "not utf-8", "--encoding cp1252"),
-    "units row": (f"{HEADER}\n,cm,g\n{BODY}", "line 2, column length: 'cm'", "--skip 2"),
+    "units row": (f"{HEADER}\n,cm,g\n{BODY}", "line 2 looks like more of the header", "--skip 2"),
     "two headers": (f"fish,sizes,\n{NUMBERS}", "line 1 leaves columns unnamed", "--skip 1"),
     "totals": (NUMBERS + "Total,32.25,2590.25\n", "line 8 looks like a summary", "--skip 8"),
     "unnamed totals": (NUMBERS + ",32.25,2590.25\n", "line 8 looks like a summary", "--skip 8"),
@@ -111,9 +90,9 @@ def test_a_last_row_called_total_can_be_kept(read):
     assert read(NUMBERS + "Total,1,2\n", "--keep-last").ids[-1] == "Total"
 
 
-@pytest.mark.parametrize("gap", ["", "NA", "n/a", "#DIV/0!", "NaN", "?"])
-def test_gaps_among_numbers(read, gap):
-    assert_array_equal(read(NUMBERS.replace("2.25", gap)).values, np.where(VALUES == 2.25, np.nan, VALUES))
+@pytest.mark.parametrize("cell", ["", "NA", "n/a", "#DIV/0!", "NaN", "?"])
+def test_missing_values_among_numbers(read, cell):
+    assert_array_equal(read(NUMBERS.replace("2.25", cell)).values, np.where(VALUES == 2.25, np.nan, VALUES))
 
 
 @pytest.mark.parametrize("cell", ["about 10", "<5", "None", "-", "2 cm", "inf", "1.2.3"])
@@ -299,7 +278,10 @@ def test_vectors_of_unequal_length(read):
         ("t.csv", "id,x\na,1\n", "at least two rows"),
         ("t.csv", 'id,x\na,1\nb,2\nc,"3\nd,4\ne,5\n', "line 4"),
         ("t.csv", 'x,note\n1.5,a\n2,a\n3,"b\n4,b\n5,a\n', "line 4.*quote"),
-        ("t.xlsx", "PK", "save the table as CSV"),
+        ("t.xlsx", "PK", "not a whole workbook"),
+        ("t.json", "{}", "save the table as CSV"),
+        ("t.csv.gz", "id,x\n1,2\n", "damaged or cut short"),
+        ("t.npy.gz", "", "unpack"),
         ("t.parquet", "id,x\n", "not a whole Parquet file"),
         ("t.npy", "id,x\n1,2\n", "not a .npy file"),
     ],
