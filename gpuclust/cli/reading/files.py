@@ -81,7 +81,7 @@ def _read_workbook(path: Path, options: Namespace) -> Sheet:
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
                 require_host(_WORKBOOK_GROWTH * sum(part.file_size for part in archive.infolist()), f"reading {path}")
-        book = CalamineWorkbook.from_filelike(file)
+        book = CalamineWorkbook.from_filelike(file, load_merged_cells=False)
         usual = SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible
         shown = [about.name for about in book.sheets_metadata if (about.typ, about.visible) == usual]
         names = [name for name in book.sheet_names if name == options.sheet] if options.sheet else shown

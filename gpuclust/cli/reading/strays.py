@@ -117,7 +117,7 @@ def _is_word(pattern: re.Pattern[str], label: str) -> bool:
 def _sums_of_the_rest(numbers: np.ndarray) -> list[int]:
     """The rows that are, in half their columns or more, the sum of three or more other numbers."""
     with np.errstate(all="ignore"):
-        halves = np.nansum(numbers, axis=0, dtype=np.float64) / 2
+        halves = np.asarray(np.nansum(numbers, axis=0, dtype=np.float64)) / 2
         filled = np.count_nonzero(abs(numbers) > 0, axis=0)
         tried = np.flatnonzero((filled > 3) & (halves != 0))
         rows = np.nanargmax(abs(numbers[:, tried]), axis=0) if len(tried) else tried

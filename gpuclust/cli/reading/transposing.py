@@ -46,5 +46,5 @@ def turned_numbers(frame: Frame, headed: bool) -> Frame:
     say("turned", f"{count(len(ids), 'column')} clustered by {count(frame.n, 'row')}")
     variables = [Variable(name, "interval") for name in names]
     values = np.ascontiguousarray(frame.values.T)
-    naming = (ids, "id") if headed and len(set(ids)) > 1 else (None, "row")
-    return Frame(len(ids), values, variables, *naming, content=frame.content)
+    turned = Frame(len(ids), values, variables, content=frame.content)
+    return turned._replace(ids=ids, id_name="id") if headed and len(set(ids)) > 1 else turned
