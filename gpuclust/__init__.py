@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from gpuclust.inputs.errors import DataError as DataError
     from gpuclust.methods.diana.divide import diana as diana
     from gpuclust.pairs.within import pairs_within as pairs_within
+    from gpuclust.patching import patch as patch
     from gpuclust.tree.cophenetic import cophenetic_correlation as cophenetic_correlation
     from gpuclust.tree.cuts import coefficient as coefficient
     from gpuclust.tree.cuts import cut as cut
@@ -46,6 +47,7 @@ _HOMES = {
     "Rock": "estimators.rock",
     "Mona": "estimators.mona",
     "Birch": "estimators.birch",
+    "patch": "patching",
     "pdist": "distance",
     "cdist": "distance",
     "squareform": "distance",

@@ -23,6 +23,7 @@ LAYERS = [
     "hierarchy",
     "methods",
     "estimators",
+    "patching",
     "plot",
     "cli",
     "__main__",

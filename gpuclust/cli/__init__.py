@@ -13,6 +13,8 @@ from gpuclust.core.extras import require
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = build_parser().parse_args(arguments)
+    if options.command == "run":  # the script's errors and warnings are its own
+        return import_module("gpuclust.cli.run").run(options)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: say("warning", str(message))

@@ -139,6 +139,12 @@ def build_parser() -> argparse.ArgumentParser:
     demo.add_argument("--backend", choices=_BACKENDS, default="auto")
     bench = commands.add_parser("bench", help="time this machine's GPU, its CPU and SciPy, in about a minute")
     bench.add_argument("--shrink", type=_whole(1), default=1, metavar="F", help="divide the number of rows by F")
+    run = commands.add_parser(
+        "run",
+        help="run a Python script, with SciPy's and scikit-learn's clustering replaced by ours",
+        usage="%(prog)s SCRIPT [ARGS]",
+    )
+    run.add_argument("script", nargs=argparse.PARSER, metavar="SCRIPT", help="the script, and then its own arguments")
     commands.add_parser("info", help="versions, usable back ends and free memory")
     return parser
 
