@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from gpuclust.estimators.cure import Cure as Cure
     from gpuclust.estimators.diana import Diana as Diana
     from gpuclust.estimators.features import FeatureAgglomeration as FeatureAgglomeration
+    from gpuclust.estimators.hdbscan import HDBSCAN as HDBSCAN
     from gpuclust.estimators.mona import Mona as Mona
     from gpuclust.estimators.rock import Rock as Rock
     from gpuclust.hierarchy import linkage as linkage
@@ -42,6 +43,7 @@ _HOMES = {
     "diana": "methods.diana.divide",
     "AgglomerativeClustering": "estimators.agglomerative",
     "FeatureAgglomeration": "estimators.features",
+    "HDBSCAN": "estimators.hdbscan",
     "Diana": "estimators.diana",
     "Cure": "estimators.cure",
     "Rock": "estimators.rock",

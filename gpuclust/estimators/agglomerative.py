@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_memory
 from gpuclust.backends import open_backend
 from gpuclust.core.options import Options
 from gpuclust.core.progress import Progress
+from gpuclust.core.ties import levels
 from gpuclust.estimators import table_metric
 from gpuclust.estimators.base import MetricClusterer, rows_of
 from gpuclust.estimators.parameters import BOOLEAN, METRIC_PARAMS, NONE, NOT_NEGATIVE, one_of, whole
@@ -20,7 +21,7 @@ from gpuclust.inputs.errors import DataError, at_all
 from gpuclust.pairs.fitted import with_new_rows
 from gpuclust.rules import RULES
 from gpuclust.tree.assign import Assigner, Nearest
-from gpuclust.tree.cuts import cut, read_counts
+from gpuclust.tree.cuts import count_below, cut, read_counts
 from gpuclust.tree.nodes import LinkageTree, read_tree
 
 
@@ -118,9 +119,10 @@ class Agglomeration(MetricClusterer):
 
     def _count(self, heights: np.ndarray, by_number: bool) -> int:
         """How many clusters the cut leaves. Where heights fall, scikit-learn goes `by_number` of high merges."""
-        if self.n_clusters is None:
-            high = heights >= self.distance_threshold
-            return int(1 + high.sum() if by_number else len(heights) + 1 - np.append(high, True).argmax())
+        if self.distance_threshold is not None:
+            counted = heights if by_number else np.maximum.accumulate(heights)
+            return len(heights) + 1 - count_below(counted, self.distance_threshold)
+        assert self.n_clusters is not None
         if (parts := 1 + int(np.isinf(heights).sum())) > self.n_clusters:
             message = (
                 f"nothing links the {parts} parts of the data, so they stay apart though n_clusters={self.n_clusters}"
@@ -245,7 +247,7 @@ class AgglomerativeClustering(Agglomeration):
         else:
             with with_new_rows(*self._fitted, X) as pairs:
                 labels, distances = assigner.from_table(pairs, self._options())
-        labels[distances >= (np.inf if self.distance_threshold is None else self.distance_threshold)] = -1
+        labels[levels(distances) >= levels(np.inf if self.distance_threshold is None else self.distance_threshold)] = -1
         return labels, distances
 
 

@@ -6,32 +6,32 @@ Only `fit` is replaced, so the classes, their subclasses and their pickles stay 
 from typing import Any
 
 import numpy as np
+from numpy.lib.recfunctions import unstructured_to_structured
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from sklearn import cluster
+from sklearn.neighbors import BallTree, KDTree
 from sklearn.utils.validation import check_array, validate_data
 
 from gpuclust.estimators.agglomerative import Agglomeration
 from gpuclust.estimators.base import Clusterer
+from gpuclust.estimators.hdbscan import HDBSCAN
+from gpuclust.estimators.parameters import METRIC_PARAMS
 from gpuclust.patching.functions import metric_params
 from gpuclust.patching.switch import Target, require
 
 _SYNONYMS = {"l1": "cityblock", "manhattan": "cityblock", "l2": "euclidean"}
-_AGGLOMERATION = (
-    "n_clusters",
-    "metric",
-    "memory",
-    "compute_full_tree",
-    "linkage",
-    "distance_threshold",
-    "compute_distances",
-)
+_SPARSE_METRICS = "euclidean", "cityblock", "cosine"
+_OURS_ALONE = {"backend", "memory_limit", "n_jobs", "progress", "beta", "metric_params", "connectivity"}
+# How scikit-learn's HDBSCAN keeps its tree, which its `dbscan_clustering` and many users read.
+_MERGE = np.dtype([("left_node", np.intp), ("right_node", np.intp), ("value", np.float64), ("cluster_size", np.intp)])
 
 
 def targets() -> list[Target]:
     return [
         Target(cluster.AgglomerativeClustering, "fit", fit_rows),
         Target(cluster.FeatureAgglomeration, "fit", fit_columns),
+        Target(cluster.HDBSCAN, "fit", fit_hdbscan),
     ]
 
 
@@ -49,16 +49,36 @@ def fit_columns(self: Any, X: Any, y: Any = None) -> Any:
     return self
 
 
-def _twin(model: Any, kind: type[Clusterer], names: tuple[str, ...]) -> Any:
+def fit_hdbscan(self: Any, X: Any, y: Any = None) -> Any:
+    twin = _twin(self, HDBSCAN)
+    require(METRIC_PARAMS.holds(self.metric_params) and self.n_jobs != 0, "valid parameters")
+    X = validate_data(self, X, accept_sparse="csr", ensure_all_finite=False, dtype=np.float64)
+    (n, d), params = X.shape, self.metric_params or {}
+    require(max(twin.min_samples or twin.min_cluster_size, 2) <= n, "at least min_samples rows")
+    if search := {"kd_tree": KDTree, "ball_tree": BallTree}.get(twin.algorithm):
+        require(self.metric in search.valid_metrics and not sparse.issparse(X), "what the chosen algorithm does")
+    require(not sparse.issparse(X) or twin.metric in _SPARSE_METRICS, f"sparse tables under {_SPARSE_METRICS}")
+    if twin.metric == "precomputed":
+        require(n == d and not params and not twin.store_centers, "a square matrix of distances, and no centres")
+    elif (twin.metric, d, params) != ("haversine", 2, {}):
+        params = metric_params(twin.metric, params, n, d)
+    twin.set_params(metric_params=params, n_jobs=self.n_jobs).fit(X)
+    for name in {"labels_", "probabilities_", "centroids_", "medoids_"} & vars(twin).keys():
+        setattr(self, name, getattr(twin, name))
+    self._single_linkage_tree_ = unstructured_to_structured(twin.linkage_matrix_, _MERGE)
+    return self
+
+
+def _twin(model: Any, kind: type[Clusterer]) -> Any:
     """Our estimator with the model's parameters."""
-    twin = kind(**{name: getattr(model, name) for name in names})
+    twin = kind(**{name: getattr(model, name) for name in kind().get_params().keys() - _OURS_ALONE})
     require(all(allowed.holds(getattr(twin, name)) for name, allowed in kind._kinds.items()), "valid parameters")
     require(isinstance(twin.metric, str) and twin.metric.islower(), "a metric by its name")
     return twin.set_params(metric=_SYNONYMS.get(twin.metric, twin.metric))
 
 
 def _agglomeration(model: Any) -> Agglomeration:
-    twin = _twin(model, Agglomeration, _AGGLOMERATION)
+    twin = _twin(model, Agglomeration)
     require(twin.linkage in ("ward", "single", "complete", "average"), "scikit-learn's four methods")
     require(twin.linkage != "ward" or twin.metric == "euclidean", "the Euclidean metric for Ward linkage")
     require((twin.n_clusters is None) != (twin.distance_threshold is None), "n_clusters or distance_threshold")

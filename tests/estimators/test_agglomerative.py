@@ -243,7 +243,7 @@ def test_a_huge_distance_hides_nothing_from_predict(linkage, never):
     labels, distances = model.fit(cdist(points, points)).predict([[never, never, 2], [never] * 3], return_distance=True)
     assert labels.tolist() == [model.labels_[2], -1]
     np.testing.assert_allclose(distances, [2, never])
-    with pytest.raises(ValueError, match=r"negative.*row 0, column 1"):
+    with pytest.raises(ValueError, match=r"negative.*new row 0 and fitted row 1"):
         model.predict([[never, -3, 2]])
 
 
