@@ -14,7 +14,7 @@ import neighbour
 class Own:
     pass
 
-logging.basicConfig(level=logging.INFO, format="%(name)s")
+logging.basicConfig(level=logging.INFO, format="%(name)s %(message)s")
 atexit.register(lambda: print(type(pickle.loads(pickle.dumps(Own()))).__name__))
 print(__name__, sys.argv[1:], linkage([[0], [1], [5]])[:, 2], neighbour.NAME)
 """
@@ -31,7 +31,9 @@ def run(folder, ending, *arguments):
 def test_a_script_runs_as_main_with_its_own_arguments_and_status(tmp_path):
     done = run(tmp_path, "sys.exit(7)", "--help", "--version", "--", "-x")
     assert done.stdout == "__main__ ['--help', '--version', '--', '-x'] [1. 4.] beside\nOwn\n"
-    assert (done.returncode, set(done.stderr.split())) == (7, {"gpuclust"})
+    assert done.returncode == 7
+    assert done.stderr.startswith("gpuclust ")
+    assert "its own code" not in done.stderr
 
 
 @pytest.mark.slow

@@ -8,8 +8,10 @@ from scipy import sparse
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import cdist, pdist, squareform
 from sklearn import cluster
+from sklearn.base import clone
 from sklearn.metrics import adjusted_rand_score, silhouette_score
 from sklearn.metrics.pairwise import manhattan_distances
+from sklearn.neighbors import kneighbors_graph
 from sklearn.utils.estimator_checks import check_estimator
 
 import gpuclust
@@ -296,6 +298,40 @@ def test_one_row(metric, stop):
     model = AgglomerativeClustering(metric=metric, linkage="average", **stop).fit([[0]])
     assert (model.labels_.tolist(), model.n_clusters_, model.children_.shape) == ([0], 1, (0, 2))
     np.testing.assert_array_equal(model.predict([[2]], return_distance=True), [[0], [2]])
+
+
+@pytest.mark.parametrize("linkage", ["ward", "complete", "average", "single"])
+@pytest.mark.parametrize(
+    "stop", [{"n_clusters": 5}, {"n_clusters": 5, "compute_full_tree": False}, {"distance_threshold": 1.2}]
+)
+def test_connectivity_is_scikit_learns(linkage, stop):
+    parameters = {"n_clusters": None, "linkage": linkage, "compute_distances": True} | stop
+    parameters["connectivity"] = lambda rows: kneighbors_graph(rows, 4)
+    ours, theirs = (module.AgglomerativeClustering(**parameters).fit(X) for module in (gpuclust, cluster))
+    assert adjusted_rand_score(ours.labels_, theirs.labels_) == 1
+    exact = [] if linkage == "single" else ["labels_", "children_"]
+    for name in (*exact, "distances_", "n_clusters_", "n_leaves_", "n_connected_components_"):
+        np.testing.assert_allclose(getattr(ours, name), getattr(theirs, name))
+    assert_nearest(ours.set_params(distance_threshold=None).predict(NEW), joining_distances(ours, cdist(NEW, X)))
+
+
+@pytest.mark.parametrize("linkage", ["ward", "average"])
+def test_parts_that_nothing_links_stay_apart(linkage):
+    parts = np.arange(60) % 3
+    with pytest.warns(UserWarning, match="3 parts"):
+        model = AgglomerativeClustering(2, linkage=linkage, connectivity=parts[:, None] == parts).fit(X)
+    assert (model.n_clusters_, model.n_connected_components_, adjusted_rand_score(model.labels_, parts)) == (3, 3, 1)
+    assert_nearest(model.predict(NEW), joining_distances(model, cdist(NEW, X)))
+
+
+@pytest.mark.parametrize("linkage", RULES)
+def test_stopping_at_the_threshold_changes_no_cluster(linkage):
+    whole = AgglomerativeClustering(None, linkage=linkage, distance_threshold=0.8).fit(X)
+    early = clone(whole).set_params(compute_full_tree=False).fit(X)
+    assert np.isinf(early.distances_).sum() == early.n_clusters_ - 1 == whole.n_clusters_ - 1
+    (labels, distances), expected = early.predict(NEW, True), whole.predict(NEW, True)
+    assert adjusted_rand_score([*early.labels_, *labels], [*whole.labels_, *expected[0]]) == 1
+    np.testing.assert_allclose(distances, expected[1])
 
 
 def test_a_deep_chain_pickles_and_predicts():

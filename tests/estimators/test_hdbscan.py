@@ -8,6 +8,7 @@ from scipy.spatial.distance import squareform
 from sklearn import cluster
 from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
+from sklearn.neighbors import kneighbors_graph
 from sklearn.utils.estimator_checks import check_estimator
 
 import gpuclust
@@ -109,6 +110,15 @@ def test_rows_that_are_not_finite_get_labels_of_their_own(make):
         assert adjusted_rand_score(labels, expected) == 1
         assert_array_equal(labels.clip(max=0), expected.clip(max=0))
         assert labels.max() + 1 == len(set(labels[labels >= 0]))
+
+
+def test_a_sparse_matrix_lists_distances():
+    graph = kneighbors_graph(X, 120, mode="distance")
+    ours, theirs = both(graph.maximum(graph.T), min_cluster_size=25, metric="precomputed")
+    assert_allclose(ours.linkage_matrix_[:, 2], theirs._single_linkage_tree_["value"])
+    assert adjusted_rand_score(ours.labels_, theirs.labels_) == 1
+    with pytest.raises(ValueError, match="fewer than min_samples=121"):
+        HDBSCAN(121, metric="precomputed").fit(graph)
 
 
 def test_errors_count_rows_as_the_user_does():

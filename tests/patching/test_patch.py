@@ -25,8 +25,8 @@ Y, SQUARE = ssd.pdist(X), ssd.cdist(X, X)
 @pytest.fixture
 def jobs(monkeypatch):
     """Grows whenever ours starts work."""
-    started, opening = [], Pairs.open
-    monkeypatch.setattr(Pairs, "open", lambda *arguments: started.append(None) or opening(*arguments))
+    started, making = [], Pairs.__init__
+    monkeypatch.setattr(Pairs, "__init__", lambda *arguments: started.append(None) or making(*arguments))
     return started
 
 
@@ -154,7 +154,7 @@ def test_a_failure_of_ours_is_raised(kind, case, any_size, monkeypatch):
     def fail(*_):
         raise kind("ours broke")
 
-    monkeypatch.setattr(Pairs, "open", fail)
+    monkeypatch.setattr(Pairs, "__init__", fail)
     with gpuclust.patch(), pytest.raises(kind, match="ours broke"):
         OURS[case]()
 

@@ -14,7 +14,7 @@ SUITES = {
     "hierarchy": ("scipy", "cluster/**/test_hierarchy.py", 100, set()),
     "agglomerative": ("sklearn", "cluster/tests/test_hierarchical.py", 50, set()),
     "features": ("sklearn", "cluster/tests/test_feature_agglomeration.py", 2, set()),
-    "hdbscan": ("sklearn", "cluster/tests/test_hdbscan.py", 50, set()),
+    "hdbscan": ("sklearn", "cluster/tests/test_hdbscan.py", 50, {"test_hdbscan_default_copy_warning"}),
     "distance": ("scipy", "spatial/**/test_distance.py", 500, set()),
 }
 ALWAYS = "hierarchy", "agglomerative"

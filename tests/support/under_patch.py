@@ -22,8 +22,8 @@ class Patched:
 
     def pytest_collection_finish(self):
         functions.LEAST_CELLS = functions.LEAST_PAIRS_A_ROW = 0
-        opening = Pairs.open
-        Pairs.open = lambda *arguments: self.counts.update(["ours"]) or opening(*arguments)
+        making = Pairs.__init__
+        Pairs.__init__ = lambda *arguments: self.counts.update(["ours"]) or making(*arguments)
         gpuclust.patch()
 
     def pytest_runtest_logreport(self, report):
