@@ -20,6 +20,7 @@ class Column(NamedTuple):
     values: np.ndarray
     labels: Sequence[Any] | None = None
     fitted: int | None = None  # ranges and ranks come from this many of the first rows; by default from all
+    timed: bool = False  # the numbers are seconds, of dates or durations
 
     def cell(self, row: int) -> tuple[Part, ...]:
         """For a message."""
@@ -92,7 +93,7 @@ def from_objects(name: Any, cells: Sequence[Any]) -> Column:
     column = without_missing_labels(Column(name, "text", values, list(positions)))
     labels = column.labels or []
     if labels and all(isinstance(label, date | timedelta) for label in labels):
-        return Column(name, "numbers", column.recoded([_seconds(label) for label in labels]))
+        return Column(name, "numbers", column.recoded([_seconds(label) for label in labels]), timed=True)
     if not all(map(is_number, labels)):
         return column
     if any(isinstance(label, Integral) and abs(int(label)) >= WHOLE for label in labels):
@@ -111,7 +112,7 @@ def from_array(name: Any, cells: np.ndarray) -> Column:
         case "m" | "M":
             since, second = cells - np.zeros((), cells.dtype), np.timedelta64(1, "s")
             whole = since.astype(second.dtype)  # apart from the fraction, so that every unit rounds alike
-            return Column(name, "numbers", whole / second + (since - whole) / second)
+            return Column(name, "numbers", whole / second + (since - whole) / second, timed=True)
         case "c":
             raise DataError(at_column(name), f" must hold real numbers, not {cells.dtype}")
     return from_objects(name, cells.tolist())

@@ -16,7 +16,6 @@ from gpuclust.inputs.errors import (
     at_row,
 )
 from gpuclust.inputs.tolerance import Tolerance, find_tolerance
-from gpuclust.inputs.tolerance import noise_level as noise_level
 
 _SAFE_EXPONENT = 300
 _ONES = 1e-3  # how far a diagonal of similarities may be from 1

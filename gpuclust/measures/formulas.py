@@ -190,12 +190,17 @@ COMMON_BITS = Formula(
 def _gower(x: Real, y: Real, column: Real, k: Reals) -> Reals:
     """One term serves every kind of column.
 
-    Intervals are scaled to [0, 1] and categories are whole numbers. An absent asymmetric trait is infinity, which is
+    Intervals span at most 1 and categories are whole numbers. An absent asymmetric trait is infinity, which is
     far from a present one and, like a missing value, has no difference from another absent one.
     """
     difference = abs(x - y)
     unused = np.isnan(difference)
     return np.where(unused, 0.0, column * np.where(difference > 1.0, 1.0, difference)), np.where(unused, 0.0, column)
+
+
+def _even_gower(x: Real, y: Real, column: Real, k: Reals) -> Reals:
+    """For columns of equal weight, whose constants are free to scale the differences."""
+    return _gower(column * (x - y), 0.0, 1.0, k)
 
 
 def _over_shared(norm: Formula) -> Formula:
@@ -236,6 +241,7 @@ def _correlation(totals: Reals, k: Reals) -> Real:
 
 
 GOWER = Formula("gower", _gower, lambda totals, k: _ratio(*totals), totals=2, cost=4)
+EVEN_GOWER = replace(GOWER, name="even_gower", terms=_even_gower)
 INCOMPLETE = {norm: _over_shared(norm) for norm in (SQEUCLIDEAN, CITYBLOCK, CHEBYSHEV, MINKOWSKI)}
 INCOMPLETE[EUCLIDEAN] = _root(INCOMPLETE[SQEUCLIDEAN], "incomplete_euclidean")
 INCOMPLETE_COSINE = Formula("incomplete_cosine", lambda *cell: _moments(*cell)[:3], _cosine, totals=3, cost=4)

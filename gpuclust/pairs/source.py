@@ -110,7 +110,8 @@ class Pairs:
         if max(cells, 64 * self.n * self.width * self.packed) > at_once:
             at_once *= backend.threads
         if self.measure.reads == "frame":
-            return 8 * cells * self.measure.copies + _ROW_BYTES * self.n + self._tile_bytes(backend)
+            copies = self.measure.copies + (self.params.get("w") is not None)
+            return 8 * cells * copies + _ROW_BYTES * self.n + self._tile_bytes(backend)
         if self.packed:  # a host table is packed piece by piece, wherever to
             return own + 16 * self.n * (self.width + 2) + 4 * min(64 * self.n * self.width, at_once)
         # A table may be copied once more: to normalise it, or to reorder it and leave out repeated rows.
