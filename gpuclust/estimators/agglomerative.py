@@ -18,6 +18,9 @@ from gpuclust.estimators.parameters import BOOLEAN, METRIC_PARAMS, NONE, NOT_NEG
 from gpuclust.hierarchy import find_rule, linkage
 from gpuclust.inputs import arrays
 from gpuclust.inputs.errors import DataError, at_all
+from gpuclust.measures import MEASURES, lookup
+from gpuclust.measures.mixed import with_asymmetric_booleans
+from gpuclust.methods.categories import read_columns
 from gpuclust.pairs.fitted import with_new_rows
 from gpuclust.rules import RULES
 from gpuclust.tree.assign import Assigner, Nearest
@@ -191,6 +194,14 @@ class AgglomerativeClustering(Agglomeration):
     # Models that 0.2.0 pickled have neither.
     _weights: np.ndarray | None = None  # of the tree's rows
     _leaves: np.ndarray | slice = slice(None)  # which fitted rows those are
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A model that 0.2.0 fitted goes on measuring as its tree was measured."""
+        super().__setstate__(state)
+        if "_leaves" not in state and (fitted := state.get("_fitted")) and lookup(fitted[1]) is MEASURES["gower"]:
+            table, metric, params = fitted
+            columns = read_columns(table)
+            self._fitted = table, metric, with_asymmetric_booleans(columns, params)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Build the tree of X and cut it. `y` is ignored. X is kept for `predict`, without a copy.

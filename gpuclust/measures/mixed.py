@@ -241,6 +241,15 @@ def gower(
     return _over_shared(device, table, weights, factors, max(overlap, 1))
 
 
+def with_asymmetric_booleans(frame: Frame, params: dict[str, Any]) -> dict[str, Any]:
+    """Gower's parameters, with the type stated that 0.2.0 inferred for booleans."""
+    types, levels = (_by_column(frame, params.get(name), name) for name in ("types", "levels"))
+    for at, column in enumerate(frame.columns):
+        if column.holds == "truths" and types[at] is None and levels[at] is None:
+            types[at] = "asymmetric"
+    return params | {"types": types}
+
+
 def nominal(device: Device, frame: Frame, w: Any = None, **options: Any) -> Prepared:
     if not (overlap := incomplete.allowed_overlap(**options)):
         _refuse_missing(frame, incomplete.ADVICE)

@@ -156,7 +156,7 @@ def _prepared(device: Device, formula: Formula, rows: Rows, *constants: float, e
         used, columns = np.unique(rows.columns, return_inverse=True)
         rows = rows._replace(columns=columns, weights=rows.weights[used])
     rows = rows._replace(
-        weights=np.require(rows.weights, requirements="CW"), alone=alone, longest=int(rows.counts.max())
+        weights=np.require(rows.weights, requirements=["C", "W"]), alone=alone, longest=int(rows.counts.max())
     )
     return Prepared(points, Metric(metric.formula, rows, metric.constants), exponent)
 

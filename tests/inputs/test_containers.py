@@ -54,7 +54,7 @@ CALLS = {
     "gower": lambda y: gpuclust.pdist(y, "gower"),
     "function": lambda y: gpuclust.pdist(y, lambda a, b: abs(a - b).sum()),
     "cdist": lambda y: gpuclust.cdist(TABLE, y),
-    "standardize": gpuclust.standardize,
+    "standardize": lambda y: np.asarray(gpuclust.standardize(y))[:, :2],
     "estimator": lambda y: gpuclust.AgglomerativeClustering().fit(y).predict(y),
     "rock": lambda y: gpuclust.Rock().fit_predict(y),
 }

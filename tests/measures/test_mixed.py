@@ -1,5 +1,6 @@
 """Gower's coefficient and the ordinal ones keep their digits, whatever else a column holds."""
 
+import pickle
 from fractions import Fraction
 
 import numpy as np
@@ -86,3 +87,12 @@ def test_large_integers_keep_their_ranks():
 def test_new_rows_beside_an_outlier():
     model = AgglomerativeClustering(3, metric="gower", linkage="average").fit([[-1e20], [1], [2], [10], [11]])
     assert_array_equal(model.predict([[3], [9], [1e30]]), model.labels_[[1, 3, 4]])
+
+
+def test_a_model_of_the_first_release_keeps_its_asymmetric_booleans():
+    rows = np.array([[True, 0], [True, 1], [False, 9], [False, 10]], object)
+    new = np.array([[False, 0]], object)
+    model = AgglomerativeClustering(2, metric="gower", linkage="single").fit(rows)
+    assert pickle.loads(pickle.dumps(model)).predict(new) == model.labels_[2]
+    del model._leaves, model._weights  # which that release did not have
+    assert pickle.loads(pickle.dumps(model)).predict(new) == model.labels_[0]
