@@ -29,6 +29,13 @@ def test_the_rehearsal(tmp_path):
     assert any(note.get("ratios") for note in notes.values())
 
 
+def test_every_suite_of_the_benchmark_loads():
+    run = subprocess.run(
+        [sys.executable, "-m", "bench", "--list"], cwd=ROOT, capture_output=True, text=True, check=False
+    )
+    assert "gpu/ward-normal-1000000x32" in run.stdout.split(), run.stderr
+
+
 def test_the_tests_do_not_import_the_benchmarks():
     imports = "from bench", "import bench"
     lines = ((path, line) for path in (ROOT / "tests").rglob("*.py") for line in path.read_text("utf-8").splitlines())

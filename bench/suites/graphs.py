@@ -7,7 +7,7 @@ import numpy as np
 
 from bench import data
 from bench.job import Goal, Job, Peer, Verdict, faster, within
-from bench.trees import compare_trees
+from gpuclust.tree.compare import compare_trees
 
 TILE = 2048
 
