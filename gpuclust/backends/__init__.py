@@ -14,7 +14,7 @@ from gpuclust.backends import known, trust, worth
 from gpuclust.backends.cpu import CpuBackend
 from gpuclust.backends.cpu.function import FunctionBackend
 from gpuclust.backends.cpu.pairwise import PAIR_CELLS
-from gpuclust.backends.protocol import Backend
+from gpuclust.backends.protocol import Backend, Host
 from gpuclust.backends.trust import Check, CheckError
 from gpuclust.core.memory import format_size, free_host_memory
 from gpuclust.core.threads import usable_cores
@@ -61,6 +61,10 @@ def open_backend(
 def job_cells(pairs: float, width: int) -> float:
     """The `cells` of a job that measures this many pairs of points of this many columns."""
     return pairs * (width + PAIR_CELLS)
+
+
+def open_cpu(n_jobs: int | None = 1) -> Host:
+    return CpuBackend(_threads(n_jobs))
 
 
 def open_host(backend: Any, n_jobs: int | None, calls_python: bool = False) -> Backend:

@@ -151,3 +151,12 @@ class Backend(Protocol):
         tied pairs of a `Stored` view the lowest slots go first. For `Centres`, `lists` has a proven neighbour for
         every live slot, to start from.
         """
+
+
+class Host(Backend, Protocol):
+    """This machine's CPU, for work that stays in the host's memory whichever back end measures the distances."""
+
+    min_plus_bytes: int  # the scratch of one task of `min_plus`
+
+    def min_plus(self, a: np.ndarray, b: np.ndarray, out: np.ndarray, tasks: int) -> None:
+        """out[i, j] = the least a[i, k] + b[k, j], for arrays of any strides, with at most `tasks` tasks at once."""

@@ -1,6 +1,7 @@
 """`Birch`: scikit-learn's estimator of that name, compiled."""
 
 import math
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,10 +10,9 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gpuclust.backends import open_backend
-from gpuclust.backends.cpu import CpuBackend
+from gpuclust.backends import open_backend, open_cpu
 from gpuclust.backends.protocol import Backend
-from gpuclust.core.memory import allowance
+from gpuclust.core.memory import admit, allowance
 from gpuclust.core.progress import Advance, Progress, reporting
 from gpuclust.core.threads import spans
 from gpuclust.distance import cdist
@@ -25,6 +25,9 @@ from gpuclust.pairs.nearest import nearest_rows
 from gpuclust.tree.cuts import cut
 
 _RUN_CELLS = 1 << 19  # of the input, converted at once
+_MOST_CELLS = 10**12  # in one call. Every cell, zeros too, passes through one core, so these take hours at best
+_LABEL_BYTES = 12  # for each row: its nearest centre, and its label
+_COLUMN_BYTES = 24  # for the rows on their way into the tree
 
 
 class _DenseRuns:
@@ -121,22 +124,26 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
 
     def predict(self, X: Any) -> np.ndarray:
         """The cluster of each row's nearest subcluster centre."""
-        table, _ = self._read(X, fitting=False)
+        table, _ = self._read(X, False, lambda n, d: _LABEL_BYTES * n)
         with reporting(self.progress, table.shape[0], "row") as advance:
             return self._label(table, advance)
 
     def transform(self, X: Any) -> np.ndarray:
         """The distance from each row to each subcluster centre."""
-        table, _ = self._read(X, fitting=False)
+        table, _ = self._read(X, False, lambda n, d: 4 * n * len(self.subcluster_centers_))
         (n, d), m = table.shape, len(self.subcluster_centers_)
-        host, out = CpuBackend(1), np.empty((n, m), _real_type(table))
+        host, out = open_cpu(), np.empty((n, m), _real_type(table))
         for run in spans(n, max(min(32 * _RUN_CELLS, self._spare(host) // 128) // (m + d), 1)):
             out[run] = cdist(host.asarray(table[run]), self.subcluster_centers_, **self._options())
         return out
 
     def _fit(self, X: Any, tree: FeatureTree | None) -> Self:
         self._check_parameters()
-        table, largest = self._read(X, fitting=tree is None)
+
+        def least_bytes(n: int, d: int) -> int:
+            return _LABEL_BYTES * n * self.compute_labels + FeatureTree(d, int(self.branching_factor)).least_bytes
+
+        table, largest = self._read(X, tree is None, least_bytes)
         (n, d), dtype = table.shape, _real_type(table) if tree is None else self.subcluster_centers_.dtype
         if tree is None:
             tree = FeatureTree(d, int(self.branching_factor))
@@ -144,12 +151,12 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
             raise ValueError(f"branching_factor was {tree.branching} when the tree was begun: call fit to change it")
         open_backend(self.backend, self.n_jobs, table, 0)  # an unusable one is refused before the long pass
         with reporting(self.progress, n * (1 + self.compute_labels), "row") as advance:
-            with CpuBackend(1) as host:
+            with open_cpu() as host:
                 budget = allowance(host, self.memory_limit, math.inf)
                 step = max(min(_RUN_CELLS, budget // 128) // d, 1)
                 for run in spans(n, step):
                     rows = arrays.read_table(host, table[run])
-                    tree.insert(rows, largest, float(self.threshold), budget - 24 * step * d)
+                    tree.insert(rows, largest, float(self.threshold), budget - _COLUMN_BYTES * step * d)
                     advance(run.stop)
             centres, self.subcluster_sizes_ = tree.subclusters()
             self._tree, self.subcluster_centers_ = tree, centres.astype(dtype, copy=False)
@@ -160,14 +167,19 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
                 del self.labels_
         return self
 
-    def _read(self, X: Any, *, fitting: bool) -> tuple[Any, float]:
-        """A finite table, left where it is and in its own type, and its largest magnitude."""
+    def _read(self, X: Any, fitting: bool, least_bytes: Callable[[int, int], int]) -> tuple[Any, float]:
+        """A finite table, left where it is and in its own type, and its largest magnitude.
+
+        Before any value is read, a table is refused if the least that its shape needs cannot be had.
+        """
         if issparse(X):
             if not fitting:
                 check_is_fitted(self)
+            _admit(X.shape, least_bytes)
             X = validate_data(self, X, reset=fitting, accept_sparse="csr", dtype=[np.float64, np.float32])
             return _DenseRuns(X), float(max(X.data.max(initial=0), -X.data.min(initial=0)))
         table = arrays.as_array(self._validated(X, fitting=fitting))
+        _admit(table.shape, least_bytes)
         with open_backend("cuda" if arrays.on_gpu(table) else "cpu", self.n_jobs, table, 0) as home:
             table = home.asarray(table)
             return table, arrays.require_finite(home, table)
@@ -190,7 +202,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
 
     def _options(self) -> dict[str, Any]:
         """The common arguments, for a call made while the tree is held."""
-        limit = None if self.memory_limit is None else max(self._spare(CpuBackend(1)), 1)
+        limit = None if self.memory_limit is None else max(self._spare(open_cpu()), 1)
         return {"backend": self.backend, "memory_limit": limit, "n_jobs": self.n_jobs, "progress": False}
 
     def _spare(self, backend: Backend) -> int:
@@ -210,6 +222,15 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         tags.input_tags.sparse = True
         return tags
+
+
+def _admit(shape: tuple[int, ...], least_bytes: Callable[[int, int], int]) -> None:
+    """The results are the user's to keep, so they must fit in what is free but not in `memory_limit`."""
+    n, d = shape[0], shape[-1]
+    task = f"BIRCH of {n:,} rows and {d:,} columns"
+    if n * d > _MOST_CELLS:
+        raise MemoryError(f"{task} is beyond the {_MOST_CELLS:,} cells that one call takes: pass a sample, or parts")
+    admit(open_cpu(), None, least_bytes(n, d), task, "pass the rows in parts, or lower branching_factor")
 
 
 def _real_type(table: Any) -> type:

@@ -17,7 +17,7 @@ from gpuclust.methods import categories, filling, mona
 class Mona(CategoryClusterer):
     """MONA: split each cluster on the variable that is most associated with the others within it.
 
-    Every column has at most two values, of any type. A gap is filled from the gap-free column that is most associated
+    Every column has at most two values, of any type. A missing one is filled from the complete column most associated
     with its own: with that column's value, or with the opposite if the two mostly disagree.
 
     Parameters
@@ -87,7 +87,7 @@ class Mona(CategoryClusterer):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        """The cluster that the splits lead each row to. Gaps are filled as in `fit`, in the columns that had any."""
+        """The cluster that the splits lead each row to. Missing values are filled as in `fit`, where it met any."""
         X = self._validated(X, fitting=False)
         with self._host() as host:
             self._budget(host, X, X.shape[0] * mona.row_bytes(X.shape[1]))

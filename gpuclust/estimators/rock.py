@@ -27,7 +27,7 @@ _PAIR_CELLS = 20  # what comparing two rows costs, as columns of a sum of square
 class Rock(CategoryClusterer):
     """ROCK: agglomerative clustering of categorical data, by how many neighbours rows have in common.
 
-    Every column is categorical, numbers too. A row is the set of its (column, value) items, and a gap gives no item.
+    Every column is categorical, numbers too. A row is the set of its (column, value) items that are not missing.
     Two rows are neighbours if their Jaccard similarity is at least `theta`, and have a link for each neighbour of
     both. The two clusters with the most links for their sizes are joined until `n_clusters` are left or no two have a
     link, so there may be more, many of them single outliers.

@@ -69,7 +69,7 @@ def angular(device: Device, table: Array, w: Any = None, centred: bool = False, 
     weights = None
     if w is not None:
         if overlap and centred:
-            raise ValueError("w cannot be used for the correlation of a table with gaps")
+            raise ValueError("w cannot be used for the correlation of a table with missing values")
         weights = device.asarray(column_weights(device, w, table.shape[1]))
         table, weights = xp.ascontiguousarray(table[:, weights > 0]), weights[weights > 0] / weights.max()
     if overlap:
@@ -144,7 +144,7 @@ def _incomplete(device: Device, table: Array, weights: Array | None, centred: bo
 
 
 def _has_level_run(xp: Any, ascending: Array, lengths: Array, tolerance: float) -> Array:
-    """Which rows have `lengths` consecutive values that agree to the tolerance. Gaps come last."""
+    """Which rows have `lengths` consecutive values that agree to the tolerance. Missing values come last."""
     d = ascending.shape[1]
     lasts = xp.arange(d) + (lengths - 1)[:, None]
     ends = xp.take_along_axis(ascending, xp.minimum(lasts, d - 1), axis=1)
@@ -191,7 +191,7 @@ def _incomplete_ranks(device: Device, table: Array, overlap: int) -> Prepared:
     runs = np.empty((len(table), 3, table.shape[1]), np.int32)
 
     def rank(rows: np.ndarray, out: np.ndarray) -> np.ndarray:
-        """Returns the most equal values in each row. A gap's run starts and ends at 0."""
+        """Returns the most equal values in each row. A missing value's run starts and ends at 0."""
         order, starts, ends = _tie_runs(np, rows)
         out[:, 0], out[:, 1], out[:, 2] = order, starts * (rows == rows), ends * (rows == rows)
         return (out[:, 2] - out[:, 1]).max(axis=1)

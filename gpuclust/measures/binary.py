@@ -85,7 +85,7 @@ def binary(coefficient: Coefficient, device: Device, table: Array, w: Any = None
     total = float(weights.sum())
     constants = coefficient.constants(total, u)
     if table.dtype.kind == "f":
-        require_finite(device, table, "; metric='gower' allows gaps")
+        require_finite(device, table, "; metric='gower' allows missing values")
     if coefficient.strict and table.dtype.kind != "b":
         refuse_cells(device, table, not_binary, NOT_BINARY)
     if w is None:
@@ -104,7 +104,7 @@ def binary(coefficient: Coefficient, device: Device, table: Array, w: Any = None
 def hamming(device: Device, table: Array, w: Any = None) -> Prepared:
     """The share of unequal columns, whatever numbers they hold."""
     truths = table.dtype.kind == "b"
-    largest = 1 if truths else require_finite(device, table, "; metric='gower' allows gaps")
+    largest = 1 if truths else require_finite(device, table, "; metric='gower' allows missing values")
     if w is None and (truths or (largest <= 1 and not first_cells(device, table, not_binary))):
         return binary(COEFFICIENTS["matching"]._replace(strict=False), device, table)
     weights, xp = column_weights(device, w, table.shape[1]), device.xp

@@ -17,7 +17,7 @@ ADVICE = "; to compare rows on the columns that both have, pass missing='pairwis
 
 
 def allowed_overlap(missing: Any = "raise", min_overlap: Any = None, usual: int = 1) -> int:
-    """The fewest columns that two rows may share, or 0 if there may be no gaps."""
+    """The fewest columns that two rows may share, or 0 if no value may be missing."""
     if not isinstance(missing, str) or missing not in ("raise", "pairwise"):
         raise ValueError(f"missing must be 'raise' or 'pairwise', not {missing!r}")
     if min_overlap is None:
@@ -39,7 +39,7 @@ def inspect(device: Device, table: Array, **options: Any) -> tuple[Span, int]:
         require_finite(device, table, ADVICE if math.isnan(largest) else "")
     largest = max(device.each(lambda piece: float(known_magnitudes(xp, piece).max()), pieces(device, table)))
     if math.isinf(largest):
-        refuse_cells(device, table, xp.isinf, "a gap must be NaN, but the table has infinite cells")
+        refuse_cells(device, table, xp.isinf, "a missing value must be NaN, but the table has infinite cells")
     return (least, largest), overlap
 
 
@@ -52,7 +52,7 @@ def known_counts(device: Device, table: Array) -> Array:
 
 
 def too_few(device: Device, table: Array, overlap: int) -> PairCheck:
-    """Rows that know a and b of d columns share at least a + b - d, so only rows with many gaps are suspects."""
+    """Rows that know a and b of d columns share at least a + b - d, so only rows that lack many are suspects."""
     known = pack(device, table, lambda rows: rows == rows)
     reason = "have no column in common" if overlap == 1 else f"share fewer than min_overlap={overlap} columns"
     suspects = 2 * known_counts(device, table) - table.shape[1] < overlap

@@ -46,7 +46,7 @@ def require_unswamped(device: Device, values: Array, largest: float, exponent: i
     if exponent > 0 and power > 1 and sum(device.each(surplus, pieces(device, values))) > 0:
         raise DataError(
             f"most values are too small beside the largest, {largest:g}, for float64 to hold the powers of both; "
-            "if that value is only a marker, use a smaller one, or NaN for a gap in a table"
+            "if that value is only a marker, use a smaller one, or NaN for a missing value in a table"
         )
 
 
@@ -56,7 +56,7 @@ def is_moderate(span: Span, p: float = 2.0) -> bool:
 
 
 def in_range(device: Device, table: Array, p: float = 2.0, span: Span | None = None) -> tuple[Array, int]:
-    """The table times 2**-exponent, such that it `is_moderate`. Without its `span`, it may have no gaps."""
+    """The table times 2**-exponent, such that it `is_moderate`. Without its `span`, no value may be missing."""
     span = span or finite_magnitudes(device, table)
     power = 1.0 if p > _STEEP_ABOVE else float(p)  # those formulas take no powers of differences
     if is_moderate(span, p := max(power, 2.0)):

@@ -23,6 +23,7 @@ from gpuclust.measures.formulas import SQEUCLIDEAN, Metric
 _NONE = -1
 _NODES, _ENTRIES, _ROOT, _DEPTH = range(4)  # places in the tally
 _CALL_CELLS = 1 << 27  # lanes times columns that one call of the kernel measures, so that Ctrl-C works
+_FIRST_ROOM = 4  # nodes and entries beyond one for each level
 _WIDE = 256  # columns from which keeping the panels up to date costs more than they save
 _TOP = 400  # coordinates are scaled to below 2**_TOP, where squares neither overflow nor vanish
 _LOWEST = -600  # the exponent of the least magnitude that is scaled all the way up
@@ -250,6 +251,11 @@ class FeatureTree:
     def nbytes(self) -> int:
         return sum(array.nbytes for array in (*self._entries, *self._nodes))
 
+    @property
+    def least_bytes(self) -> int:
+        """What the first row takes."""
+        return _FIRST_ROOM * (_bytes_each(self._entries) + _bytes_each(self._nodes))
+
     def __getstate__(self) -> dict[str, Any]:
         entries, nodes = self._in_use()
         return {**vars(self), "_nodes": nodes, "_entries": entries}
@@ -309,7 +315,7 @@ class FeatureTree:
             tally[_DEPTH] = 1
 
     def _with_room(self, arrays: Any, used: int, budget: int) -> Any:
-        least, each = used + int(self._tally[_DEPTH]) + 4, _bytes_each(arrays)
+        least, each = used + int(self._tally[_DEPTH]) + _FIRST_ROOM, _bytes_each(arrays)
         if len(arrays[0]) >= least - 1:
             return arrays
         subclusters = max(self._tally[_ENTRIES] - self._tally[_NODES] + 1, 0)

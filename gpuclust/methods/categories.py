@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.backends.cpu import CpuBackend
+from gpuclust.backends import open_cpu
 from gpuclust.core.jit import u64
 from gpuclust.inputs import arrays
 from gpuclust.inputs.columns import Column
@@ -31,7 +31,7 @@ def held(X: Any) -> int:
 def read_columns(X: Any) -> Frame:
     """The columns of a frame, or of an array that may be on a GPU."""
     if arrays.on_gpu(X) or hasattr(X, "detach"):
-        X = CpuBackend(1).asarray(arrays.as_array(X))
+        X = open_cpu().asarray(arrays.as_array(X))
     return read_frame(X)
 
 
@@ -48,7 +48,7 @@ def observed(column: Column) -> list[Any]:
 
 
 def _codes(column: Column, levels: list[Any]) -> np.ndarray:
-    """Each cell's position in `levels`; len(levels) for any other value, and NaN for a gap."""
+    """Each cell's position in `levels`; len(levels) for any other value, and NaN if it is missing."""
     column, positions = column.labelled(), {level: at for at, level in enumerate(levels)}
     return column.recoded([positions.get(label, len(levels)) for label in column.labels or ()])
 
@@ -83,14 +83,14 @@ def two_levels(column: Column) -> list[Any]:
 
 
 def truths(column: Column, levels: list[Any]) -> tuple[np.ndarray, np.ndarray]:
-    """Which cells hold the second of two levels, and which are gaps."""
+    """Which cells hold the second of two levels, and which are missing."""
     values, codes = column.values, levels
     if column.labels is not None or not all(isinstance(level, int | float) for level in levels):
         values, codes = _codes(column, levels), list(range(len(levels)))
-    ones, gaps = values == (codes[1] if len(codes) == 2 else np.nan), values != values
-    if not (valid := ones | gaps | (values == codes[0])).all():
+    ones, missing = values == (codes[1] if len(codes) == 2 else np.nan), values != values
+    if not (valid := ones | missing | (values == codes[0])).all():
         among = " and ".join(map(repr, levels))
         raise DataError(
             "MONA needs two values in a column, but ", *column.cell(int(valid.argmin())), f" beside {among}"
         )
-    return ones, gaps
+    return ones, missing

@@ -1,4 +1,4 @@
-"""MONA's input: two-valued columns as rows of packed bits, with their gaps filled by the textbook rule."""
+"""MONA's input: two-valued columns as rows of packed bits, with missing values filled by the textbook rule."""
 
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from gpuclust.methods.categories import Levels, truths
 
 
 class Proxies(NamedTuple):
-    """A gap in column f takes the value of column source[f], or its opposite. A source of -1 is none.
+    """A missing value in column f takes the value of column source[f], or its opposite. A source of -1 is none.
 
     One more column, of zeros, follows the table's. It fills the columns whose known values are all the same.
     """
@@ -35,19 +35,19 @@ def _total(planes: np.ndarray) -> np.ndarray:
     return np.bitwise_count(planes).sum(axis=-1, dtype=np.int64)
 
 
-def _find_proxies(ones: np.ndarray, gaps: np.ndarray, n: int) -> Proxies:
-    """For each column with gaps, the leftmost gap-free one most associated with it over the rows where it is known."""
-    gapped = gaps[:-1].any(axis=1)
-    proxies, whole = Proxies(np.full(len(ones), -1), np.zeros(len(ones), bool)), np.flatnonzero(~gapped)
+def _find_proxies(ones: np.ndarray, missing: np.ndarray, n: int) -> Proxies:
+    """For each incomplete column, the leftmost complete one most associated with it over the rows where it is known."""
+    incomplete = missing[:-1].any(axis=1)
+    proxies, whole = Proxies(np.full(len(ones), -1), np.zeros(len(ones), bool)), np.flatnonzero(~incomplete)
     if not len(whole):
-        raise ValueError("every column has gaps, but MONA fills them from a column that has none: fill or add one")
+        raise DataError("every column has missing values, but MONA fills them from a complete one: fill or add one")
     sources = ones[whole]
-    for column in np.flatnonzero(gapped):
-        known, own = n - _total(gaps[column]), _total(ones[column])
+    for column in np.flatnonzero(incomplete):
+        known, own = n - _total(missing[column]), _total(ones[column])
         if own in (0, known):
             proxies.source[column], proxies.opposite[column] = len(ones) - 1, own > 0
             continue
-        association = known * _total(sources & ones[column]) - own * _total(sources & ~gaps[column])
+        association = known * _total(sources & ones[column]) - own * _total(sources & ~missing[column])
         best = np.abs(association).argmax()
         proxies.source[column], proxies.opposite[column] = whole[best], association[best] < 0
     return proxies
@@ -56,17 +56,17 @@ def _find_proxies(ones: np.ndarray, gaps: np.ndarray, n: int) -> Proxies:
 def pack_filled(frame: Frame, levels: Levels, proxies: Proxies | None = None) -> tuple[np.ndarray, Proxies]:
     """The rows as `gpuclust.methods.mona` takes them, and the proxies, which are found unless given."""
     n, p = frame.shape
-    ones, gaps = np.zeros((2, p + 1, words(n)), np.uint64)
+    ones, missing = np.zeros((2, p + 1, words(n)), np.uint64)
     for at, column in enumerate(frame.columns):
-        ones[at], gaps[at] = map(_plane, truths(column, levels[at]))
-    proxies = proxies or _find_proxies(ones, gaps, n)
-    for at in np.flatnonzero(gaps.any(axis=1)).tolist():
+        ones[at], missing[at] = map(_plane, truths(column, levels[at]))
+    proxies = proxies or _find_proxies(ones, missing, n)
+    for at in np.flatnonzero(missing.any(axis=1)).tolist():
         source = proxies.source[at]
-        if (unfilled := gaps[at] if source < 0 else gaps[at] & gaps[source]).any():
+        if (unfilled := missing[at] if source < 0 else missing[at] & missing[source]).any():
             row, name = np.unpackbits(unfilled.view(np.uint8)).argmax(), frame.columns[at].name
-            cause = "had none in fitting" if source < 0 else f"is filled from {frame.columns[source].name!r}, a gap too"
-            raise DataError(at_row(row), " has a gap in ", at_column(name), f", which {cause}")
-        ones[at] |= gaps[at] & (~ones[source] if proxies.opposite[at] else ones[source])
+            cause = "had none in fitting" if source < 0 else f"needs the missing {frame.columns[source].name!r}"
+            raise DataError(at_row(row), " has a missing value in ", at_column(name), f", which {cause}")
+        ones[at] |= missing[at] & (~ones[source] if proxies.opposite[at] else ones[source])
     octets = np.zeros((n, 8 * words(p)), np.uint8)
     for first in range(0, p, 8):
         octet = np.zeros(n, np.uint8)

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.backends import known
-from gpuclust.backends.cpu import CpuBackend
+from gpuclust.backends import known, open_cpu
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.trust import Check
 from gpuclust.measures import Prepared
@@ -63,7 +62,7 @@ def _prepared_on_host(pairs: Pairs) -> tuple[Pairs, Prepared]:
         table[::3, -1] = np.nan
     if pairs.params.get("w") is not None:
         params["w"] = np.linspace(1, 2, d)
-    with CpuBackend(1) as host:
+    with open_cpu() as host:
         try:
             return (small := Pairs(table, pairs.metric, params)), small.prepare(host)
         except (ValueError, TypeError):  # Such as too few columns. The real job will say what is wrong with it.

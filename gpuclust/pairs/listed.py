@@ -164,12 +164,13 @@ def measure(backend: Backend, data: Prepared | Distances, first: np.ndarray, sec
         values, starts = stored(backend, data)
         found = backend.to_host(values[starts[backend.asarray(first)] + backend.asarray(second)])
         return np.maximum(found, 0.0, dtype=np.float64)
-    view, out = Centres(data.points, data.metric), np.empty(len(first))
+    view, out = Centres(*data.table), np.empty(len(first))
     if not backend.on_host:
         rows, places = np.unique(np.concatenate([first, second]), return_inverse=True)
         first, second = places.astype(np.int32).reshape(2, -1)
-        points = backend.to_host(data.points.take(backend.asarray(rows), axis=0))
-        view = Centres(points, data.metric._replace(columns=backend.to_host(data.metric.columns)))
+        points, metric, residues = data.take(backend.asarray(rows)).table
+        metric = metric._replace(columns=backend.to_host(metric.columns))
+        view = Centres(backend.to_host(points), metric, None if residues is None else backend.to_host(residues))
     lowered, step = lower(view), int(LEAST_TASK / pair_cells(view, first)) + 1
     backend.each(lambda at: _measure(lowered, first[at], second[at], out[at]), spans(len(out), step))
     return out

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Array, Centres, new_lists
+from gpuclust.core.jit import i64, kernel
 from gpuclust.core.memory import require, waves
 from gpuclust.core.progress import Advance
 from gpuclust.core.threads import spans
@@ -18,9 +19,13 @@ from gpuclust.measures.quantitative import sqeuclidean
 # it pays to sort the stack in space, so that a search can pass over most of it.
 SCREEN_FROM = 128
 ARRANGE_FROM = 8192
-TREE_COLUMNS = {"cpu": 4, "cuda": 2}  # up to here the sorted stack is searched through a tree; the GPU's is an estimate
+# Up to this many columns the sorted stack is searched through a tree. The device's figure is an estimate.
+HOST_TREE_COLUMNS, DEVICE_TREE_COLUMNS = 4, 2
 
+_TIED = 1 + 2.0**-40  # squares within this factor are equal but for rounding, which differs between back ends
+_SURELY_FARTHER = 1 + 2.0**-30  # beyond a tie, even as a rank in a list
 _WIDTH = 4  # of a candidate list
+_LEAST_NORMAL = 2.0**-1022
 _LEAST_RUN = 64
 _RUN_CHUNKS = 4  # a run has about this many of the back end's chunks
 
@@ -51,7 +56,7 @@ def nearest_rows(
     require(least_memory(m, d), budget, f"finding the nearest of {m:,} rows")
     table = backend.asarray(table) if arrays.on_gpu(table) else table
     references = arrays.read_table(backend, references)
-    by_tree = m >= ARRANGE_FROM and d <= TREE_COLUMNS[backend.name]
+    by_tree = m >= ARRANGE_FROM and d <= (HOST_TREE_COLUMNS if backend.on_host else DEVICE_TREE_COLUMNS)
     # The tree's boxes hold rows and references alike, so they fit the references only if the rows are not many more.
     wanted = 2 * m if by_tree else max(_RUN_CHUNKS * backend.chunk // d, m)
     run = min(wanted, budget // 2 // _row_bytes(d) - m)
@@ -80,11 +85,28 @@ def _measure_all(backend: Backend, view: Centres, rows: Array, m: int, spare: in
     step = max(min(2 * backend.chunk, spare // 16) // m, 1)
 
     def measure(part: slice) -> None:
-        found[part] = backend.cross(view, rows[part], targets).argmin(axis=1)
+        squares = backend.cross(view, rows[part], targets)
+        if backend.on_host:
+            _first_least(squares, found[part])
+        else:
+            found[part] = (squares <= _TIED * squares.min(axis=1, keepdims=True)).argmax(axis=1)
 
     for wave in waves(spans(len(rows), step), 8 * step * m, spare):
         backend.each(measure, wave)
     return found
+
+
+@kernel
+def _first_least(squares: np.ndarray, out: np.ndarray) -> None:
+    """NumPy would pay more for each short row than the back end did to measure it."""
+    for i in range(len(out)):
+        row, least, first = squares[i], np.iinfo(np.int64).max, squares.shape[1]
+        for c in range(len(row)):
+            least = min(least, np.float64(row[c]).view(np.int64))  # they order as their bits do, and those vectorise
+        limit = _TIED * i64(least).view(np.float64)
+        for c in range(len(row)):
+            first = min(first, c if row[c] <= limit else len(row))
+        out[i] = first
 
 
 def _search(backend: Backend, view: Centres, m: int, by_tree: bool) -> Array:
@@ -101,6 +123,6 @@ def _search(backend: Backend, view: Centres, m: int, by_tree: bool) -> Array:
         backend.screen(view).scan(lists, rows, slots[order < m])
         backend.settle(view, lists, rows)
     near, found = lists.near.take(rows), xp.empty(count - m, np.int32)
-    alone = (near >= 0) & (lists.low[:, 1].take(rows) > lists.dist.take(rows))
+    alone = (near >= 0) & (lists.low[:, 1].take(rows) > _SURELY_FARTHER * lists.dist.take(rows) + _LEAST_NORMAL)
     found[order.take(rows) - m] = xp.where(alone, order.take(near), -1)
     return found

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpuclust.backends.views import Array, Centres
 from gpuclust.measures.formulas import SQEUCLIDEAN
-from gpuclust.pairs.sweep import Sweep
+from gpuclust.pairs.tiling import Tiling
 
 Reduction = Literal["sum", "min", "max"]
 
@@ -41,44 +41,44 @@ class Runs(NamedTuple):
         return slice(int(self.owners[span.start]), int(self.owners[span.stop - 1]) + 1)
 
 
-def _fold(sweep: Sweep, values: Array, runs: Runs, span: slice, how: Reduction = "sum") -> Array:
+def _fold(tiling: Tiling, values: Array, runs: Runs, span: slice, how: Reduction = "sum") -> Array:
     """Reduce the rows of `values`, which are the span's positions, to one for each run."""
     inside = runs.within(span)
     edges = runs.bounds[inside.start : inside.stop + 1].clip(span.start, span.stop) - span.start
     if len(values) < _SHORT_RUN * len(edges):
-        values = sweep.backend.xp.ascontiguousarray(values)
+        values = tiling.backend.xp.ascontiguousarray(values)
     changes = [0, *(np.flatnonzero(np.diff(edges, 2)) + 1).tolist(), len(edges) - 1]
     groups = (values[edges[a] : edges[b]].reshape(b - a, -1, values.shape[1]) for a, b in pairwise(changes))
-    return sweep.backend.xp.concatenate([getattr(group, how)(axis=1) for group in groups])
+    return tiling.backend.xp.concatenate([getattr(group, how)(axis=1) for group in groups])
 
 
-def has_means(sweep: Sweep, runs: Runs, queries: int = 0) -> bool:
+def has_means(tiling: Tiling, runs: Runs, queries: int = 0) -> bool:
     """Whether distances are squares, so that a mean can stand for its cluster, and there is room to use that."""
-    view = sweep.view
+    view = tiling.view
     if not isinstance(view, Centres) or view.metric.formula is not SQEUCLIDEAN:
         return False
-    return 8 * (view.points.shape[1] + 1) * (4 * len(runs.labels) + 2 * queries + 4 * sweep.side) <= sweep.spare // 2
+    return 8 * (view.points.shape[1] + 1) * (4 * len(runs.labels) + 2 * queries + 4 * tiling.side) <= tiling.spare // 2
 
 
-def means(sweep: Sweep, runs: Runs, weights: np.ndarray) -> tuple[Array, Array, np.ndarray]:
+def means(tiling: Tiling, runs: Runs, weights: np.ndarray) -> tuple[Array, Array, np.ndarray]:
     """Each run's weighted mean, as one of its points and an offset; and each position's squared distance to it."""
-    assert isinstance(sweep.view, Centres)
-    backend, points, residues = sweep.backend, sweep.view.points, sweep.view.offsets
-    owners, blocks = backend.asarray(runs.owners), sweep.blocks(0, len(runs.order))
+    assert isinstance(tiling.view, Centres)
+    backend, points, residues = tiling.backend, tiling.view.points, tiling.view.offsets
+    owners, blocks = backend.asarray(runs.owners), tiling.blocks(0, len(runs.order))
     shares = backend.asarray(weights / np.bincount(runs.owners, weights)[runs.owners])
-    firsts = sweep.order[backend.asarray(runs.bounds[:-1])]
+    firsts = tiling.order[backend.asarray(runs.bounds[:-1])]
     anchors = points[firsts]
 
     def from_anchors(span: slice) -> Array:
         """Differences from a member keep their digits, and are exactly zero among copies."""
-        differences = points[sweep.order[span]] - anchors[owners[span]]
+        differences = points[tiling.order[span]] - anchors[owners[span]]
         if residues is not None:
-            differences += residues[sweep.order[span]] - residues[firsts[owners[span]]]
+            differences += residues[tiling.order[span]] - residues[firsts[owners[span]]]
         return differences
 
     offsets, squares = backend.xp.zeros(anchors.shape), backend.xp.empty(len(owners))
     for span in blocks:
-        offsets[runs.within(span)] += _fold(sweep, from_anchors(span) * shares[span, None], runs, span)
+        offsets[runs.within(span)] += _fold(tiling, from_anchors(span) * shares[span, None], runs, span)
     for span in blocks:
         differences = from_anchors(span) - offsets[owners[span]]
         squares[span] = (differences * differences).sum(axis=1)
@@ -87,54 +87,56 @@ def means(sweep: Sweep, runs: Runs, weights: np.ndarray) -> tuple[Array, Array, 
     return anchors, offsets, backend.to_host(squares)
 
 
-def _means_over_queries(sweep: Sweep, anchors: Array, offsets: Array, variances: np.ndarray, queries: slice) -> Centres:
+def _means_over_queries(
+    tiling: Tiling, anchors: Array, offsets: Array, variances: np.ndarray, queries: slice
+) -> Centres:
     """A view of the means and then the queries. Offsets double the work, so they are added in where that is safe."""
-    assert isinstance(sweep.view, Centres)
-    xp, (points, metric, residues), k = sweep.backend.xp, sweep.view[:3], len(anchors)
+    assert isinstance(tiling.view, Centres)
+    xp, (points, metric, residues), k = tiling.backend.xp, tiling.view[:3], len(anchors)
 
     def stacked(top: Array, table: Array | None) -> Array:
         stack = xp.zeros((k + queries.stop - queries.start, top.shape[1]))
         stack[:k] = top
-        for span in sweep.blocks(queries.start, queries.stop) if table is not None else ():
-            stack[k + span.start - queries.start : k + span.stop - queries.start] = table[sweep.order[span]]
+        for span in tiling.blocks(queries.start, queries.stop) if table is not None else ():
+            stack[k + span.start - queries.start : k + span.stop - queries.start] = table[tiling.order[span]]
         return stack
 
-    far = sweep.backend.to_host(xp.einsum("ij,ij->i", anchors, anchors)) > _ROUNDED_REACH**2 * variances
+    far = tiling.backend.to_host(xp.einsum("ij,ij->i", anchors, anchors)) > _ROUNDED_REACH**2 * variances
     if residues is None and not (far & (variances > 0)).any():
         return Centres(stacked(anchors + offsets, points), metric)
     return Centres(stacked(anchors, points), metric, stacked(offsets, residues))
 
 
 def cluster_totals(
-    sweep: Sweep, runs: Runs, queries: slice, how: Reduction = "sum", weights: np.ndarray | None = None
+    tiling: Tiling, runs: Runs, queries: slice, how: Reduction = "sum", weights: np.ndarray | None = None
 ) -> Iterator[tuple[slice, np.ndarray]]:
     """Bands of the query positions, each with a host array (queries, runs) that is valid until the next.
 
-    The runs fill the sweep's first positions. The queries are either those same positions, with no weights, or later
+    The runs fill the tiling's first positions. The queries are either those same positions, with no weights, or later
     ones. `weights`, by position, apply to sums.
     """
     count, k = queries.stop - queries.start, len(runs.labels)
-    if how != "sum" or 4 * k > len(runs.order) or not has_means(sweep, runs, count):
-        yield from _by_members(sweep, runs, queries, how, weights)
+    if how != "sum" or 4 * k > len(runs.order) or not has_means(tiling, runs, count):
+        yield from _by_members(tiling, runs, queries, how, weights)
         return
     weights = np.ones(len(runs.order)) if weights is None else weights
-    anchors, offsets, squares = means(sweep, runs, weights)
+    anchors, offsets, squares = means(tiling, runs, weights)
     masses, spreads = np.bincount(runs.owners, weights), np.bincount(runs.owners, weights * squares)
-    view = _means_over_queries(sweep, anchors, offsets, spreads / masses, queries)
-    slots = sweep.backend.xp.arange(k + count, dtype=np.int32)
-    summary = replace(sweep, view=view, order=slots, spare=sweep.spare // 2)
+    view = _means_over_queries(tiling, anchors, offsets, spreads / masses, queries)
+    slots = tiling.backend.xp.arange(k + count, dtype=np.int32)
+    summary = replace(tiling, view=view, order=slots, spare=tiling.spare // 2)
     for band, totals in _by_members(summary, Runs.of(np.arange(k)), slice(k, k + count), how, masses):
         totals += spreads
         yield slice(band.start - k + queries.start, band.stop - k + queries.start), totals
 
 
 def _by_members(
-    sweep: Sweep, runs: Runs, queries: slice, how: Reduction, weights: np.ndarray | None
+    tiling: Tiling, runs: Runs, queries: slice, how: Reduction, weights: np.ndarray | None
 ) -> Iterator[tuple[slice, np.ndarray]]:
-    backend, n, k = sweep.backend, len(runs.order), len(runs.labels)
+    backend, n, k = tiling.backend, len(runs.order), len(runs.labels)
     combine, identity = COMBINE[how]
     factors = None if weights is None else backend.asarray(weights)
-    width = max(min(sweep.spare // 2, _BAND_BYTES) // (8 * k), 1)
+    width = max(min(tiling.spare // 2, _BAND_BYTES) // (8 * k), 1)
     buffer = np.empty((min(width, queries.stop - queries.start), k))
     for start in range(queries.start, queries.stop, width):
         band = slice(start, min(start + width, queries.stop))
@@ -146,13 +148,13 @@ def _by_members(
             sides = [(values, down, across)]
             if down != across and band.start <= down.start < band.stop:
                 sides.append((values.T, across, down))
-            return [(a, b, backend.to_host(_fold(sweep, side, runs, a, how))) for side, a, b in sides]
+            return [(a, b, backend.to_host(_fold(tiling, side, runs, a, how))) for side, a, b in sides]
 
-        outside = sweep.blocks(0, min(band.start, n)) + sweep.blocks(band.stop, n)
-        tiles = chain(product(outside, sweep.blocks(start, band.stop)), sweep.triangle(start, min(band.stop, n)))
+        outside = tiling.blocks(0, min(band.start, n)) + tiling.blocks(band.stop, n)
+        tiles = chain(product(outside, tiling.blocks(start, band.stop)), tiling.triangle(start, min(band.stop, n)))
         totals = buffer[: band.stop - start]
         totals.fill(identity)
-        for _, sides in sweep.map(reduce, tiles):
+        for _, sides in tiling.map(reduce, tiles):
             for members, asking, part in sides:
                 cells = totals[asking.start - start : asking.stop - start, runs.within(members)]
                 combine(cells, part.T, out=cells)

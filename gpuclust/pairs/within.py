@@ -17,7 +17,7 @@ from gpuclust.inputs.precomputed import Distances
 from gpuclust.measures import Prepared
 from gpuclust.pairs.listed import Edges
 from gpuclust.pairs.source import Pairs, point_view
-from gpuclust.pairs.sweep import Sweep, spare_bytes
+from gpuclust.pairs.tiling import Tiling, spare_bytes
 
 _SAMPLE_SHARE, _LARGEST_SAMPLE = 8, 2048  # one row in eight makes a sixty-fourth of the pairs
 _RESULT_BYTES = 44  # for each pair: its batch, the batches joined, and the matrix
@@ -33,7 +33,7 @@ def within(
     at most half of `spare` bytes, and tells `count` of each further number of pairs that it has been through.
     """
     view, exponent = point_view(backend, data)
-    sweep, xp = Sweep(backend, view, backend.asarray(rows), exponent, 1.0, spare, count), backend.xp
+    tiling, xp = Tiling(backend, view, backend.asarray(rows), exponent, 1.0, spare, count), backend.xp
     with np.errstate(over="ignore"):
         limit = max(float(np.ldexp(ceiling_of(radius), -exponent)), math.ulp(0.0))
 
@@ -44,7 +44,7 @@ def within(
         edges = Edges(rows[down][i], rows[across][j], np.ldexp(np.maximum(distances, 0.0), exponent))
         return edges.take(i < j) if down == across else edges
 
-    return (edges for _, edges in sweep.map(select, sweep.triangle(0, len(rows))) if len(edges.first))
+    return (edges for _, edges in tiling.map(select, tiling.triangle(0, len(rows))) if len(edges.first))
 
 
 def sample_rows(n: int) -> np.ndarray:

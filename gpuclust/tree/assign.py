@@ -16,7 +16,7 @@ from gpuclust.core.options import Options
 from gpuclust.inputs import arrays
 from gpuclust.inputs.precomputed import check_new_distances
 from gpuclust.pairs.source import Pairs
-from gpuclust.pairs.sweep import sweeping
+from gpuclust.pairs.tiling import open_tiling
 from gpuclust.pairs.totals import COMBINE, Reduction, Runs, cluster_totals
 from gpuclust.rules import Rule
 from gpuclust.tree.nodes import LinkageTree
@@ -69,10 +69,10 @@ class Assigner:
         """`pairs` holds the tree's rows and then the new ones."""
         n = len(self._runs.order)
         order = np.append(self._runs.order, np.arange(n, pairs.n))
-        with sweeping("labelling a total", pairs, order, options, n * (pairs.n - n), split=n) as sweep:
-            measuring = sweep.squared() if self._rule.squared else sweep
+        with open_tiling("labelling a total", pairs, order, options, n * (pairs.n - n), split=n) as tiling:
+            measuring = tiling.squared() if self._rule.squared else tiling
             bands = cluster_totals(measuring, self._runs, slice(n, pairs.n), self._how, self._weights)
-            return self._nearest((totals for _, totals in bands), sweep.exponent)
+            return self._nearest((totals for _, totals in bands), tiling.exponent)
 
     def from_distances(self, y: Any, leaves: np.ndarray | slice = slice(None)) -> Nearest:
         """`y` has each new row's distances, and its columns `leaves` are the tree's rows. Infinity means never."""

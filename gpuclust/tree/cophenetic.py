@@ -1,7 +1,7 @@
 """How well a tree's heights keep the distances.
 
-With the leaves in order, each merge closes one gap between neighbours, and two leaves join at the latest merge among
-the gaps between them. So a tile of cophenetic distances follows from running maxima.
+With the leaves in order, each merge joins one pair of neighbours, and two leaves join at the latest merge among
+the neighbours between them. So a tile of cophenetic distances follows from running maxima.
 """
 
 import math
@@ -16,7 +16,7 @@ from gpuclust.core.jit import kernel
 from gpuclust.core.options import Options
 from gpuclust.core.progress import Progress
 from gpuclust.pairs.source import Pairs
-from gpuclust.pairs.sweep import Tile, require_same_rows, sweeping
+from gpuclust.pairs.tiling import Tile, open_tiling, require_same_rows
 from gpuclust.tree.nodes import peaks, read_tree
 
 _HOST_SIDE = 512  # of a tile on the diagonal, whose heights are made on the host
@@ -67,20 +67,22 @@ def cophenetic_correlation(
     count = int(joined.sum())
     require_same_rows(pairs, n, "Z")
     options = Options(backend, memory_limit, n_jobs, progress)
-    with sweeping("cophenetic correlation", pairs, tree.order, options, count) as sweep:
+    with open_tiling("cophenetic correlation", pairs, tree.order, options, count) as tiling:
         least, greatest = tree.heights[finite].min(initial=np.inf), tree.heights[finite].max(initial=0)
         if least >= greatest:
             return math.nan
-        device, xp = sweep.backend, sweep.backend.xp
+        device, xp = tiling.backend, tiling.backend.xp
         heights = np.where(finite, tree.heights - least, 0.0) / (greatest - least)
         heights -= (joined * heights).sum() / count
-        gaps = np.zeros(n, np.int32)  # the merge that closes the gap before each position
-        gaps[tree.starts[tree.children[:, 1]]] = np.arange(n - 1)
-        parts = np.append(0, np.cumsum(~finite[gaps[1:]]))  # the part of the forest at each position
+        joins = np.zeros(n, np.int32)  # the merge that joins each position to the one before
+        joins[tree.starts[tree.children[:, 1]]] = np.arange(n - 1)
+        parts = np.append(0, np.cumsum(~finite[joins[1:]]))  # the part of the forest at each position
         first, last = np.searchsorted(parts, np.bincount(parts).argmax() + np.arange(2)).tolist()
         # Distances are shifted by a typical one, which saves digits, and scaled so that their squares stay in range.
         middle = (first + last) // 2  # outliers lie at the ends of the leaves
-        sides = (sweep.measure(slice(middle, middle + 1), at) for at in (slice(first, middle), slice(middle + 1, last)))
+        sides = (
+            tiling.measure(slice(middle, middle + 1), at) for at in (slice(first, middle), slice(middle + 1, last))
+        )
         sample = np.sort(np.concatenate([device.to_host(side)[0] for side in sides]))
         typical, unit = float(sample[len(sample) // 2]), 2.0 ** -max(math.frexp(sample[-1])[1], -1000)
 
@@ -91,13 +93,13 @@ def cophenetic_correlation(
                 values.reshape(-1)[:: len(values) + 1] = 0.0
             if parts[down.start] != parts[across.stop - 1]:
                 values[device.asarray(parts[down])[:, None] != device.asarray(parts[across])] = 0.0
-            share, tile = 0.5 if down == across else 1.0, _joining_heights(device, gaps, heights, down, across)
+            share, tile = 0.5 if down == across else 1.0, _joining_heights(device, joins, heights, down, across)
             sums = xp.einsum("ij->", values), xp.einsum("ij,ij->", values, values), xp.einsum("ij,ij->", values, tile)
             return np.array([float(value) for value in sums]) * (share, share, 1.0)
 
-        joining = (tile for tile in sweep.triangle(0, n) if parts[tile[0].stop - 1] >= parts[tile[1].start])
+        joining = (tile for tile in tiling.triangle(0, n) if parts[tile[0].stop - 1] >= parts[tile[1].start])
         tiles = chain.from_iterable(_small_on_diagonal(*tile) for tile in joining)
-        total, squares, products = sum((part for _, part in sweep.map(moments, tiles)), np.zeros(3))
+        total, squares, products = sum((part for _, part in tiling.map(moments, tiles)), np.zeros(3))
     variances = (squares - total * total / count) * (joined * heights * heights).sum()
     return float(max(-1, min(products / math.sqrt(variances), 1))) if variances > 0 else math.nan
 
@@ -110,25 +112,25 @@ def _small_on_diagonal(down: slice, across: slice) -> list[Tile]:
     return [*_small_on_diagonal(first, first), (first, second), *_small_on_diagonal(second, second)]
 
 
-def _joining_heights(backend: Backend, gaps: np.ndarray, heights: np.ndarray, down: slice, across: slice) -> Array:
+def _joining_heights(backend: Backend, joins: np.ndarray, heights: np.ndarray, down: slice, across: slice) -> Array:
     """The tile's cophenetic distances above the diagonal, and zeros elsewhere."""
     if down == across:
-        _fill_triangle(gaps[across], heights, tile := np.empty((across.stop - across.start,) * 2))
+        _fill_triangle(joins[across], heights, tile := np.empty((across.stop - across.start,) * 2))
         return backend.asarray(tile)
-    before = np.append(gaps[down.start + 1 : down.stop], gaps[down.stop : across.start + 1].max())
-    latest = np.maximum.accumulate(before[::-1])[::-1].copy(), np.maximum.accumulate(gaps[across])
+    before = np.append(joins[down.start + 1 : down.stop], joins[down.stop : across.start + 1].max())
+    latest = np.maximum.accumulate(before[::-1])[::-1].copy(), np.maximum.accumulate(joins[across])
     rows, columns, row_heights, column_heights = map(backend.asarray, (*latest, *map(heights.take, latest)))
     return backend.xp.where(rows[:, None] > columns, row_heights[:, None], column_heights)
 
 
 @kernel
-def _fill_triangle(gaps: np.ndarray, heights: np.ndarray, tile: np.ndarray) -> None:
-    """A row is the one below it, but for the columns that its own gap is the last to join."""
+def _fill_triangle(joins: np.ndarray, heights: np.ndarray, tile: np.ndarray) -> None:
+    """A row is the one below it, but for the columns that its own merge is the last to join."""
     tile[-1] = 0.0
     for i in range(len(tile) - 2, -1, -1):
         row, below, j = tile[i], tile[i + 1], i + 1
         for column in range(len(row)):
             row[column] = below[column]
-        while j < len(row) and gaps[j] <= gaps[i + 1]:
-            row[j] = heights[gaps[i + 1]]
+        while j < len(row) and joins[j] <= joins[i + 1]:
+            row[j] = heights[joins[i + 1]]
             j += 1

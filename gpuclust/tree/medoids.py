@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.backends.cpu import CpuBackend
+from gpuclust.backends import open_cpu
 from gpuclust.core.options import Options
 from gpuclust.core.progress import Progress
 from gpuclust.inputs.arrays import on_gpu
 from gpuclust.pairs.source import Pairs
-from gpuclust.pairs.sweep import Sweep, require_same_rows, sweeping
+from gpuclust.pairs.tiling import Tiling, open_tiling, require_same_rows
 from gpuclust.pairs.totals import Runs, has_means, means
 
 _TIE = 1e-12  # sums this close are equal but for rounding, which differs between back ends
@@ -64,20 +64,20 @@ def medoids(
     try:
         runs = Runs.of(np.unique(labels[rows], return_inverse=True)[1])
     except TypeError as error:
-        raise ValueError(f"labels must be all numbers or all names, with no gaps: {error}") from error
+        raise ValueError(f"labels must be all numbers or all names, with none missing: {error}") from error
     rows, sizes = rows[runs.order], np.diff(runs.bounds)
     options = Options(backend, memory_limit, n_jobs, progress)
-    with sweeping("finding the medoids", pairs, rows, options, int((sizes * (sizes - 1) // 2).sum())) as sweep:
+    with open_tiling("finding the medoids", pairs, rows, options, int((sizes * (sizes - 1) // 2).sum())) as tiling:
         if not len(rows):
             return rows
-        sums = _own_sums(sweep, runs).clip(0)
+        sums = _own_sums(tiling, runs).clip(0)
     least = np.minimum.reduceat(sums, runs.bounds[:-1])
     best = np.flatnonzero(sums <= least[runs.owners] * (1 + _TIE))
     return rows[best[np.searchsorted(best, runs.bounds[:-1])]][np.argsort(runs.labels)]
 
 
 def read_labels(labels: Any) -> np.ndarray:
-    labels = np.asarray(CpuBackend(1).asarray(labels) if on_gpu(labels) else labels)
+    labels = np.asarray(open_cpu().asarray(labels) if on_gpu(labels) else labels)
     if labels.dtype == object and all(isinstance(label, Real) for label in labels.flat):
         labels = np.array(labels.tolist())
     if labels.ndim != 1:
@@ -87,15 +87,15 @@ def read_labels(labels: Any) -> np.ndarray:
     return labels
 
 
-def _own_sums(sweep: Sweep, runs: Runs) -> np.ndarray:
+def _own_sums(tiling: Tiling, runs: Runs) -> np.ndarray:
     """Each position's total distance to its own cluster."""
-    backend, n, starts, sizes = sweep.backend, len(runs.order), runs.bounds[:-1], np.diff(runs.bounds)
-    if has_means(sweep, runs):
-        squares = means(sweep, runs, np.ones(n))[2]
+    backend, n, starts, sizes = tiling.backend, len(runs.order), runs.bounds[:-1], np.diff(runs.bounds)
+    if has_means(tiling, runs):
+        squares = means(tiling, runs, np.ones(n))[2]
         return sizes[runs.owners] * squares + np.bincount(runs.owners, squares)[runs.owners]
     # Small clusters share a tile, and those of one or two rows need none.
     starts, sizes = starts[sizes > 2], sizes[sizes > 2]
-    shared = min(sweep.side // 4, math.ceil(math.sqrt(_SHARED_CHUNKS * backend.chunk / sweep.pair_cells)))
+    shared = min(tiling.side // 4, math.ceil(math.sqrt(_SHARED_CHUNKS * backend.chunk / tiling.pair_cells)))
     edges = starts[(np.diff(starts // shared, prepend=-1) > 0) | (sizes >= shared)].tolist()
-    tiles = chain.from_iterable(sweep.triangle(start, stop) for start, stop in pairwise([*edges, n]))
-    return sweep.sums(tiles, runs.owners)
+    tiles = chain.from_iterable(tiling.triangle(start, stop) for start, stop in pairwise([*edges, n]))
+    return tiling.sums(tiles, runs.owners)

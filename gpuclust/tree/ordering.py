@@ -15,16 +15,14 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.backends import open_backend
-from gpuclust.backends.cpu import CpuBackend
-from gpuclust.backends.cpu.simd.minplus import TASK_BYTES, min_plus
-from gpuclust.backends.protocol import Backend
+from gpuclust.backends import open_cpu
+from gpuclust.backends.protocol import Host
 from gpuclust.core.jit import helper, kernel, u64
 from gpuclust.core.memory import format_size
 from gpuclust.core.options import Options
 from gpuclust.core.progress import Progress
 from gpuclust.pairs.source import Pairs
-from gpuclust.pairs.sweep import require_same_rows, spare_bytes, sweeping
+from gpuclust.pairs.tiling import open_tiling, require_same_rows, spare_bytes
 from gpuclust.tree.nodes import LinkageTree, read_tree
 
 MOST_ROWS = 30_000
@@ -87,7 +85,7 @@ def optimal_leaf_ordering(
 
 def _own_bytes(n: int) -> int:
     """The matrix, a band of partial paths, and one block of a product."""
-    return 8 * n * n + 2 * n * min(n, 4 * _BAND) + min(TASK_BYTES, 8 * n * n)
+    return 8 * n * n + 2 * n * min(n, 4 * _BAND) + min(open_cpu().min_plus_bytes, 8 * n * n)
 
 
 def require_room(pairs: Pairs, options: Options) -> int:
@@ -97,18 +95,18 @@ def require_room(pairs: Pairs, options: Options) -> int:
             f"{_TASK} is limited to {MOST_ROWS:,} rows, since it takes cubic time and a full matrix; {pairs.n:,} rows "
             f"would need {format_size(_own_bytes(pairs.n))}. Leave the leaves as they are, or order a sample"
         )
-    with CpuBackend(1) as host:
+    with open_cpu() as host:
         return spare_bytes(host, _TASK, pairs, options.memory_limit, _own_bytes(pairs.n), pairs.n**2)
 
 
 def ordered(tree: LinkageTree, pairs: Pairs, options: Options) -> np.ndarray:
     """The tree's linkage matrix, optimally ordered."""
-    n, tasks = tree.n, 1 + require_room(pairs, options) // TASK_BYTES
+    n, tasks = tree.n, 1 + require_room(pairs, options) // open_cpu().min_plus_bytes
     with (
-        sweeping(_TASK, pairs, tree.order, options, n * (n - 1), _own_bytes(n)) as sweep,
-        open_backend("cpu", options.n_jobs, None, 0) as host,
+        open_tiling(_TASK, pairs, tree.order, options, n * (n - 1), _own_bytes(n)) as tiling,
+        open_cpu(options.n_jobs) as host,
     ):
-        matrix = sweep.matrix(mirrored=False)
+        matrix = tiling.matrix(mirrored=False)
         joined = tree.sizes[tree.children].prod(axis=1, dtype=np.int64)
         inner = np.append(np.ones(n), 2 * joined)[tree.children]  # pairs of ends that a path through a child can have
         heavy = np.flatnonzero((inner * tree.sizes[tree.children[:, ::-1]]).sum(axis=1) > _LIGHT)
@@ -119,7 +117,7 @@ def ordered(tree: LinkageTree, pairs: Pairs, options: Options) -> np.ndarray:
                 _join(host, matrix, _halves(tree, left), _halves(tree, right), tasks)
             else:
                 _join_light(matrix, tree, start, stop, np.empty(n))
-            sweep.count(int(joined[start:stop].sum()))
+            tiling.count(int(joined[start:stop].sum()))
     children = tree.children.copy()
     if n > 1:
         _trace(matrix, tree, np.empty((2 * n - 1, 2), np.int64), children)
@@ -132,7 +130,7 @@ def _halves(tree: LinkageTree, node: int) -> list[slice]:
     return [slice(start := int(tree.starts[part]), start + int(tree.sizes[part])) for part in parts]
 
 
-def _join(host: Backend, matrix: np.ndarray, lefts: list[slice], rights: list[slice], tasks: int) -> None:
+def _join(host: Host, matrix: np.ndarray, lefts: list[slice], rights: list[slice], tasks: int) -> None:
     """Fill in the paths between the two sides of a merge, by tiled products."""
 
     def paths(first: slice, last: slice) -> np.ndarray:
@@ -146,13 +144,13 @@ def _join(host: Backend, matrix: np.ndarray, lefts: list[slice], rights: list[sl
             arrived = matrix[other, right]
             if half != other:
                 steps, arrived = arrived, np.empty((band.stop - top, arrived.shape[1]))
-                min_plus(host, paths(band, other), steps, arrived, tasks)
+                host.min_plus(paths(band, other), steps, arrived, tasks)
             for last, first in zip(rights, rights[::-1], strict=True):
                 entered = arrived[:, first.start - right.start : first.stop - right.start]
                 if first == last:
                     paths(band, last)[:] = entered
                 else:
-                    min_plus(host, entered, paths(first, last), paths(band, last), tasks)
+                    host.min_plus(entered, paths(first, last), paths(band, last), tasks)
 
 
 @helper

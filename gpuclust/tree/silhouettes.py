@@ -11,7 +11,7 @@ from gpuclust.core.jit import kernel, u32
 from gpuclust.core.options import Options
 from gpuclust.core.progress import Progress
 from gpuclust.pairs.source import Pairs
-from gpuclust.pairs.sweep import require_same_rows, sweeping
+from gpuclust.pairs.tiling import open_tiling, require_same_rows
 from gpuclust.pairs.totals import Runs, cluster_totals
 from gpuclust.tree.cuts import cut, read_counts
 from gpuclust.tree.nodes import read_tree
@@ -77,8 +77,8 @@ def silhouettes(
     sizes, scores = np.diff(runs.bounds).astype(np.float64), np.zeros(len(stops))
     step = max(_CALL_STEPS // (finest * len(stops)), 1)
     options = Options(backend, memory_limit, n_jobs, progress)
-    with sweeping("finding the silhouettes", pairs, runs.order, options, n * (n - 1) // 2) as sweep:
-        for band, sums in cluster_totals(sweep, runs, slice(0, n)):
+    with open_tiling("finding the silhouettes", pairs, runs.order, options, n * (n - 1) // 2) as tiling:
+        for band, sums in cluster_totals(tiling, runs, slice(0, n)):
             for part in (slice(at, at + step) for at in range(0, len(sums), step)):
                 _score(sums[part], runs.owners[band][part], merges, stops, sizes, np.empty(finest), scores)
     return scores[places] / n if counts.ndim else float(scores[0] / n)

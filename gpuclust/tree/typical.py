@@ -10,7 +10,7 @@ import numpy as np
 from gpuclust.core.jit import kernel
 from gpuclust.core.options import Options
 from gpuclust.pairs.source import Pairs
-from gpuclust.pairs.sweep import Sweep, sweeping
+from gpuclust.pairs.tiling import Tiling, open_tiling
 from gpuclust.tree.medoids import medoids
 from gpuclust.tree.nodes import LinkageTree
 
@@ -44,9 +44,9 @@ def group_medoids(
     small = _exhaustive(sizes, pairs)
     rounds = np.log(sizes / _FINALISTS) / np.log(_NARROWING)
     work = int(np.where(small, sizes * (sizes - 1) / 2, sizes * (rounds * _FIRST_SAMPLE + _FINALISTS)).sum())
-    with sweeping("finding the medoids", pairs, np.arange(0), options, work) as sweep:
+    with open_tiling("finding the medoids", pairs, np.arange(0), options, work) as tiling:
         found = [
-            (_among_all if few else _narrowed)(sweep, np.sort(rows)) for rows, few in zip(groups, small, strict=True)
+            (_among_all if few else _narrowed)(tiling, np.sort(rows)) for rows, few in zip(groups, small, strict=True)
         ]
     return np.array(found, np.intp)
 
@@ -60,22 +60,22 @@ def _exhaustive(sizes: np.ndarray, pairs: Pairs) -> np.ndarray:
     return (sizes < first_slow) | (sizes <= _ALWAYS_EXHAUSTIVE)
 
 
-def _over(sweep: Sweep, rows: np.ndarray) -> Sweep:
-    return replace(sweep, order=sweep.backend.asarray(rows.astype(np.int32)))
+def _over(tiling: Tiling, rows: np.ndarray) -> Tiling:
+    return replace(tiling, order=tiling.backend.asarray(rows.astype(np.int32)))
 
 
 def _first_least(rows: np.ndarray, sums: np.ndarray) -> int:
     return int(rows[np.argmax(sums <= max(sums.min(), 0) * (1 + _TIE))])
 
 
-def _among_all(sweep: Sweep, rows: np.ndarray) -> int:
+def _among_all(tiling: Tiling, rows: np.ndarray) -> int:
     if len(rows) <= 2:
         return int(rows[0])
-    sweep = _over(sweep, rows)
-    return _first_least(rows, sweep.sums(sweep.triangle(0, len(rows)), np.zeros(len(rows), np.int32)))
+    tiling = _over(tiling, rows)
+    return _first_least(rows, tiling.sums(tiling.triangle(0, len(rows)), np.zeros(len(rows), np.int32)))
 
 
-def _narrowed(sweep: Sweep, rows: np.ndarray) -> int:
+def _narrowed(tiling: Tiling, rows: np.ndarray) -> int:
     """Rank all candidates against one sample, keep the best, and repeat with a larger sample.
 
     Sharing the sample makes its luck cancel between candidates. The finalists are measured against every row.
@@ -83,16 +83,16 @@ def _narrowed(sweep: Sweep, rows: np.ndarray) -> int:
     shuffled = np.random.default_rng(0).permutation(rows)
     candidates, sample = rows, _FIRST_SAMPLE
     while len(candidates) > _FINALISTS:
-        best = np.argsort(_sums(sweep, candidates, shuffled[:sample]), kind="stable")
+        best = np.argsort(_sums(tiling, candidates, shuffled[:sample]), kind="stable")
         candidates = candidates[np.sort(best[: max(len(best) // _NARROWING, _FINALISTS)])]
         sample *= _NARROWING
-    return _first_least(candidates, _sums(sweep, candidates, rows))
+    return _first_least(candidates, _sums(tiling, candidates, rows))
 
 
-def _sums(sweep: Sweep, candidates: np.ndarray, others: np.ndarray) -> np.ndarray:
-    sweep, sums = _over(sweep, np.concatenate([candidates, others])), np.zeros(len(candidates))
-    tiles = product(sweep.blocks(0, len(candidates)), sweep.blocks(len(candidates), len(sweep.order)))
-    for (down, _), part in sweep.map(lambda values, *_: sweep.backend.to_host(values.sum(axis=1)), tiles):
+def _sums(tiling: Tiling, candidates: np.ndarray, others: np.ndarray) -> np.ndarray:
+    tiling, sums = _over(tiling, np.concatenate([candidates, others])), np.zeros(len(candidates))
+    tiles = product(tiling.blocks(0, len(candidates)), tiling.blocks(len(candidates), len(tiling.order)))
+    for (down, _), part in tiling.map(lambda values, *_: tiling.backend.to_host(values.sum(axis=1)), tiles):
         sums[down] += part
     return sums
 

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import scipy.sparse
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn import cluster
@@ -149,3 +150,33 @@ def test_ctrl_c():
     X = np.random.default_rng(2).normal(size=(200_000, 2))
     Birch().fit(X[:100])
     estimators.assert_ctrl_c_is_prompt(lambda: Birch(threshold=1e-9, branching_factor=100_000).fit(X))
+
+
+@pytest.mark.parametrize(
+    ("table", "params"),
+    [
+        (np.broadcast_to(np.nan, (10**9, 10**4)), {"compute_labels": False}),
+        (np.broadcast_to(np.nan, (10**12, 1)), {}),
+        (np.broadcast_to(np.nan, (2, 10**11)), {}),
+        (scipy.sparse.coo_array((10**11, 3)), {}),
+        (np.full((3, 3), np.nan), {"branching_factor": 10**12}),
+    ],
+    ids=["cells", "labels", "columns", "sparse", "branches"],
+)
+def test_an_absurd_size_is_refused_before_any_value_is_read(table, params):
+    with pytest.raises(MemoryError, match="BIRCH of"):
+        Birch(**params).fit(table)
+
+
+def test_an_absurd_result_is_refused():
+    model, table = Birch(n_clusters=None).fit([[0.0], [9.0]]), np.broadcast_to(np.nan, (10**12, 1))
+    for method in (model.predict, model.transform):
+        with pytest.raises(MemoryError, match="BIRCH of"):
+            method(table)
+
+
+def test_a_fill_value_in_the_first_row_changes_no_other_subcluster():
+    table = np.random.default_rng(0).normal(size=(40, 2))
+    plain, filled = (Birch(n_clusters=None).fit(rows) for rows in (table, np.vstack([[1e20, 1e20], table])))
+    np.testing.assert_allclose(filled.subcluster_centers_[1:], plain.subcluster_centers_, rtol=1e-12)
+    np.testing.assert_array_equal(filled.labels_[1:] - 1, plain.labels_)

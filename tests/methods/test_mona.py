@@ -110,7 +110,7 @@ def test_clones_and_pipelines():
         ([["a"], ["c"], ["b"]], "two values .* row 1, column 0 holds 'c'"),
         ([[0.0], [np.inf]], "row 1, column 0 holds inf"),
         ([[0, np.nan], [1, np.nan]], "column 1 has no known"),
-        ([[0, np.nan], [np.nan, 1]], "every column has gaps"),
+        ([[0, np.nan], [np.nan, 1]], "every column has missing"),
         (np.empty((0, 2)), "0 sample"),
         ([0, 1], "2D array"),
     ],

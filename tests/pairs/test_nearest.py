@@ -12,9 +12,10 @@ def search(request, monkeypatch):
     monkeypatch.setattr(nearest, "SCREEN_FROM", np.inf if request.param == "all pairs" else 0)
     monkeypatch.setattr(nearest, "ARRANGE_FROM", np.inf if request.param == "screen" else 0)
     if request.param != "tree":
-        monkeypatch.setattr(nearest, "TREE_COLUMNS", {"cpu": 0, "cuda": 0})
+        monkeypatch.setattr(nearest, "HOST_TREE_COLUMNS", 0)
+        monkeypatch.setattr(nearest, "DEVICE_TREE_COLUMNS", 0)
     else:
-        monkeypatch.setitem(nearest.TREE_COLUMNS, "cuda", 4)
+        monkeypatch.setattr(nearest, "DEVICE_TREE_COLUMNS", 4)
 
 
 def label(table, references, backend="cpu", budget=1 << 28):

@@ -13,7 +13,6 @@ from sklearn.metrics import silhouette_score
 
 from gpuclust import cophenetic_correlation, cut, linkage, medoids, optimal_leaf_ordering, silhouettes
 from gpuclust.backends.cpu import CpuBackend
-from gpuclust.backends.cpu.simd.minplus import min_plus
 from tests.support.memory import peak_of
 from tests.support.trees import shaped
 
@@ -93,7 +92,7 @@ def test_cophenetic_correlation_agrees_with_scipy(backend, form, method, limit):
 
 def test_tiles_on_the_diagonal_in_parts(backend, monkeypatch):
     monkeypatch.setattr("gpuclust.tree.cophenetic._HOST_SIDE", 40)
-    monkeypatch.setattr("gpuclust.pairs.sweep._BAND_CHUNKS", 1e-6)
+    monkeypatch.setattr("gpuclust.pairs.tiling._BAND_CHUNKS", 1e-6)
     x = table(150)
     z = hierarchy.linkage(x, "average")
     assert cophenetic_correlation(z, x, backend=backend) == pytest.approx(hierarchy.cophenet(z, pdist(x))[0], rel=1e-12)
@@ -160,7 +159,7 @@ def test_min_plus_product_across_blocks(rows, inner, columns):
     rng = np.random.default_rng(0)
     a, b, out = rng.random((inner, rows)).T, rng.random((inner, columns)), np.zeros((columns, rows)).T
     with CpuBackend(2) as host:
-        min_plus(host, a, b, out, 3)
+        host.min_plus(a, b, out, 3)
     assert np.array_equal(out, [(row[:, None] + b).min(axis=0) for row in a])
 
 

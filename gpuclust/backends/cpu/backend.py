@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from gpuclust.backends.cpu import candidates, centres, layout, matrix, ordered, packets, pairwise, prim, scan, tree
+from gpuclust.backends.cpu.simd import minplus
 from gpuclust.backends.cpu.simd.lower import lower, lower_rule
 from gpuclust.backends.cpu.strips import BLOCK_BYTES
 from gpuclust.backends.views import SAME, Centres, Line, Lists, Stored, View, condensed_starts
@@ -28,6 +29,7 @@ class CpuBackend:
     chunk = 1 << 17
     symmetric_cost = 0.5
     scratch = 1 << 22
+    min_plus_bytes = minplus.TASK_BYTES
 
     def __init__(self, threads: int | None = None) -> None:
         self._pool = Pool(threads)
@@ -54,6 +56,9 @@ class CpuBackend:
 
     def each(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         return self._pool.each(function, items)
+
+    def min_plus(self, a: np.ndarray, b: np.ndarray, out: np.ndarray, tasks: int) -> None:
+        minplus.min_plus(self._pool, a, b, out, tasks)
 
     def duplicates(self, points: np.ndarray) -> np.ndarray:
         return layout.duplicates(self._pool, points)

@@ -101,6 +101,11 @@ def view_code(view: View) -> str:
 @cache
 def formula_code(formula: Formula) -> str:
     """Return the definitions that ``metric.cuh`` lists."""
+    if formula.host_only:
+        raise NotImplementedError(
+            f"only the CPU runs formula {formula.name!r}, which has a `join` or a layout that is not dense: "
+            "say so with `host_only` in its measure's table entry"
+        )
     kind = "u64" if formula.binary else "double"
     constants = tuple(Value(f"metric.constants[{i}]") for i in range(CONSTANTS))
     x, y = (Value(f"(u64)__double_as_longlong({name})" if formula.binary else name, kind) for name in "xy")

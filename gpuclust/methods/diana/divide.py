@@ -26,7 +26,7 @@ from gpuclust.inputs.precomputed import Distances
 from gpuclust.methods.diana import splinter
 from gpuclust.methods.diana.splinter import Splits, Work
 from gpuclust.pairs.source import Pairs, point_view
-from gpuclust.pairs.sweep import Sweep
+from gpuclust.pairs.tiling import Tiling
 
 _SQUARE = 512  # rows up to which a cluster gets its whole matrix
 _COSTLY = 96  # work in a pair from which the CPU stores and copies it faster than it measures it a few times
@@ -39,6 +39,7 @@ _ROW_BYTES = 200  # everything but distances, as measured with tracemalloc
 _LEAST_CELLS = 4  # distances for each row: two kept, and two on their way
 _PACKED_BYTES = 8192  # for each column: the CPU back end's blocks
 _LEAST_CHUNK = 1024
+_ROUNDING = 1e-13  # of a distance, by which routes and back ends may differ
 _LARGEST = 2.0**960  # stored distances above this are scaled down before they are summed
 _SCALED_BY = 64  # a power of two
 
@@ -100,9 +101,9 @@ def diana(
         view, exponent = point_view(device, data)
         scaled_by = _SCALED_BY if isinstance(data, Distances) and data.largest > _LARGEST else 0
         slots = device.xp.arange(n, dtype=np.int32)
-        sweep = Sweep(device, view, slots, exponent + scaled_by, 2.0**-scaled_by, 8 * cells, lambda pairs: None)
-        splits = _divide(sweep, advance)
-    return _tree(splits, sweep.exponent)
+        tiling = Tiling(device, view, slots, exponent + scaled_by, 2.0**-scaled_by, 8 * cells, lambda pairs: None)
+        splits = _divide(tiling, advance)
+    return _tree(splits, tiling.exponent)
 
 
 def _affordable_cells(backend: Backend, pairs: Pairs, memory_limit: float | str | None) -> int:
@@ -112,7 +113,7 @@ def _affordable_cells(backend: Backend, pairs: Pairs, memory_limit: float | str 
     least, most = fixed + 8 * _LEAST_CELLS * n, fixed + 16 * n * n
     allowed = admit(backend, memory_limit, least, f"DIANA of {n:,} rows", most=most)
     # The rows that are kept are on the host, whichever device measures them.
-    spare = allowed - fixed if backend.name == "cpu" else min(allowed - fixed, free_host_memory() // 2)
+    spare = allowed - fixed if backend.on_host else min(allowed - fixed, free_host_memory() // 2)
     cells = max(spare // 8, _LEAST_CELLS * n)
     backend.chunk = min(backend.chunk, max(cells // 8, _LEAST_CHUNK))
     plan.logger.info("DIANA of %d rows on %s: %s allowed", n, backend.name, format_size(allowed))
@@ -129,21 +130,21 @@ class _Cluster(NamedTuple):
 class _Rows:
     """Some rows of the matrix of a cluster. `held` has each one's place in `values`, or -1."""
 
-    def __init__(self, sweep: Sweep, square: np.ndarray | None) -> None:
-        self._sweep, self._measured, m = sweep, 0, len(sweep.order)
+    def __init__(self, tiling: Tiling, square: np.ndarray | None) -> None:
+        self._tiling, self._measured, m = tiling, 0, len(tiling.order)
         if square is None:
-            self._make_room(min(_HELD, sweep.spare // 16 // m))
+            self._make_room(min(_HELD, tiling.spare // 16 // m))
         else:
             self.values, self.held = square, np.arange(m, dtype=np.int32)
 
     def _make_room(self, capacity: int) -> None:
-        self.values = np.empty((capacity, len(self._sweep.order)))
-        self.held = np.full(len(self._sweep.order), -1, np.int32)
+        self.values = np.empty((capacity, len(self._tiling.order)))
+        self.held = np.full(len(self._tiling.order), -1, np.int32)
 
     def fetch(self, work: Work, mover: int) -> None:
         """Measure the mover's row and the next likeliest: those who gain by leaving, then the most remote."""
-        sweep, backend, m = self._sweep, self._sweep.backend, len(self.held)
-        most = min(m, sweep.spare // 8 // m - 2 * _BATCH)
+        tiling, backend, m = self._tiling, self._tiling.backend, len(self.held)
+        most = min(m, tiling.spare // 8 // m - 2 * _BATCH)
         if self._measured > _REMEASURED * m and most > 2 * len(self.values):
             del self.values
             self._make_room(most)
@@ -158,15 +159,15 @@ class _Rows:
         free[places[kept]] = False
         self.held[:] = -1
         self.held[work.members[kept]], self.held[wanted] = places[kept], np.flatnonzero(free)[: len(wanted)]
-        tile = backend.to_host(backend.cross(sweep.view, sweep.order[backend.asarray(wanted)], sweep.order))
-        self.values[self.held[wanted]] = tile if sweep.scale == 1 else np.multiply(tile, sweep.scale, out=tile)
+        tile = backend.to_host(backend.cross(tiling.view, tiling.order[backend.asarray(wanted)], tiling.order))
+        self.values[self.held[wanted]] = tile if tiling.scale == 1 else np.multiply(tile, tiling.scale, out=tile)
 
 
 def _best(positions: np.ndarray, promise: np.ndarray, count: int) -> np.ndarray:
     return positions if len(positions) <= count else positions[np.argpartition(promise[positions], -count)[-count:]]
 
 
-def _divide(whole: Sweep, advance: Advance) -> Splits:
+def _divide(whole: Tiling, advance: Advance) -> Splits:
     n, done = len(whole.order), 0
     splits = Splits(np.empty(n, np.int32), np.empty(n, np.int32), np.empty(n))
     waiting = [_Cluster(np.arange(n, dtype=np.int32))]
@@ -177,26 +178,26 @@ def _divide(whole: Sweep, advance: Advance) -> Splits:
     return splits
 
 
-def _split_last(whole: Sweep, waiting: list[_Cluster], splits: Splits) -> Iterator[int]:
+def _split_last(whole: Tiling, waiting: list[_Cluster], splits: Splits) -> Iterator[int]:
     """Replace the last cluster by those of its parts that are still to be split. Yields numbers of splits made."""
     names, sums, fresh, square = waiting.pop()
-    m, sweep = len(names), replace(whole, order=whole.backend.asarray(names))
-    fits = 32 * m * m <= sweep.spare  # with room for tiles, and for the parts' copies
-    costly = sweep.backend.name == "cpu" and sweep.pair_cells >= _COSTLY
+    m, tiling = len(names), replace(whole, order=whole.backend.asarray(names))
+    fits = 32 * m * m <= tiling.spare  # with room for tiles, and for the parts' copies
+    costly = tiling.backend.on_host and tiling.pair_cells >= _COSTLY
     if square is None and fits and m <= (_COSTLY_SQUARE if costly else _SQUARE):
-        square = sweep.matrix(mirrored=True)
+        square = tiling.matrix(mirrored=True)
     if square is not None and m <= _SQUARE:
         work = splinter.new_work(square.sum(axis=1))
         splinter.divide_fully(work, square, work.members.copy(), names, splits, np.empty(m + 1, np.int32))
         yield m - 1
         return
     if sums is None:
-        sums = sweep.sums(sweep.triangle(0, m), np.zeros(m, np.int8)) if square is None else square.sum(axis=1)
+        sums = tiling.sums(tiling.triangle(0, m), np.zeros(m, np.int8)) if square is None else square.sum(axis=1)
     if sums.max() <= 0:
         splinter.dissolve(np.arange(m, dtype=np.int32), names, splits)
         yield m - 1
         return
-    for part, largest, last in _shed(_Rows(sweep, square), names, sums, max(fresh, sums.max()), splits):
+    for part, largest, last in _shed(_Rows(tiling, square), names, sums, max(fresh, sums.max()), splits):
         if len(part.members) > 1:
             sums, largest = (part.sums.copy(), largest) if _sound(part, largest) else (None, 0.0)
             own = None if square is None else _narrowed(square, part.members, in_place=last)
@@ -236,8 +237,15 @@ def _sound(work: Work, fresh: float) -> bool:
     return bool(work.sums.max() * splinter.DECAY > fresh)
 
 
+def _evened(heights: np.ndarray) -> np.ndarray:
+    """Heights that differ only by rounding, raised to the largest of them. Otherwise that would order the splits."""
+    ascending = np.sort(heights)
+    tops = ascending[np.append(ascending[1:] > ascending[:-1] * (1 + _ROUNDING), True)]
+    return tops[np.searchsorted(tops, heights)]
+
+
 def _tree(splits: Splits, exponent: int) -> np.ndarray:
     gone = (np.argsort(splits.size[1:], kind="stable") + 1).astype(np.int32)  # parts before the whole
-    merges = Merges(splits.lowest[gone], gone, splits.reach[gone])
+    merges = Merges(splits.lowest[gone], gone, _evened(splits.reach[gone]))
     rescale(merges.height, exponent)
     return linkage_matrix(merges, ties="given")

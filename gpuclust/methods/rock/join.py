@@ -54,6 +54,11 @@ def _exponent(theta: float) -> float:
     return (1 - theta) / (1 + theta)
 
 
+def _powers(sizes: np.ndarray, exponent: float) -> np.ndarray:
+    """NumPy's float64 power rounds differently from one processor to the next, and that would decide ties."""
+    return (sizes.astype(np.longdouble) ** exponent).astype(np.float64)
+
+
 @helper
 def _look(queue: Queue, links: Links, clusters: Clusters, own: int) -> int:
     """Note the best of the pairs in a cluster's charge. Returns the entries visited."""
@@ -128,7 +133,7 @@ def _merge(queue: Queue, links: Links, clusters: Clusters, fewest: int) -> bool:
 def _agglomerate(links: Links, fewest: int, theta: float, advance: Advance) -> np.ndarray:
     """For each row, a lower row of its cluster, or itself if there is none."""
     n = len(links.lengths)
-    queue, powers = new_queue(np.ones(n, np.int32), n), np.arange(n + 1.0) ** (1 + 2 * _exponent(theta))
+    queue, powers = new_queue(np.ones(n, np.int32), n), _powers(np.arange(n + 1), 1 + 2 * _exponent(theta))
     rows, following = np.arange(n, dtype=np.int32), np.full(n, _END, np.int32)
     clusters = Clusters(rows, following, powers, np.zeros(n, np.int64), np.empty(n, np.int32))
     seed(queue)
@@ -190,7 +195,7 @@ def assign(
     backend: Backend, sample: np.ndarray, labels: np.ndarray, items: np.ndarray, columns: int, theta: float, spare: int
 ) -> np.ndarray:
     """For each row of `items`, the sample's cluster where it has the most neighbours for the cluster's size."""
-    m, expected = len(sample), (np.bincount(labels) + 1.0) ** _exponent(theta)
+    m, expected = len(sample), _powers(np.bincount(labels) + 1, _exponent(theta))
 
     def vote(graph: Graph) -> np.ndarray:
         out = np.empty(len(graph.starts) - 1, np.int32)

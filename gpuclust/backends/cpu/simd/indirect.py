@@ -1,4 +1,4 @@
-"""Formulas whose points only name a row that lies elsewhere: sparse rows, ranks with gaps, and Python functions.
+"""Formulas whose points only name a row that lies elsewhere: sparse rows, incomplete ranks, and Python functions.
 
 Each layout is a function of two row numbers. `arithmetic` calls it in place of its loop over columns, so every view
 and search works for these rows too.
@@ -26,7 +26,7 @@ def _ranks(metric: Any, i: int, j: int) -> float:
     """The cosine of the centred ranks among the columns that both rows have.
 
     runs[i] holds row i's columns by ascending value, then by column the start and the end in that order of the
-    cell's equals. For a gap both are 0.
+    cell's equals. For a missing value both are 0.
     """
     tag, runs = metric
     d = runs.shape[2]

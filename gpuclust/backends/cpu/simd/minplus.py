@@ -10,8 +10,8 @@ from numba.extending import intrinsic
 
 from gpuclust.backends.cpu.simd.lanes import F64, HELD_ROWS, I64, Lanes, data, extent, rolled
 from gpuclust.backends.cpu.simd.vectors import WIDTH
-from gpuclust.backends.protocol import Backend
 from gpuclust.core.jit import kernel, u64
+from gpuclust.core.threads import Pool
 
 _SIDE = 240  # of a square block: three fit in the level-2 cache, and rows of this length spread over its sets
 _CELLS = _SIDE * _SIDE
@@ -59,8 +59,8 @@ def _lower(a: np.ndarray, b: np.ndarray, out: np.ndarray, scratch: np.ndarray) -
                         out[u64(top + r), u64(left + c)] = min(out[u64(top + r), u64(left + c)], corner[r, c])
 
 
-def min_plus(host: Backend, a: np.ndarray, b: np.ndarray, out: np.ndarray, tasks: int) -> None:
-    """out[i, j] = the least a[i, k] + b[k, j], for arrays of any strides, with at most `tasks` blocks at once."""
+def min_plus(pool: Pool, a: np.ndarray, b: np.ndarray, out: np.ndarray, tasks: int) -> None:
+    """As `Host.min_plus`."""
     (rows, inner), columns = a.shape, b.shape[1]
     height = min(rows, _CELLS // min(max(inner, columns), _SIDE))
     width = min(columns, _CELLS // max(min(inner, _SIDE), height))
@@ -75,4 +75,4 @@ def min_plus(host: Backend, a: np.ndarray, b: np.ndarray, out: np.ndarray, tasks
 
     corners = [(top, left) for top in range(0, rows, height) for left in range(0, columns, width)]
     for start in range(0, len(corners), tasks):
-        host.each(block, corners[start : start + tasks])
+        pool.each(block, corners[start : start + tasks])

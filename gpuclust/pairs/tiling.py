@@ -30,7 +30,7 @@ _BANDS = 8
 
 
 @dataclass(frozen=True)
-class Sweep:
+class Tiling:
     """Tiles of the distance matrix with its rows and columns in a chosen order, in units of 2**exponent."""
 
     backend: Backend
@@ -61,7 +61,7 @@ class Sweep:
             side = max(side // 2, _LEAST_SIDE)
         return side
 
-    def squared(self) -> "Sweep":
+    def squared(self) -> "Tiling":
         """The same pass over the squares of Euclidean distances."""
         assert isinstance(self.view, Centres)
         square = self.view.metric.formula.root_of
@@ -168,9 +168,9 @@ def spare_bytes(
 
 
 @contextmanager
-def sweeping(
+def open_tiling(
     task: str, pairs: Pairs, order: np.ndarray, options: Options, work: int, own: int = 0, split: int | None = None
-) -> Iterator[Sweep]:
+) -> Iterator[Tiling]:
     """Read the input for a task of `work` pairs, which itself takes `own` bytes of the host's memory.
 
     With `split`, the table was stacked for this task, and only pairs across that row need have a distance.
@@ -187,11 +187,11 @@ def sweeping(
         reporting(options.progress, work, "pair") as advance,
     ):
         stack = 0 if split is None else getattr(pairs.y, "nbytes", 0)
-        spare = spare_bytes(backend, task, pairs, options.memory_limit, stack + own * (backend.name == "cpu"), work)
+        spare = spare_bytes(backend, task, pairs, options.memory_limit, stack + own * backend.on_host, work)
         data = pairs.read(backend) if split is None else pairs.prepare(backend, split=split)
         view, exponent = point_view(backend, data)
         spare -= getattr(getattr(view, "offsets", None), "nbytes", 0)
         shift = data.exponent if isinstance(data, Distances) else 0
         slots = backend.asarray(order.astype(np.int32))
-        yield Sweep(backend, view, slots, exponent + shift, 2.0**-shift, spare, count)
+        yield Tiling(backend, view, slots, exponent + shift, 2.0**-shift, spare, count)
         count(work)
