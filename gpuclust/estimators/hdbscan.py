@@ -21,7 +21,7 @@ from gpuclust.inputs import arrays
 from gpuclust.inputs.errors import DataError, at_all
 from gpuclust.inputs.frames import Frame
 from gpuclust.pairs.source import Pairs, take_input
-from gpuclust.pairs.sweep import sweeping
+from gpuclust.pairs.tiling import open_tiling
 from gpuclust.tree.cuts import count_below, cut
 from gpuclust.tree.nodes import LinkageTree, read_tree
 from gpuclust.tree.stable import stable_clusters
@@ -217,14 +217,14 @@ class HDBSCAN(MetricClusterer):
         sizes, sums = np.bincount(labels[rows]), np.zeros(len(rows))
         runs = list(pairwise([0, *np.cumsum(sizes).tolist()]))
         pairs, work = Pairs(X, self.metric, dict(self.metric_params or {})), int((sizes * (sizes - 1) // 2).sum())
-        with sweeping("finding the medoids", pairs, rows, self._options(), work) as sweep:
-            weights = sweep.backend.asarray(strengths[rows])
+        with open_tiling("finding the medoids", pairs, rows, self._options(), work) as tiling:
+            weights = tiling.backend.asarray(strengths[rows])
 
             def reduce(values: Array, down: slice, across: slice) -> list[np.ndarray]:
                 sides = (values * weights[across]).sum(axis=1), (values * weights[down, None]).sum(axis=0)
-                return [sweep.backend.to_host(side) for side in sides[: 1 + (down != across)]]
+                return [tiling.backend.to_host(side) for side in sides[: 1 + (down != across)]]
 
-            for tile, parts in sweep.map(reduce, chain.from_iterable(sweep.triangle(*run) for run in runs)):
+            for tile, parts in tiling.map(reduce, chain.from_iterable(tiling.triangle(*run) for run in runs)):
                 for span, part in zip(tile, parts, strict=False):
                     sums[span] += part
         found = rows[[start + sums[start:stop].argmin() for start, stop in runs]]
