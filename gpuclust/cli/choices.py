@@ -60,8 +60,9 @@ def choose_job(frame: Frame, options: Namespace) -> Job:
     if missing := frame.has_missing():
         _allow_missing(frame, metric, measure)
         params.setdefault("missing", "pairwise")
-    if _is_among(metric, (*_BY_ANGLE, *_BY_SHARE)) and not options.keep_all:
-        _refuse_constant_columns(frame, metric)
+    by_presence = measure.reads == "bits" and not _is_among(metric, ("hamming",))
+    if (by_presence or _is_among(metric, (*_BY_ANGLE, *_BY_SHARE))) and not options.keep_all:
+        _refuse_constant_columns(frame, metric, (0, 1) if by_presence else (0,))
     if options.scale and measure.reads != "reals":
         raise ValueError(f"--scale does not apply to {metric}")
     scaled = should_scale(frame, options, matters=_is_among(metric, (*_BY_DIFFERENCE, *_BY_ANGLE)))
@@ -120,13 +121,13 @@ def _allow_missing(frame: Frame, metric: str, measure: Measure) -> None:
         )
 
 
-def _refuse_constant_columns(frame: Frame, metric: str) -> None:
-    """These metrics count such a column, although it more often describes the file than its rows."""
+def _refuse_constant_columns(frame: Frame, metric: str, usual: tuple[int, ...]) -> None:
+    """These metrics count such a column, although it more often describes the file, unless its value is `usual`."""
     if frame.content == "one unit" or frame.n < 3:
         return
     least, most = np.fmin.reduce(frame.values), np.fmax.reduce(frame.values)
     series = {stem(frame.variables[at].name) for at in np.flatnonzero(least < most)}
-    constant = [frame.variables[at] for at in np.flatnonzero((least == most) & (most != 0))]
+    constant = [frame.variables[at] for at in np.flatnonzero((least == most) & ~np.isin(most, usual))]
     if series and (names := [v.name for v in constant if not v.asked_for and stem(v.name) not in series]):
         raise ValueError(
             f"{listed(names)} {'has' if len(names) == 1 else 'have'} one value throughout, which {metric} would "

@@ -70,7 +70,7 @@ def test_scaling_keeps_small_values_beside_a_fill_value(cluster):
     assert_allclose(heights()[:2] * np.std([1, 2, 4, 1e20]), [1, 2])
 
 
-@pytest.mark.parametrize("metric", ["braycurtis", "cosine", "correlation"])
+@pytest.mark.parametrize("metric", ["braycurtis", "cosine", "correlation", "jaccard"])
 def test_a_constant_column_is_asked_about_where_it_would_count(cluster, metric):
     content = as_csv(",".join(["label", "numOtus", *SPECIES]), [0.03] * 30, [8] * 30, *COUNTS.T)
     arguments = "--metric", metric, "--no-scale", *TREE

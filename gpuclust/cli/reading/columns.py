@@ -25,6 +25,7 @@ _TICKS = {"x", "yes", "y", "true", "checked", "selected", "\N{CHECK MARK}", "\N{
 _NUMBER_TYPES = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal
 _MANY = 20  # distinct values, beyond which a column where most values differ holds names rather than categories
 _LEAST_DATE = 20_000  # a spreadsheet's day in 1954; under a date's heading, less is a day of the year or a duration
+_LEAST_UNIX_TIME = 5e8  # in 1985
 
 
 class Column:
@@ -76,9 +77,9 @@ class Column:
     def is_date(self) -> bool:
         if self.plain is None:
             return _share(self.distinct, spelling.DATE) > 0.5 if self.is_text else pa.types.is_temporal(self.type)
-        if not (self.is_whole and np.nanmin(self.plain) >= _LEAST_DATE):
+        if not (self.is_whole and (least := np.nanmin(self.plain)) >= _LEAST_DATE):
             return False
-        if names_a_date(self.name) or _share(self.distinct, spelling.DAY_IN_FIGURES) == 1:
+        if names_a_date(self.name, least >= _LEAST_UNIX_TIME) or _share(self.distinct, spelling.DAY_IN_FIGURES) > 0.6:
             return True
         return len(self.distinct) > 3 and _share(self.distinct, spelling.MONTH_IN_FIGURES) == 1
 

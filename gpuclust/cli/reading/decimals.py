@@ -20,7 +20,7 @@ def decimal_marks(columns: list[Column], given: str | None) -> list[str]:
     found = set(own) - {None}
     _refuse_lists([column for column, mark in zip(columns, own, strict=True) if mark == ","], "." in found)
     for column, mark, (_, _, either) in zip(columns, own, votes, strict=True):
-        if mark is None and either and len(found) != 1 and (found or _could_be_thousands(column, either)):
+        if mark is None and either and found != {","} and _is_doubtful(column, either, found):
             row = pc.index(pc.match_substring(column.text, either[0]), True).as_py()
             raise column.fault(row, "could have a decimal or a thousands mark: pass --decimal . or --decimal ,")
     if "," in found:
@@ -36,12 +36,13 @@ def _votes(column: Column, most: int) -> tuple[int, int, list[str]]:
     return spelling.decimal_votes(sample, column.plain is not None)
 
 
-def _could_be_thousands(column: Column, either: list[str]) -> bool:
-    """1.010 is taken at its word, unless it stands among numbers like 950, or in a file with semicolons."""
-    if column.sheet.separator == ";" or any("," in cell for cell in either):
+def _is_doubtful(column: Column, either: list[str], found: set[str | None]) -> bool:
+    """1.010 is taken at its word, unless it stands among numbers like 950, or the file hints at decimal commas."""
+    commas = any("," in cell for cell in either)
+    if len(found) > 1 or (not found and (commas or column.sheet.separator == ";")):
         return True
     unmarked = column.known.filter(pc.match_substring_regex(column.known, "^-?[1-9][0-9]{0,2}$"))
-    if not len(unmarked):
+    if commas or not len(unmarked):
         return False
     whole, marked = (
         abs(unmarked.cast("float64").to_numpy()),

@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +19,16 @@ from gpuclust.cli.reading.sheet import Sheet
 
 _NOISE = 1e-5  # of the largest distance
 _LABEL_COLUMNS = 4  # the names in a list of pairs, and of a matrix's rows, are among this many first columns
-_PAIR_HEADINGS = {"source", "target"}, {"from", "to"}, {"query", "subject"}, {"query", "target"}, {"i", "j"}
+_PAIR_HEADINGS = (
+    "source target",
+    "from to",
+    "query subject",
+    "query target",
+    "query hit",
+    "query reference",
+    "i j",
+    "u v",
+)
 MATRIX_ADVICE = (
     "the table looks like a matrix of distances or similarities: pass --metric precomputed for distances, or --metric "
     "euclidean to cluster its rows as measurements"
@@ -116,37 +126,42 @@ def completed(matrix: np.ndarray) -> np.ndarray:
 def find_pairs(columns: list[Column]) -> tuple[Column, Column] | None:
     """The two columns of names, if each row of the sheet says how near two things are."""
     front = [column for column in columns[:_LABEL_COLUMNS] if not (column.is_vector or column.is_opaque)]
-    if len(columns) < 3 or not any(column.is_numeric and not column.is_empty for column in columns[2:]):
-        return None
     return next((pair for pair in combinations(front, 2) if _are_pairs(*pair, columns)), None)
 
 
 def _are_pairs(first: Column, second: Column, columns: list[Column]) -> bool:
-    """Both draw on one set of names, and hardly a pair comes twice."""
-    narrow = len([column for column in columns if column.heading != Heading.ROW_NAMES]) == 3
-    if first.is_numeric != second.is_numeric or first.is_date or (first.is_numeric and not (first.is_whole and narrow)):
+    """Both draw on one set of names, or are headed so, and hardly a pair comes twice."""
+    if first.is_numeric != second.is_numeric or any(c.is_date or c.is_empty for c in (first, second)):
         return False
-    if second is columns[-1] or first.is_empty or (first.is_numeric and not second.is_whole):
+    others = [c for c in columns if c not in (first, second) and c.heading != Heading.ROW_NAMES]
+    n, narrow = len(first.cells), len(others) == 1
+    if not any(column.is_numeric and not column.is_empty for column in others):
         return False
-    headed = {first.name.casefold(), second.name.casefold()} in _PAIR_HEADINGS
-    if first.is_numeric and not headed and first.heading < Heading.KEY:
-        return _is_every_pair(first.plain, second.plain, columns[-1].plain)
-    n, shared = len(first.cells), pc.sum(pc.is_in(first.distinct, second.distinct)).as_py() or 0
-    names = len(first.distinct) + len(second.distinct) - shared
-    if names < 3 or 2 * shared < min(len(first.distinct), len(second.distinct)) or len(first.distinct) == n:
-        return headed and narrow and names > 2 and shared > 0
-    others = (column for column in columns[:_LABEL_COLUMNS] if column not in (first, second))
-    if any(column.is_text and not column.is_numeric and len(column.distinct) == n for column in others):
+    headed = narrow and f"{first.name} {second.name}".casefold() in _PAIR_HEADINGS
+    if first.is_numeric:
+        if not (narrow and first.is_whole and second.is_whole):
+            return False
+        if not (headed or first.heading >= Heading.KEY or _is_triangle(first.plain, second.plain, others[0].plain)):
+            return False
+    elif any(not column.is_numeric and column.is_text and len(column.distinct) == n for column in others[:2]):
         return False  # each row has a name of its own
+    elif (
+        narrow
+        and first.name[:-1] == second.name[:-1] != "column"
+        and first.name[-1] + second.name[-1] in ("12", "ab", "AB")
+    ):
+        headed = len(first.name) > 2  # doc1 and doc2, but not Q1 and Q2
+    shared = pc.sum(pc.is_in(first.distinct, second.distinct)).as_py() or 0
+    sizes = len(first.distinct), len(second.distinct)
+    if not headed and (sum(sizes) - shared < 3 or 2 * shared < min(sizes) or sizes[0] == n):
+        return False
     return len(pa.table([first.text, second.text], ["a", "b"]).group_by(["a", "b"]).aggregate([])) >= 0.9 * n
 
 
-def _is_every_pair(first: np.ndarray | None, second: np.ndarray | None, values: np.ndarray | None) -> bool:
-    """Numbered things: a triangle of pairs, or a square that is zero from each to itself. A grid is neither."""
-    if first is None or second is None or values is None or len(first) < 6:
+def _is_triangle(first: Any, second: Any, values: np.ndarray | None) -> bool:
+    """Of numbered things: pairs in one order only, or all pairs, with zero from each to itself. A grid is neither."""
+    own, things = first == second, len(np.union1d(first, second))
+    if values is None or len(first) < 6 or values[own].any():
         return False
-    n, things = len(first), len(np.union1d(first, second))
-    half, own = things * (things - 1) // 2, first == second
-    if n not in (half, half + things, 2 * half, 2 * half + things) or values[own].any():
-        return False
-    return len(np.unique([first, second], axis=1).T) == n and (n == half or n == 2 * half or own.sum() == things)
+    one_order = (first <= second).all() or (first >= second).all()
+    return len(first) in (things * (things - 1), things**2) or bool(one_order and len(first) > things)

@@ -81,11 +81,11 @@ def _read_workbook(path: Path, options: Namespace) -> Sheet:
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
                 require_host(_WORKBOOK_GROWTH * sum(part.file_size for part in archive.infolist()), f"reading {path}")
-        book = CalamineWorkbook.from_filelike(file, load_merged_cells=False)
+        book = CalamineWorkbook.from_filelike(file)
         usual = SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible
         shown = [about.name for about in book.sheets_metadata if (about.typ, about.visible) == usual]
         names = [name for name in book.sheet_names if name == options.sheet] if options.sheet else shown
-        sheets = [book.get_sheet_by_name(name) for name in names]
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
     if not sheets:
         raise ValueError(f"there is no sheet {options.sheet!r}; the workbook has {', '.join(book.sheet_names)}")
     filled = [sheet for sheet in sheets if sheet.height > 2] or sheets[:1]

@@ -18,6 +18,7 @@ _QUANTITIES = {
     *("temperature", "temp", "pressure", "speed", "duration", "distance", "score", "easting", "northing"),
 }
 _DATES = {"date", "datetime", "timestamp", "dob", "created", "updated"}
+_TIMES = {"time", "ts", "epoch", "at"}
 
 
 class Heading(IntEnum):
@@ -52,9 +53,9 @@ def classify(name: str) -> Heading:
     return Heading.PLAIN if _QUANTITIES.isdisjoint(words) else Heading.QUANTITY
 
 
-def names_a_date(name: str) -> bool:
+def names_a_date(name: str, or_time: bool) -> bool:
     words = _words(name)
-    return bool(_DATES & {words[0], words[-1]})
+    return bool((_DATES | _TIMES if or_time else _DATES) & {words[0], words[-1]})
 
 
 def stem(name: str) -> str:

@@ -63,14 +63,15 @@ def _numbers_rows(column: Column, numbers: np.ndarray, leading: bool) -> bool | 
     if column.heading == Heading.QUANTITY:
         return False
     repeats_by_chance = n * (n - 1) / (2 * (most - least + 1))
-    serial = repeats_by_chance >= (_SERIAL if rises or most <= n else 2 * _SERIAL)
-    if hinted and (counts or serial):
+    serial = repeats_by_chance >= (_SERIAL if rises or most <= n or (leading and n >= _MANY_ROWS) else 2 * _SERIAL)
+    banded = least >= _FAR and most < 1.1 * least and n > 3  # such as 61617, 61620, 61633
+    if hinted and (counts or serial or (banded and rises)):
         return True
     if counts and serial and leading and (n > _LONG_COUNT or not column.sheet.headed):
         return True
-    banded = least >= _FAR and most < 1.1 * least and n > 3  # such as 61617, 61620, 61633
     one_width = least >= 100 * _FAR and n > 5 and len(f"{least:.0f}") == len(f"{most:.0f}") and (numbers % 10).any()
     in_front = hinted or one_width or (rises and n >= _MANY_ROWS and most >= _FAR) or (banded and least >= 10 * _FAR)
+    in_front = in_front or (counts and least <= 1 and n > 5)
     return None if serial or (banded and rises) or (leading and in_front) else False
 
 

@@ -40,7 +40,8 @@ _DATES = (
     rf"{_YEAR}(?:[-/m]{_MONTH}|[- ]?[qw]\d\d?|年\d.*|{_MONTH}{_DAY}[T_ -]\d+z?)|(?:{_MONTH}[-/]|q[1-4][- ]){_YEAR}",
 )
 DATE = f"(?i)^(?:{'|'.join(_DATES)})(?:[ T:].*)?$"
-DAY_IN_FIGURES = rf"^(?:{_YEAR}{_MONTH}{_DAY}(?:\d\d){{0,3}})(?:\.0)?$"  # 20240131, perhaps with the time
+_YEAR_LAST = f"(?:(?:{_DAY}|[1-9]){_MONTH}|(?:{_MONTH}|[1-9]){_DAY}){_YEAR}"  # a number loses its leading zero
+DAY_IN_FIGURES = rf"^(?:{_YEAR}{_MONTH}{_DAY}(?:\d\d){{0,3}}|{_YEAR_LAST})(?:\.0)?$"  # such as 20240131
 MONTH_IN_FIGURES = f"^{_YEAR}{_MONTH}$"
 
 

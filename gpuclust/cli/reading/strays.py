@@ -14,9 +14,14 @@ from gpuclust.cli.reading.columns import Column
 from gpuclust.cli.reading.sheet import Sheet
 
 _TOTAL = r"(?:grand |sub-? ?)?(?:totals?|totale|totaal|sum|summe|somme|suma|gesamt|insgesamt)"
-_STATISTIC = r"mean|average|avg|median|overall|all|min(?:imum)?|max(?:imum)?|sd|std|st\.?dev|count|e?weights?|eorder"
+_WEIGHTS = "EWEIGHT|EORDER"
+_STATISTIC = (
+    rf"(?i:(?:.* )?(?:{_TOTAL}|mean|average)(?: ?\(.*)?|avg|median|overall|weights?|std|st\.?dev)|All|{_WEIGHTS}"
+)
+_BESIDE_ONE = r"(?i:min(?:imum)?|max(?:imum)?|sd|se|n|count|\d+%)"  # alone, Max is a name and SD a state
 _ENDS = 4  # rows at the top and at the bottom, where headers and statistics stand
 _BY_CHANCE = 0.01
+_QUESTION = 0.1  # the chance that an answer is twice as long as any other, or ends in a question mark
 _LABELLED = 200  # rows with "total" in their label whose sums are tried
 
 
@@ -42,7 +47,7 @@ def refuse_headers(sheet: Sheet, columns: list[Column]) -> None:
         raise _stray(sheet, repeats, "the header again")
     numbers = [column for column in columns if column.is_numeric]
     words = [column for column in columns if not column.is_numeric]
-    for depth in range(min(_ENDS, sheet.height // 3), 0, -1):
+    for depth in range(min(_ENDS, (sheet.height - 1) // 2), 0, -1):
         if _are_headers(depth, numbers, words):
             raise _stray(sheet, range(depth), "more of the header")
     if len(columns) > 2 and columns[0] in words[:1]:
@@ -78,40 +83,42 @@ def _are_headers(depth: int, numbers: list[Column], words: list[Column]) -> bool
         known = top.is_valid().to_numpy(zero_copy_only=False)
         singles = np.count_nonzero(pc.value_counts(rest).field("counts").to_numpy() == 1)
         chance *= ((singles + 1) / (len(rest) + 2)) ** known.sum()
+        longest = pc.max(pc.utf8_length(rest)).as_py() or 0
+        chance *= _QUESTION ** sum(len(cell) > 2 * longest or cell[-1] == "?" for cell in top.drop_null().to_pylist())
         said += known
     return bool(said.all() and said.sum() > 1 and chance < _BY_CHANCE)
 
 
-def refuse_summaries(sheet: Sheet, labels: list[Column], numbers: np.ndarray) -> None:
-    """A row of totals would be clustered as a far outlier. `labels` are the columns of text that might say so."""
-    n = len(numbers)
-    ends = {*range(min(_ENDS, n)), *range(max(n - _ENDS, 0), n)}
+def refuse_summaries(sheet: Sheet, labels: list[Column], numbers: np.ndarray, turned: bool) -> None:
+    """A row of totals would be clustered as a far outlier. `labels` are the columns of text, the id first.
+
+    The rows of a file that is to be `turned` are variables, which may well be called a weight or a mean.
+    """
     rows = _sums_of_the_rest(numbers) if numbers.size else []
-    for place, column in enumerate(labels):
-        totals = _rows_where(pc.match_substring_regex(column.text, rf"\b{_TOTAL}\b", ignore_case=True))[:_LABELLED]
+    for column in labels:
+        totals = _rows_like(column, rf"(?i).*\b(?:{_TOTAL}{'|all' * column.is_naming})\b.*")[:_LABELLED]
         rows += [row for row in totals if _sums_its_neighbours(numbers, row)]
-        if place == 0 and column.is_naming:
-            rows += [row for row in totals if re.fullmatch(f"{_TOTAL}:?", column.text[row].as_py(), re.IGNORECASE)]
-            rows += _statistics(column, sorted(ends))
-        elif place == 0 and totals == [n - 1] and re.fullmatch(f"{_TOTAL}:?", column.text[-1].as_py(), re.IGNORECASE):
-            rows += totals
+    if labels and turned:
+        rows += _rows_like(labels[0], _WEIGHTS)
+    elif labels:
+        rows += _statistics(labels[0])
     if rows:
         raise _stray(sheet, rows, "a summary of the others, or their weights")
 
 
-def _statistics(labels: Column, ends: list[int]) -> list[int]:
-    """The runs of rows at either end that are labelled as statistics, or are alone in having no label."""
-    unlabelled = "|" if labels.known.null_count == 1 and len(labels.cells) > _ENDS else ""
-    pattern = re.compile(f"(?:{_TOTAL}|{_STATISTIC}{unlabelled}):?", re.IGNORECASE)
-    rows: list[int] = []
-    for side in (ends, ends[::-1]):
-        rows += takewhile(lambda row: _is_word(pattern, labels.text[row].as_py() or ""), side)
-    return rows
+def _rows_like(column: Column, pattern: str) -> list[int]:
+    return _rows_where(pc.match_substring_regex(column.text, f"^(?:{pattern}):?$"))
 
 
-def _is_word(pattern: re.Pattern[str], label: str) -> bool:
-    """Max is a name, SD a state and ALL a leukaemia."""
-    return bool(pattern.fullmatch(label)) and label not in ("Max", "Min", "MAX", "SD", "ALL")
+def _statistics(labels: Column) -> list[int]:
+    """Rows labelled Total, and runs at either end that are labelled as statistics or are alone in having no label."""
+    n, totals = len(labels.cells), _rows_like(labels, f"(?i:{_TOTAL})")
+    if not labels.is_naming:  # one of the categories may be called Average
+        return totals if len(totals) == 1 else []
+    named = set(_rows_like(labels, _STATISTIC + ("|" if labels.known.null_count == 1 and n > _ENDS else "")))
+    either = named | set(_rows_like(labels, _BESIDE_ONE))
+    runs = [list(takewhile(either.__contains__, side)) for side in (range(n), reversed(range(n)))]
+    return totals + [row for run in runs if named.intersection(run) and len(named) <= 2 * _ENDS for row in run]
 
 
 def _sums_of_the_rest(numbers: np.ndarray) -> list[int]:
@@ -132,11 +139,11 @@ def _sums_of_the_rest(numbers: np.ndarray) -> list[int]:
 
 
 def _sums_its_neighbours(numbers: np.ndarray, row: int) -> bool:
-    """Whether, in half its columns or more, the row is the sum of a run of rows just above it or just below."""
+    """Whether, in most of its columns, the row is the sum of a run of rows just above it or just below."""
     columns = np.flatnonzero(abs(numbers[row]) > 0)[:_ENDS]
     for run in (numbers[:row, columns][::-1], numbers[row + 1 :, columns]):
         sums = np.isclose(np.nancumsum(run, axis=0)[1:], numbers[row, columns], rtol=1e-4, atol=0)
-        if len(columns) and 2 * sums.sum(axis=1).max(initial=0) >= len(columns):
+        if 2 * sums.sum(axis=1).max(initial=0) > len(columns):
             return True
     return False
 

@@ -87,7 +87,7 @@ def _interpret(sheet: Sheet, columns: list[Column], options: Namespace, only_num
     frame = frame._replace(lines=sheet.lines, content="anything" if sheet.content == "distances" else sheet.content)
     if not options.keep_all and not any(column.is_vector for column in used):
         text = [c for c in columns if c.index == key or (c.is_text and not c.is_numeric)]
-        frame = _without_summaries(frame, sheet, sorted(text, key=lambda column: column.index != key))
+        frame = _without_summaries(frame, sheet, sorted(text, key=lambda column: column.index != key), only_numbers)
     _describe(frame)
     return frame
 
@@ -117,10 +117,10 @@ def _usable(offered: list[Column], wanted: set[int], labels: set[int], only_numb
     return used
 
 
-def _without_summaries(frame: Frame, sheet: Sheet, labels: list[Column]) -> Frame:
+def _without_summaries(frame: Frame, sheet: Sheet, labels: list[Column], turned: bool) -> Frame:
     numeric = [at for at, variable in enumerate(frame.variables) if variable.kind == "interval"]
     numbers = frame.values if len(numeric) == len(frame.variables) else frame.values[:, numeric]
-    strays.refuse_summaries(sheet, labels, numbers)
+    strays.refuse_summaries(sheet, labels, numbers, turned)
     total = strays.total_column([frame.variables[at].name for at in numeric], numbers)
     if total is None or frame.variables[total := numeric[total]].asked_for:
         return frame

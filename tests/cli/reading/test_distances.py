@@ -110,3 +110,16 @@ def test_a_list_of_pairs(read, advice, header, names, pairs):
 )
 def test_tables_that_are_no_list_of_pairs(read, content):
     assert read(content).n == content.count("\n") - 1
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "doc1,doc2,apart\na,b,0.1\nc,d,0.2\ne,f,0.3\n",
+        "apart,one,other\n0.1,a,b\n0.2,a,c\n0.3,b,c\n",
+        "one,other,apart\n" + "".join(f"{i},{j},0.5\n" for i, j in combinations(range(8), 2) if (i + j) % 3),
+    ],
+    ids=["by its headings", "distance first", "some pairs of numbers"],
+)
+def test_other_lists_of_pairs(advice, content):
+    assert advice(content, "a list of pairs")

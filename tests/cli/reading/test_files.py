@@ -147,3 +147,7 @@ def test_parquet_too_large_for_memory_is_refused(read, monkeypatch):
     monkeypatch.setattr(memory, "free_host_memory", lambda: 10**7)
     with pytest.raises(MemoryError, match=r"reading .* needs at least"):
         read(pa.table({"x": np.zeros(4_000_000, np.int8)}))
+
+
+def test_a_variable_of_a_turned_file_may_be_a_weight(read):
+    assert read("name,al,bo,cy\nheight,1.7,1.8,1.6\nweight,60,80,55\n", "--transpose").ids == ["al", "bo", "cy"]

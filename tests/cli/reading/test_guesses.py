@@ -82,8 +82,8 @@ def test_classes_named_with_figures_are_categories(read, words):
 
 
 DATES = (
-    "%Y%m%d|%Y%m%d%H%M%S|%Y%m|%Y-%m|%m/%Y|%b %d, %Y|%B %d %Y|%d %b %Y|%d%b%Y|%b-%y|%a, %d %b %Y %H:%M|%d-%b|%YQ%w|"
-    "%d. Janvier %Y|%Y-%m-%dT%H:%M|%d.%m.%Y|%Y年%m月%d日"
+    "%Y%m%d|%d%m%Y|%m%d%Y|%Y%m%d%H%M%S|%Y%m|%Y-%m|%m/%Y|%b %d, %Y|%B %d %Y|%d %b %Y|%d%b%Y|%b-%y|%a, %d %b %Y %H:%M|"
+    "%d-%b|%YQ%w|%d. Janvier %Y|%Y-%m-%dT%H:%M|%d.%m.%Y|%Y年%m月%d日"
 )
 
 
@@ -130,6 +130,8 @@ STRAYS = {  # the text above and below the body, and the lines at fault
     "statistics": (HEAD, BODY, "mean,5.4,24.4,1.45\nstd,3.6,13,1.1\n", "7-8"),
     "unlabelled means": (HEAD, BODY, ",5.4,24.4,1.45\n", "7"),
     "subtotal": (HEAD + BODY[:27] + "North total,3,51,0.75\n", BODY[27:], "", "4"),
+    "an average by another name": (HEAD, BODY, "National average,5,24,1.5\n", "7"),
+    "few answers": ("id,Q1,Q2\nRecord,Which fruit?,How?\n", ANSWERS[:48], "", "2"),
     "weights": (HEAD + "EWEIGHT,1,1,1\n", BODY, "", "2"),
     "names and units": (HEAD + "tree,age,girth,lean\n,y,cm,deg\n", BODY, "", "2-3"),
     "header again": (HEAD + BODY[:27] + HEAD, BODY[27:], "", "4"),
@@ -151,7 +153,7 @@ def test_rows_that_are_not_data(read, advice, form):
         assert read(content, *options["--keep-all"]).n == content.count("\n") - 1
 
 
-@pytest.mark.parametrize("row", ["Total Raisin Bran,3,9,1\n", "Max,3,9,1\n", "SD,3,9,1\n", "ash,27,9,1\n"])
+@pytest.mark.parametrize("row", ["Total Raisin Bran,3,9,1\n", "Max,3,9,1\n", "Sd,3,9,1\n", "ash,27,9,1\n"])
 def test_rows_that_are_data(read, row):
     assert read(HEAD + BODY + row).n == read(HEAD + row + BODY).n == 6
 
