@@ -74,11 +74,11 @@ def condense(tree: LinkageTree, min_size: int, ties_at_once: bool) -> Condensed:
     steps = np.full(2 * n - 1, np.nan)
     steps[n:] = np.where(ties_at_once | (heights == 0) | (heights == np.inf), levels(heights), np.nan)
     most = 2 * (n // min_size) + 1
-    condensed = Condensed(
-        *np.zeros((2, most), np.int32), *np.zeros((3, most)), np.zeros(2 * n - 1, np.int32), np.full(2 * n - 1, -1.0)
-    )
+    by_cluster = [*np.zeros((2, most), np.int32), *np.zeros((3, most))]
+    by_node = [np.zeros(2 * n - 1, np.int32), np.full(2 * n - 1, -1.0)]
+    condensed = Condensed._make(by_cluster + by_node)
     count = _condense(tree, densities, steps, min_size, np.zeros(n - 1, np.int32), np.empty(n, np.int32), condensed)
-    return Condensed(*(field[:count] for field in condensed[:5]), *condensed[5:])
+    return Condensed._make([field[:count] for field in by_cluster] + by_node)
 
 
 @kernel

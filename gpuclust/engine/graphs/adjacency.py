@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust.core.jit import aligned, helper, u32
+from gpuclust.core.jit import aligned, helper, i64, u32
 
 _BLOCK = 8  # cells: the link to the block before, then seven edges
 _LAST = _BLOCK - 1
@@ -28,7 +28,7 @@ def new_adjacency(lists: int, entries: int) -> Adjacency:
 @helper
 def append(adjacency: Adjacency, which: int, edge: int) -> None:
     heads, cells, spare = adjacency
-    at = np.int64(heads[u32(which)])
+    at = i64(heads[u32(which)])
     if at & _LAST == _LAST:
         block = spare[0]
         if block < 0:
@@ -44,7 +44,7 @@ def append(adjacency: Adjacency, which: int, edge: int) -> None:
 def drain(adjacency: Adjacency, which: int, out: np.ndarray, count: int) -> int:
     """Move a list's edges to out[count:]. Returns the new count."""
     heads, cells, spare = adjacency
-    at, heads[u32(which)] = np.int64(heads[u32(which)]), -1
+    at, heads[u32(which)] = i64(heads[u32(which)]), -1
     while at >= 0:
         block = at & ~_LAST
         for cell in range(block + 1, at + 1):

@@ -14,7 +14,7 @@ import numpy as np
 
 from gpuclust.backends.cpu.simd.lower import lower
 from gpuclust.backends.views import Centres
-from gpuclust.core.jit import helper, kernel, u32, u64
+from gpuclust.core.jit import helper, i64, kernel, u32, u64
 from gpuclust.core.merges import Merges
 from gpuclust.core.threads import spans
 from gpuclust.core.ties import ceiling_of, floor, floor_of, pair_key
@@ -32,6 +32,7 @@ from gpuclust.engine.graphs.graph import (
     STORED,
     WHOLE,
     Graph,
+    fetch,
     length,
     merge,
     unshelve,
@@ -82,9 +83,15 @@ class Agglomeration:
         clusters["merged"], clusters["mark"] = -1 - np.arange(n, dtype=np.int32), -1
         centres = centres or Centres(np.empty((0, 1)), Metric(SQEUCLIDEAN, np.ones(1)))
         self._graph = Graph(
-            *(clusters, np.empty(m, EDGE), new_adjacency(2 * n, 2 * m), shelves.new_shelves(n, m)),
-            *(np.empty(2 * m, np.int32), lower(centres._replace(offsets=np.zeros(centres.points.shape)))),
-            *(kind, METHODS.index(rule.name), np.inf if absent is None else float(absent)),
+            clusters,
+            edges=np.empty(m, EDGE),
+            lists=new_adjacency(2 * n, 2 * m),
+            shelves=shelves.new_shelves(n, m),
+            found=np.empty(2 * m, np.int32),
+            centres=lower(centres._replace(offsets=np.zeros(centres.points.shape))),
+            kind=kind,
+            method=METHODS.index(rule.name),
+            absent=np.inf if absent is None else float(absent),
         )
         for part in spans(m, _CALL_EDGES):
             _link(self._graph, *edges, part.start, part.stop)
@@ -110,9 +117,9 @@ class Agglomeration:
 @kernel
 def _link(graph: Graph, first: np.ndarray, second: np.ndarray, values: np.ndarray, start: int, stop: int) -> None:
     for number in range(start, stop):
-        i, j = np.int64(min(first[number], second[number])), np.int64(max(first[number], second[number]))
+        i, j = i64(min(first[number], second[number])), i64(max(first[number], second[number]))
         edge, a, b = graph.edges[number], graph.clusters[i], graph.clusters[j]
-        edge.value, edge.ends, edge.place = values[number] if len(values) else 0.0, i ^ j, LOOSE
+        edge.value, edge.ends, edge.place = values[number], i ^ j, LOOSE
         edge.stamp = a.size * b.size if graph.kind == BY_SIZE else 0.0
         a.degree, b.degree = a.degree + 1, b.degree + 1
         append(graph.lists, 2 * i, number)
@@ -130,7 +137,7 @@ def _run(graph: Graph, offers: np.ndarray, limit: float, until: int, progress: n
         elif winner(offers).level >= limit:
             return True
         else:
-            slot, number = np.int64(winner(offers).owner), np.int64(winner(offers).edge)
+            slot, number = i64(winner(offers).owner), i64(winner(offers).edge)
             if graph.edges[number].place != DEAD:
                 other = graph.edges[number].ends ^ slot
         if other >= 0 and clusters[other].merged < clusters[slot].merged:
@@ -144,9 +151,10 @@ def _run(graph: Graph, offers: np.ndarray, limit: float, until: int, progress: n
             if clusters[other].degree > clusters[slot].degree:
                 slot, other = other, slot
             count = merge(graph, slot, other, height, state.merges)
-            post(offers, other, np.inf, u64(0), np.int64(-1))
+            post(offers, other, np.inf, u64(0), i64(-1))
         else:
-            count = drain(graph.lists, 2 * slot, graph.found, 0)
+            count = drain(graph.lists, 2 * slot, graph.found, i64(0))
+            fetch(graph, slot, i64(0), count)
         state.visits += 1 + _offer(graph, offers, slot, count, state.merges)
     return False
 
@@ -160,7 +168,7 @@ def _offer(graph: Graph, offers: np.ndarray, slot: int, count: int, merges: int)
     best_level, best_keys, best, at = np.inf, u64(0), -1, 0
     while True:
         if at < count:
-            number = np.int64(graph.found[u32(at)])
+            number = i64(graph.found[u32(at)])
         else:
             number = _contender(graph, slot, best_level, best_keys)
             if number < 0:
@@ -217,12 +225,12 @@ def _least_level(graph: Graph, here: Any, number: int) -> float:
 @helper
 def _contender(graph: Graph, slot: int, level: float, keys: int) -> int:
     """A shelved edge that may outrank this one, or -1."""
-    here, number = graph.clusters[slot], np.int64(shelves.root(graph.shelves, slot))
+    here, number = graph.clusters[slot], i64(shelves.root(graph.shelves, slot))
     lowest = first_tied = -1
     while number >= 0:
         if first_tied < 0 and _least_level(graph, here, number) <= level:
             first_tied = number
-        lowest, number = number, np.int64(shelves.lower(graph.shelves, number))
+        lowest, number = number, i64(shelves.lower(graph.shelves, number))
     if first_tied < 0:
         return -1
     if _least_level(graph, here, lowest) < level:

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuclust.backends.cpu.simd.selection import prefetch
 from gpuclust.backends.cpu.strips import between
-from gpuclust.core.jit import helper, u32
+from gpuclust.core.jit import helper, i64, u32
 from gpuclust.engine.graphs import shelves
 from gpuclust.engine.graphs.adjacency import Adjacency, append, drain
 from gpuclust.rules import RULES
@@ -25,6 +26,7 @@ BY_HALVES = 4  # each merge of either end since then has moved it halfway to `ab
 METHODS = ("complete", "average", "weighted", "ward")
 _complete, _average, _weighted, _ward = (helper(RULES[method].update) for method in METHODS)
 
+_FETCHED = 4096  # edges; more would push each other out of the cache
 LOOSE, DEAD = -1, -2
 EDGE = np.dtype(
     [
@@ -96,14 +98,23 @@ def _update(method: int, ac: float, bc: float, ab: float, na: float, nb: float, 
 
 @helper
 def unshelve(graph: Graph, number: int) -> None:
-    shelves.remove(graph.shelves, np.int64(graph.edges[number].place), number)
+    shelves.remove(graph.shelves, i64(graph.edges[number].place), number)
     graph.edges[number].place = LOOSE
+
+
+@helper
+def fetch(graph: Graph, slot: int, start: int, stop: int) -> None:
+    """Ask memory for a cluster's edges in found[start:stop] and for their other ends, so that the waits overlap."""
+    for at in range(start, min(stop, start + _FETCHED)):
+        prefetch(graph.edges, i64(graph.found[u32(at)]))
+    for at in range(start, min(stop, start + _FETCHED)):
+        prefetch(graph.clusters, i64(graph.edges[u32(graph.found[u32(at)])].ends ^ slot))
 
 
 @helper
 def _twin(graph: Graph, kept: int, other: int) -> int:
     """The edge between these two, or -1. Those in the lists of `kept` are marked."""
-    number = np.int64(graph.clusters[u32(other)].mark)
+    number = i64(graph.clusters[u32(other)].mark)
     if number >= 0 and graph.edges[u32(number)].ends == kept ^ other and graph.edges[u32(number)].place == LOOSE:
         return number
     number = shelves.first_in_bucket(graph.shelves, kept, other) if shelves.root(graph.shelves, kept) >= 0 else -1
@@ -129,15 +140,17 @@ def merge(graph: Graph, kept: int, gone: int, height: float, merges: int) -> int
     clusters, edges, lists, found = graph.clusters, graph.edges, graph.lists, graph.found
     a, b = clusters[kept], clusters[gone]
     size = a.size + (1.0 if graph.kind == BY_HALVES else b.size)
-    own = drain(lists, 2 * kept + 1, found, drain(lists, 2 * kept, found, 0))
+    own = drain(lists, 2 * kept + 1, found, drain(lists, 2 * kept, found, i64(0)))
     total = drain(lists, 2 * gone + 1, found, drain(lists, 2 * gone, found, own))
     while shelves.root(graph.shelves, gone) >= 0:
         found[total] = shelves.root(graph.shelves, gone)
-        unshelve(graph, np.int64(found[total]))
+        unshelve(graph, i64(found[total]))
         total += 1
+    fetch(graph, kept, i64(0), own)
+    fetch(graph, gone, own, total)
     count = 0
     for at in range(total):
-        number = np.int64(found[u32(at)])
+        number = i64(found[u32(at)])
         edge = edges[u32(number)]
         if edge.place == DEAD:
             continue

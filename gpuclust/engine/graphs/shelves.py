@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust.core.jit import MIX, helper, u32, u64
+from gpuclust.core.jit import MIX, helper, i64, u32, u64
 
 _ENTRY = np.dtype([("score", "f8"), ("key", "u4"), ("other", "i4")])
 EDGE_BYTES = _ENTRY.itemsize + 13
@@ -42,7 +42,7 @@ def lower(shelves: Shelves, edge: int) -> int:
 @helper
 def _bucket(shelves: Shelves, owner: int, other: int) -> int:
     m, mixed = len(shelves.entries), (u64(owner) << u64(32) | u64(other)) * MIX >> u64(32)
-    return m + np.int64(mixed * u64(len(shelves.chains) - m) >> u64(32))
+    return m + i64(mixed * u64(len(shelves.chains) - m) >> u64(32))
 
 
 @helper
