@@ -4,7 +4,9 @@ Each cluster offers the best edge that it owns. If the best offer's other end ha
 lower bound, and its cluster looks again. A merge moves the edges of the part with fewer, so each moves O(log n) times.
 
 A cluster that is scanned often shelves its idle edges under scores that give lower bounds however it grows, and then
-takes down only those that could beat its best. So a hub with n neighbours costs about n log n.
+takes down only those that could beat its best. So a hub with n neighbours costs about n log n. Under Ward's rule no
+bound separates identical neighbours, which all come nearer as a hub takes them in one after another. They get a shelf
+of their own, where the least key stands for all.
 """
 
 from collections.abc import Iterator
@@ -32,7 +34,9 @@ from gpuclust.engine.graphs.graph import (
     STORED,
     WHOLE,
     Graph,
+    clear_shelf,
     fetch,
+    identical,
     length,
     merge,
     unshelve,
@@ -53,7 +57,7 @@ _PROGRESS = np.dtype([("offered", "i8"), ("merges", "i8"), ("visits", "i8")])
 
 def memory(n: int, m: int) -> int:
     """Peak bytes for n rows and m edges, beyond the edges as they are given."""
-    by_row = CLUSTER.itemsize + 2 * OFFER.itemsize + 36
+    by_row = CLUSTER.itemsize + 2 * OFFER.itemsize + 40
     return n * by_row + m * (EDGE.itemsize + shelves.EDGE_BYTES + 8) + 4 * cell_count(2 * n, 2 * m)
 
 
@@ -86,7 +90,7 @@ class Agglomeration:
             clusters,
             edges=np.empty(m, EDGE),
             lists=new_adjacency(2 * n, 2 * m),
-            shelves=shelves.new_shelves(n, m),
+            shelves=shelves.new_shelves(2 * n, m),
             found=np.empty(2 * m, np.int32),
             centres=lower(centres._replace(offsets=np.zeros(centres.points.shape))),
             kind=kind,
@@ -165,6 +169,11 @@ def _offer(graph: Graph, offers: np.ndarray, slot: int, count: int, merges: int)
     here = graph.clusters[slot]
     here.scans += 1
     tidying = here.scans >= _IDLE_SCANS and count >= _LEAST_HUB
+    copying = tidying and graph.kind == CENTRES and here.merged > 0
+    if copying:
+        copy = shelves.root(graph.shelves, 2 * slot + 1)
+        if copy >= 0 and not identical(graph, graph.edges[copy].ends ^ slot, i64(here.taken)):
+            count = clear_shelf(graph, 2 * slot + 1, count)
     best_level, best_keys, best, at = np.inf, u64(0), -1, 0
     while True:
         if at < count:
@@ -191,8 +200,9 @@ def _offer(graph: Graph, offers: np.ndarray, slot: int, count: int, merges: int)
         if outranks(level, keys, best_level, best_keys):
             best_level, best_keys, best = level, keys, number
         if tidying and at <= count and there.merged <= here.tidied:
-            shelves.insert(graph.shelves, slot, other, number, _score(graph, here, there, distance), there.key)
-            edge.place = slot
+            is_copy = copying and identical(graph, other, i64(here.taken))
+            edge.place, score = 2 * slot + is_copy, 0.0 if is_copy else _score(graph, here, there, distance)
+            shelves.insert(graph.shelves, i64(edge.place), other, number, score, there.key)
         else:
             append(graph.lists, 2 * slot, number)
     if tidying:
@@ -225,7 +235,13 @@ def _least_level(graph: Graph, here: Any, number: int) -> float:
 @helper
 def _contender(graph: Graph, slot: int, level: float, keys: int) -> int:
     """A shelved edge that may outrank this one, or -1."""
-    here, number = graph.clusters[slot], i64(shelves.root(graph.shelves, slot))
+    here, copy = graph.clusters[slot], i64(shelves.root(graph.shelves, 2 * slot + 1))
+    if copy >= 0:
+        other = graph.edges[copy].ends ^ slot
+        distance = length(graph, graph.edges[copy], slot, other)
+        if outranks(floor(distance), pair_key(here.key, graph.clusters[other].key), level, keys):
+            return copy
+    number = i64(shelves.root(graph.shelves, 2 * slot))
     lowest = first_tied = -1
     while number >= 0:
         if first_tied < 0 and _least_level(graph, here, number) <= level:

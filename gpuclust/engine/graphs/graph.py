@@ -33,7 +33,7 @@ EDGE = np.dtype(
         ("value", "f8"),
         ("stamp", "f8"),  # the state of its ends when the value was stored: see `_stamp`
         ("ends", "i4"),  # their slots, combined by exclusive or
-        ("place", "i4"),  # the cluster that has shelved it, LOOSE or DEAD
+        ("place", "i4"),  # its shelf, LOOSE or DEAD
     ]
 )
 CLUSTER = np.dtype(
@@ -45,9 +45,11 @@ CLUSTER = np.dtype(
         ("degree", "i4"),  # of all its rows
         ("scans", "i4"),
         ("tidied", "i4"),  # the number of merges when it last shelved edges
+        ("taken", "i4"),  # the slot that it last took in, which still has that cluster's size and mean
         ("drift", "f8"),  # for CENTRES: the most that its mean's moves can have shortened a shelved edge
         ("slope", "f8"),  # and the most that a move of unit length can
-    ]
+    ],
+    align=True,
 )
 
 
@@ -55,7 +57,7 @@ class Graph(NamedTuple):
     clusters: np.ndarray
     edges: np.ndarray
     lists: Adjacency  # a cluster's owned edges are in list 2 * slot, and the others in the next
-    shelves: shelves.Shelves
+    shelves: shelves.Shelves  # shelf 2 * slot is the usual one, and the next is for edges to identical clusters
     found: np.ndarray  # the edges of the cluster at hand
     centres: Any  # a lowered `Centres` view; empty unless `kind` is CENTRES
     kind: int
@@ -103,6 +105,23 @@ def unshelve(graph: Graph, number: int) -> None:
 
 
 @helper
+def clear_shelf(graph: Graph, shelf: int, count: int) -> int:
+    """Move its edges to found[count:]. Returns the new count."""
+    while shelves.root(graph.shelves, shelf) >= 0:
+        graph.found[count] = shelves.root(graph.shelves, shelf)
+        unshelve(graph, i64(graph.found[count]))
+        count += 1
+    return count
+
+
+@helper
+def identical(graph: Graph, first: int, second: int) -> bool:
+    """For CENTRES: whether two clusters are equally far from any other."""
+    same_size = graph.clusters[first].size == graph.clusters[second].size
+    return same_size and between(graph.centres, first, second) == 0
+
+
+@helper
 def fetch(graph: Graph, slot: int, start: int, stop: int) -> None:
     """Ask memory for a cluster's edges in found[start:stop] and for their other ends, so that the waits overlap."""
     for at in range(start, min(stop, start + _FETCHED)):
@@ -112,15 +131,18 @@ def fetch(graph: Graph, slot: int, start: int, stop: int) -> None:
 
 
 @helper
-def _twin(graph: Graph, kept: int, other: int) -> int:
+def _parallel(graph: Graph, kept: int, other: int) -> int:
     """The edge between these two, or -1. Those in the lists of `kept` are marked."""
     number = i64(graph.clusters[u32(other)].mark)
     if number >= 0 and graph.edges[u32(number)].ends == kept ^ other and graph.edges[u32(number)].place == LOOSE:
         return number
-    number = shelves.first_in_bucket(graph.shelves, kept, other) if shelves.root(graph.shelves, kept) >= 0 else -1
-    while number >= 0 and not (graph.edges[number].place == kept and graph.edges[number].ends == kept ^ other):
-        number = shelves.next_in_bucket(graph.shelves, number)
-    return number
+    for shelf in range(2 * kept, 2 * kept + 2):
+        number = shelves.first_in_bucket(graph.shelves, shelf, other) if shelves.root(graph.shelves, shelf) >= 0 else -1
+        while number >= 0:
+            if graph.edges[number].place == shelf and graph.edges[number].ends == kept ^ other:
+                return number
+            number = shelves.next_in_bucket(graph.shelves, number)
+    return -1
 
 
 @helper
@@ -142,10 +164,8 @@ def merge(graph: Graph, kept: int, gone: int, height: float, merges: int) -> int
     size = a.size + (1.0 if graph.kind == BY_HALVES else b.size)
     own = drain(lists, 2 * kept + 1, found, drain(lists, 2 * kept, found, i64(0)))
     total = drain(lists, 2 * gone + 1, found, drain(lists, 2 * gone, found, own))
-    while shelves.root(graph.shelves, gone) >= 0:
-        found[total] = shelves.root(graph.shelves, gone)
-        unshelve(graph, i64(found[total]))
-        total += 1
+    for shelf in range(2 * gone, 2 * gone + 2):
+        total = clear_shelf(graph, shelf, total)
     fetch(graph, kept, i64(0), own)
     fetch(graph, gone, own, total)
     count = 0
@@ -161,22 +181,23 @@ def merge(graph: Graph, kept: int, gone: int, height: float, merges: int) -> int
         if at < own:
             clusters[u32(other)].mark = number
         else:
-            twin = _twin(graph, kept, other)
-            survivor = edge if twin < 0 else edges[u32(twin)]
-            if graph.kind != CENTRES and (twin >= 0 or graph.kind != STORED):
-                to_kept = graph.absent if twin < 0 else length(graph, survivor, kept, other)
+            parallel = _parallel(graph, kept, other)
+            survivor = edge if parallel < 0 else edges[u32(parallel)]
+            if graph.kind != CENTRES and (parallel >= 0 or graph.kind != STORED):
+                to_kept = graph.absent if parallel < 0 else length(graph, survivor, kept, other)
                 to_gone, other_size = length(graph, edge, gone, other), clusters[u32(other)].size
                 survivor.value = _update(graph.method, to_kept, to_gone, height, a.size, b.size, other_size)
                 survivor.stamp = _stamp(graph.kind, size, other_size, merges)
             edge.ends = kept ^ other
-            if twin >= 0:
-                edge.place, number = DEAD, twin
+            if parallel >= 0:
+                edge.place, number = DEAD, parallel
                 if survivor.place == LOOSE:
                     continue
-                unshelve(graph, twin)
+                unshelve(graph, parallel)
         found[u32(count)] = number
         count += 1
     if graph.kind == CENTRES:
         a.drift += a.slope * _move_centre(graph, kept, gone, b.size / size)
     a.size, a.merged, a.key, a.degree = size, merges, min(a.key, b.key), a.degree + b.degree
+    a.taken = gone
     return count

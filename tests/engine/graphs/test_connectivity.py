@@ -57,6 +57,17 @@ def test_every_cluster_of_a_flat_picture_is_connected(method):
         assert connected_components(graph.multiply(labels[:, None] == labels) > 0)[0] == labels.max() + 1
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_ward_round_hubs_with_identical_neighbours(seed):
+    rng = np.random.default_rng(seed)
+    n, hubs = 400, 1 + seed % 2
+    x, links = rng.choice([-1.0, 1.0, 1.1], (n, 1)), random_links(rng, n) & (rng.random((n, n)) < 0.05 * (seed % 3))
+    x[:hubs], links[:hubs] = 0, rng.random((hubs, n)) < 0.8
+    weights = np.where(np.arange(n) < hubs, 1000.0, rng.choice([1, 2], n, p=[0.9, 0.1]))
+    z = linkage(x, "ward", connectivity=links, sample_weight=weights)
+    assert_same_tree(z, naive_forest(np.zeros((n, n)), "ward", weights, links | links.T, x), atol=1e-14)
+
+
 def test_ward_keeps_its_digits_far_from_the_origin():
     x, graph = np.random.default_rng(0).integers(0, 50, (100, 2)).astype(float), grid_to_graph(10, 10)
     expected = linkage(x, "ward", connectivity=graph)
@@ -83,7 +94,7 @@ def test_unlinked_parts_stay_apart_and_a_stored_zero_is_no_link():
     assert z.tolist() == [[2, 3, 2, 2], [0, 1, 5, 2], [4, 5, np.inf, 4]]
 
 
-@pytest.mark.parametrize("shape", ["star", "flat picture"])
+@pytest.mark.parametrize("shape", ["star", "flat picture", "specks"])
 def test_ward_round_a_hub_does_not_cost_its_degree_squared(shape):
     n = 200 * 200
     if shape == "star":
@@ -91,6 +102,7 @@ def test_ward_round_a_hub_does_not_cost_its_degree_squared(shape):
         x = np.random.default_rng(0).normal(size=(n, 3))
     else:
         graph, x = grid_to_graph(200, 200), np.zeros((n, 3))
+        x[np.random.default_rng(0).random(n) < 0.2 * (shape == "specks")] = 1
     centres = Centres(x, Metric(SQEUCLIDEAN, np.ones(3)))
     job = Agglomeration(RULES["ward"], read_links(graph, n), np.ones(n), row_keys(np.arange(n)), None, centres)
     assert sum(len(batch.kept) for batch in job.batches()) == n - 1
