@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -9,12 +10,13 @@ import numpy as np
 
 from gpuclust.backends import gathered
 from gpuclust.backends.protocol import Backend
-from gpuclust.backends.views import Array
+from gpuclust.backends.views import Array, Centres
 from gpuclust.core.memory import require
 from gpuclust.core.progress import Progress, reporting
 from gpuclust.core.ties import ceiling_of
 from gpuclust.inputs.precomputed import Distances
 from gpuclust.measures import Prepared
+from gpuclust.pairs import boxes
 from gpuclust.pairs.listed import Edges
 from gpuclust.pairs.source import Pairs, point_view
 from gpuclust.pairs.tiling import Tiling, spare_bytes
@@ -36,15 +38,21 @@ def within(
     tiling, xp = Tiling(backend, view, backend.asarray(rows), exponent, 1.0, spare, count), backend.xp
     with np.errstate(over="ignore"):
         limit = max(float(np.ldexp(ceiling_of(radius), -exponent)), math.ulp(0.0))
+    tiles = tiling.triangle(0, len(rows))
+    if isinstance(view, Centres) and boxes.can_prune(view, len(rows), tiling.side):
+        tiling = replace(tiling, order=backend.arrange(view.points))
+        rows = backend.to_host(tiling.order)
+        tiles = boxes.near_tiles(backend, view, tiling.order, tiling.side, limit, count)
 
     def select(values: Array, down: slice, across: slice) -> Edges:
         places = xp.flatnonzero(values < limit)
         distances = backend.to_host(values.reshape(-1)[places])
         i, j = np.divmod(backend.to_host(places).astype(np.int32), values.shape[1])
-        edges = Edges(rows[down][i], rows[across][j], np.ldexp(np.maximum(distances, 0.0), exponent))
+        ends = rows[down][i], rows[across][j]
+        edges = Edges(np.minimum(*ends), np.maximum(*ends), np.ldexp(np.maximum(distances, 0.0), exponent))
         return edges.take(i < j) if down == across else edges
 
-    return (edges for _, edges in tiling.map(select, tiling.triangle(0, len(rows))) if len(edges.first))
+    return (edges for _, edges in tiling.map(select, tiles) if len(edges.first))
 
 
 def sample_rows(n: int) -> np.ndarray:

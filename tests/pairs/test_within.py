@@ -4,6 +4,8 @@ from scipy import sparse
 from scipy.spatial.distance import pdist, squareform
 
 from gpuclust import cut, linkage, pairs_within
+from gpuclust.backends.cpu import CpuBackend
+from gpuclust.pairs import boxes
 from tests.support.memory import peak_of
 
 
@@ -33,6 +35,30 @@ def test_every_kind_of_input():
     assert_lists(pairs_within(x * 1e200, 2e200), pdist(x) * 1e200, 2e200)
     assert pairs_within(x, np.inf).nnz == 90 * 89 // 2
     assert pairs_within(x[:1], 1).nnz == pairs_within(x, 1e-9).nnz == 0
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "chebyshev", "cosine"])
+def test_boxes_skip_tiles_and_lose_no_pair(metric, monkeypatch):
+    x, measured, seen = np.random.default_rng(0).integers(1, 200, (3000, 2)) / 10, [], []
+    cross, radius = CpuBackend.cross, 1e-5 if metric == "cosine" else 0.3
+
+    def counting(backend, view, rows, columns, *rest):
+        measured.append(len(rows) * len(columns))
+        return cross(backend, view, rows, columns, *rest)
+
+    monkeypatch.setattr(CpuBackend, "cross", counting)
+    found = pairs_within(x, radius, metric, memory_limit="5MB", progress=lambda done, total: seen.append(total - done))
+    assert_lists(found, pdist(x, metric), radius)
+    assert sum(measured) < 3000 * 3000 / 2 / 3
+    assert seen[-1] == min(seen) == 0
+
+
+def test_every_back_end(backend, monkeypatch):
+    x = np.random.default_rng(0).integers(1, 20, (300, 2)) / 10
+    assert_lists(pairs_within(x, 0.2, backend=backend), pdist(x), 0.2)
+    assert_lists(pairs_within(pdist(x), 0.2, backend=backend), pdist(x), 0.2)
+    monkeypatch.setattr(boxes, "_LEAST_RUNS", 0)
+    assert_lists(pairs_within(x, 0.2, backend=backend, memory_limit="1MB"), pdist(x), 0.2)
 
 
 def test_linkage_takes_the_result():

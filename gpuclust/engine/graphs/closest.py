@@ -86,13 +86,14 @@ class Agglomeration:
         clusters["size"], clusters["key"] = 0 if kind == BY_HALVES else weights, keys
         clusters["merged"], clusters["mark"] = -1 - np.arange(n, dtype=np.int32), -1
         centres = centres or Centres(np.empty((0, 1)), Metric(SQEUCLIDEAN, np.ones(1)))
+        offsets = np.zeros(centres.points.shape) if centres.offsets is None else centres.offsets.copy()
         self._graph = Graph(
             clusters,
             edges=np.empty(m, EDGE),
             lists=new_adjacency(2 * n, 2 * m),
             shelves=shelves.new_shelves(2 * n, m),
             found=np.empty(2 * m, np.int32),
-            centres=lower(centres._replace(offsets=np.zeros(centres.points.shape))),
+            centres=lower(centres._replace(offsets=offsets)),
             kind=kind,
             method=METHODS.index(rule.name),
             absent=np.inf if absent is None else float(absent),

@@ -67,7 +67,7 @@ def from_connectivity(
         assert isinstance(data, Prepared)
         if data.metric.formula is not EUCLIDEAN:
             raise ValueError("Ward linkage with connectivity needs a dense table with no missing values")
-        centres = Centres(data.points, squared(data).metric)
+        centres = Centres(*squared(data).table)
         merges = merges_along(rule, edges, weights, None, ceiling, advance, centres=centres)
     else:
         edges = edges._replace(distance=listed.measure(backend, data, edges.first, edges.second))

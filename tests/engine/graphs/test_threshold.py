@@ -82,6 +82,13 @@ def test_other_metrics_and_scales(method, kind, from_pairs):
     assert_is_bottom(z, whole, height)
 
 
+@pytest.mark.parametrize("stored", [False, True])
+def test_every_back_end(backend, stored, from_pairs, monkeypatch):
+    monkeypatch.setattr(threshold, "_SMALL_COMPONENT", 10)
+    y = pdist(groups(0)[:120]) if stored else groups(0)[:120]
+    assert_is_bottom(linkage(y, "average", max_height=2.0, backend=backend), linkage(y, "average"), 2.0)
+
+
 def test_a_height_that_ties_with_the_ceiling_is_kept(from_pairs):
     bits = np.array([[1, 1, 1, 1, 1, 0], [1, 1, 1, 1, 0, 0], [0, 0, 0, 0, 0, 1]], bool)
     assert linkage(bits, "average", "jaccard", max_height=1 - 0.8)[:, 2].tolist() == [pytest.approx(0.2), np.inf]
@@ -100,9 +107,9 @@ def test_a_sample_sends_a_loose_threshold_to_the_usual_route(method, caplog):
 
 @pytest.mark.parametrize("method", ["single", "complete", "average"])
 def test_more_close_pairs_than_fit_are_not_stored(method, from_pairs):
-    x = np.random.default_rng(0).normal(size=(2000, 8))
-    z, peak = peak_of(lambda: linkage(x, method, max_height=4.0, memory_limit="4MB"))
-    assert peak < 4e6
+    x = np.random.default_rng(0).normal(size=(900, 8))
+    z, peak = peak_of(lambda: linkage(x, method, max_height=4.0, memory_limit="3MB"))
+    assert peak < 3e6
     low = bottom(linkage(x, method), 4.0)
     assert_same_tree(z[: len(low)], low)
 
