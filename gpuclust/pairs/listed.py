@@ -17,7 +17,7 @@ from gpuclust.inputs.precomputed import Distances, check_values
 from gpuclust.measures import Prepared
 from gpuclust.pairs.source import stored
 
-EDGE_BYTES = 16
+EDGE_BYTES = 18  # with the room that a few dropped repeats leave
 READING_BYTES = 44  # for each stored entry of a matrix, at the peak of reading it
 _SINGLE_ROUNDING = 2.0**-23
 

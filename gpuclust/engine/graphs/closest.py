@@ -57,7 +57,7 @@ _PROGRESS = np.dtype([("offered", "i8"), ("merges", "i8"), ("visits", "i8")])
 
 def memory(n: int, m: int) -> int:
     """Peak bytes for n rows and m edges, beyond the edges as they are given."""
-    by_row = CLUSTER.itemsize + 2 * OFFER.itemsize + 40
+    by_row = CLUSTER.itemsize + 2 * OFFER.itemsize + 80
     return n * by_row + m * (EDGE.itemsize + shelves.EDGE_BYTES + 8) + 4 * cell_count(2 * n, 2 * m)
 
 

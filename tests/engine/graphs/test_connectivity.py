@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -14,6 +16,7 @@ from gpuclust.engine.graphs.closest import Agglomeration
 from gpuclust.measures.formulas import SQEUCLIDEAN, Metric
 from gpuclust.pairs.listed import read_links
 from gpuclust.rules import RULES
+from tests.support.memory import peak_of
 from tests.support.naive import assert_same_tree
 from tests.support.naive_graphs import naive_forest, random_links
 
@@ -123,3 +126,19 @@ def test_ward_round_a_hub_does_not_cost_its_degree_squared(shape):
 def test_bad_arguments_are_refused(arguments, message):
     with pytest.raises(ValueError, match=message):
         linkage(**{"y": [[1], [2], [4]], "connectivity": np.ones((3, 3)), **arguments})
+
+
+@pytest.mark.parametrize("method", ["single", "average", "ward"])
+@pytest.mark.parametrize("links", [1, 30])
+def test_a_limit_below_the_peak_is_refused(method, links):
+    x, rng = np.random.default_rng(0).normal(size=(5000, 4)), np.random.default_rng(1)
+    graph = sparse.csr_array((np.ones(5000 * links), rng.integers(5000, size=(2, 5000 * links))), shape=(5000, 5000))
+    graph = sparse.triu(graph, 1, "csr")
+    jobs = [lambda limit: linkage(x, method, connectivity=graph, memory_limit=limit)]
+    if method != "ward":
+        jobs.append(lambda limit: linkage(graph, method, "precomputed", absent=9, memory_limit=limit))
+    for job in jobs:
+        _, peak = peak_of(partial(job, None))
+        with pytest.raises(MemoryError, match="working memory"):
+            job(peak - 1)
+        job(2 * peak)
