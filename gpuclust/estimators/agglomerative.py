@@ -195,6 +195,8 @@ class AgglomerativeClustering(Agglomeration):
     _weights: np.ndarray | None = None  # of the tree's rows
     _leaves: np.ndarray | slice = slice(None)  # which fitted rows those are
 
+    _fitted: tuple[Any, Any, dict[str, Any]] | None  # the table, its metric and that metric's parameters
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A model that 0.2.0 fitted goes on measuring as its tree was measured."""
         super().__setstate__(state)

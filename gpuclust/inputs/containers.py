@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gpuclust.core import memory
-from gpuclust.inputs.frames import Frame, is_frame
+from gpuclust.inputs.frames import Frame, is_frame, without_index
 
 _ARRAY_MARKS = ("__array__", "__array_interface__", "__array_struct__", "__cuda_array_interface__", "tocsr", "detach")
 _WALKED = (list, tuple, range, array, memoryview)  # by NumPy, safely
@@ -23,9 +23,11 @@ def is_annotated(y: Any) -> bool:
 
 
 def contents(y: Any) -> Any:
-    """An AnnData's matrix, or else `y` itself if it is safe to convert. Refuses anything else before it is read."""
-    if isinstance(y, np.ndarray | Frame | Number) or is_frame(y):
+    """An AnnData's matrix, a frame's data, or `y` itself if it is safe to convert. Refuses anything else unread."""
+    if isinstance(y, np.ndarray | Frame | Number):
         return y
+    if is_frame(y):
+        return without_index(y)
     if is_annotated(y):
         return _matrix(y)
     if isinstance(y, Sequence) and not isinstance(y, (*_WALKED, str, bytes, bytearray)):

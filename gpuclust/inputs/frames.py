@@ -40,6 +40,11 @@ def _stored_index(y: Any) -> list[str]:
     return [name for name in described if isinstance(name, str) and name in y.column_names]
 
 
+def without_index(y: Any) -> Any:
+    """A frame with only the columns that are data."""
+    return y.drop_columns(index) if _is_arrow(y) and (index := _stored_index(y)) else y
+
+
 def unwrap(y: Any) -> tuple[list[Any], Any]:
     """The names of a frame's columns, and a Narwhals frame of those. Narwhals itself allows no name twice."""
     import narwhals.stable.v2 as nw
@@ -47,7 +52,7 @@ def unwrap(y: Any) -> tuple[list[Any], Any]:
     if _is_arrow(y):
         import pyarrow as pa
 
-        y = pa.table(y).drop_columns(_stored_index(y))
+        y = pa.table(without_index(y))
         names, y = y.column_names, y.rename_columns(list(map(str, range(y.num_columns))))
     else:
         names = list(y.columns)

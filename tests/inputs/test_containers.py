@@ -101,3 +101,10 @@ def test_names():
 def test_parameters_go_by_the_names_of_annotated_data():
     for metric, params in (("gower", {"types": {"b": "nominal"}}), ("cityblock", {"w": pd.Series({"b": 5, "a": 1})})):
         assert_array_equal(gpuclust.pdist(Annotated(TABLE), metric, **params), gpuclust.pdist(FRAME, metric, **params))
+
+
+def test_an_index_stored_in_arrow_is_no_feature():
+    frame = FRAME > 2
+    model = gpuclust.Mona().fit(table := pa.Table.from_pandas(frame))
+    assert model.n_features_in_ == 2
+    assert_array_equal(model.predict(table), gpuclust.Mona().fit_predict(frame))
