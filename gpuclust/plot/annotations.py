@@ -109,9 +109,9 @@ def _aligned(given: Any, n: int, index: Any, argument: str) -> Any:
     """A pandas object goes by its index, unless the table has no names or the index is only a count."""
     if isinstance(given, Mapping):
         return {name: _aligned(values, n, index, argument) for name, values in given.items()}
-    if isinstance(given, list) and given and hasattr(given[0], "reindex"):
+    if isinstance(given, list) and given and hasattr(given[0], "axes"):
         return [_aligned(values, n, index, argument) for values in given]
-    if index is None or not hasattr(given, "reindex") or list(given.index) == list(index):
+    if index is None or not hasattr(given, "axes") or list(given.index) == list(index):
         return given
     if given.index.isin(index).any():
         if given.index.has_duplicates:

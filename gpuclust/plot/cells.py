@@ -93,7 +93,7 @@ def colouring(cells: np.ndarray, scale: Scale) -> tuple[dict[str, Any], str]:
     if centred and center is not None and not math.isclose(center - low, high - center):
         # Both sides keep one slope, so the shorter uses only part of its colours.
         part = 0.5 + (np.linspace(low, high, 256) - center) / (2 * max(center - low, high - center))
-        cmap = ListedColormap(cmap(part)).with_extremes(bad=cmap.get_bad())
+        cmap = ListedColormap(cmap(part)).with_extremes(bad=tuple(cmap.get_bad()))
     extend = ("neither", "min", "max", "both")[int(known.min() < low) + 2 * int(known.max() > high)]
     return {"cmap": _with_missing(cmap), "vmin": low, "vmax": high}, extend
 

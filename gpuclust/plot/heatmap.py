@@ -15,8 +15,8 @@ from gpuclust.inputs.containers import contents, is_annotated
 from gpuclust.inputs.frames import is_frame
 from gpuclust.inputs.names import by_names, names_of
 from gpuclust.measures import lookup
-from gpuclust.plot import annotations, axes, cells, keywords
-from gpuclust.plot.outline import outline, runs
+from gpuclust.plot import annotations, axes, cells, gaps, keywords
+from gpuclust.plot.outline import outline
 from gpuclust.plot.tree import draw_strip, draw_tree, leaf_groups, usual_leaves
 from gpuclust.tree.description.table import read_names
 from gpuclust.tree.nodes import LinkageTree, read_tree
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 # These describe the rows, or the columns as the rows' coordinates, so they mean nothing for the transposed table.
 _ROW_TREE_ONLY = {"sample_weight", "connectivity", "max_height", "w", "V", "VI", "types", "levels"}
-_GAP = 3.0  # points between clusters
+_CORNER = 0.08  # the least share of the figure, each way, in which the colour bar fits between the trees
 _SCALING_COPIES = 4  # of the table, in float64
 
 
@@ -80,6 +80,7 @@ def clustermap(
     annot_kws: dict[str, Any] | None = None,
     linewidths: float = 0,
     linecolor: Any = "white",
+    rasterized: bool = True,
     cbar: bool = True,
     cbar_pos: Any = "auto",
     cbar_kws: dict[str, Any] | None = None,
@@ -121,7 +122,7 @@ def clustermap(
     cmap, vmin, vmax, center, robust, norm : optional
         As in seaborn. By default the colours span the 1st to 99th percentile, and diverge from 0 if the values have
         both signs.
-    mask, annot, fmt, annot_kws, linewidths, linecolor, cbar, cbar_pos, cbar_kws, tree_kws : optional
+    mask, annot, fmt, annot_kws, linewidths, linecolor, rasterized, cbar, cbar_pos, cbar_kws, tree_kws : optional
         As in seaborn.
     dendrogram_ratio, colors_ratio, figsize : optional
         As in seaborn.
@@ -195,7 +196,7 @@ def clustermap(
     _draw_side(side, rows, "left", tree_kws)
     _draw_side(top, columns, "top", tree_kws)
     placing: dict[str, Any] = {"aspect": "auto", "origin": "upper", "interpolation": "nearest"}
-    image = heat.imshow(means, extent=(-0.5, d - 0.5, n - 0.5, -0.5), **colouring, **placing)
+    image = heat.imshow(means, extent=(-0.5, d - 0.5, n - 0.5, -0.5), rasterized=rasterized, **colouring, **placing)
     if hidden is not None:
         blank = cells.band_means(hidden, rows.order, columns.order) == 1
         heat.imshow(cells.masked_layer(blank), extent=image.get_extent(), **placing)
@@ -206,6 +207,8 @@ def clustermap(
         bar = _draw_colour_bar(figure, grid, image, cbar_pos, {"extend": extend, **(cbar_kws or {})})
     beside = figure.add_subplot(grid[-1, 1], sharey=heat) if row_bars else None
     above = figure.add_subplot(grid[1, -1], sharex=heat) if col_bars else None
+    gaps.open_gaps(heat.yaxis, rows.groups, [heat, beside] if beside else [heat])
+    gaps.open_gaps(heat.xaxis, columns.groups, [heat, above] if above else [heat])
     for ax, bars, along in ((beside, row_bars, rows), (above, col_bars, columns)):
         if ax is not None:
             annotations.draw_bars(ax, bars, along.order, along is rows)
@@ -216,11 +219,8 @@ def clustermap(
     _label(heat.yaxis, row_names, rows.order, row_step)
     _label(heat.xaxis, col_names, columns.order, col_step)
     if linewidths and max(n, d) <= cells.BANDS:
-        _rule(heat, "y", np.arange(1, n), linewidths, linecolor)
-        _rule(heat, "x", np.arange(1, d), linewidths, linecolor)
-    for name, axis, along, others in (("y", heat.yaxis, rows, beside), ("x", heat.xaxis, columns, above)):
-        for ax in filter(None, (heat, others)):
-            _rule(ax, name, *_gaps(along.groups, axes.length(axis)), "white")
+        heat.hlines(np.arange(1, n) - 0.5, -0.5, d - 0.5, linecolor, linewidths=linewidths)
+        heat.vlines(np.arange(1, d) - 0.5, -0.5, n - 0.5, linecolor, linewidths=linewidths)
 
     vars(figure).update(ax_heatmap=heat, ax_row_dendrogram=side, ax_col_dendrogram=top, ax_cbar=bar)
     vars(figure).update(ax_row_colors=beside, ax_col_colors=above)
@@ -319,11 +319,14 @@ def _draw_side(ax: Any, along: _Axis, orientation: str, style: dict[str, Any] | 
 def _draw_colour_bar(figure: Any, grid: Any, image: Any, position: Any, style: dict[str, Any]) -> Any:
     if not isinstance(position, str):
         ax = figure.add_axes(position)
+    elif min(grid.get_width_ratios()[0], grid.get_height_ratios()[0]) < _CORNER:
+        ax, style = None, {"ax": image.axes, "shrink": 0.3} | style
     elif style.setdefault("orientation", "horizontal") == "horizontal":
         ax = figure.add_subplot(grid[0, 0].subgridspec(4, 1)[1])
     else:
         ax = figure.add_subplot(grid[0, 0].subgridspec(1, 5)[1])
     colour_bar = figure.colorbar(image, ax, **style)
+    ax = colour_bar.ax
     colour_bar.outline.set_linewidth(0.4)
     ax.tick_params(labelsize=7)
     for axis in (ax.xaxis, ax.yaxis):
@@ -336,25 +339,6 @@ def _label(axis: Any, names: np.ndarray | None, order: np.ndarray, step: int | N
         axis.set_ticks([])
     else:
         axes.label_leaves(axis, order if names is None else names[order], step)
-
-
-def _gaps(groups: np.ndarray, length: float) -> tuple[np.ndarray, np.ndarray]:
-    """Where clusters meet, and how wide a gap is there. It hides at most a sixth of the smaller neighbour."""
-    starts, sizes = runs(groups)
-    edges = np.unique([0, *starts, *(starts + sizes), len(groups)])
-    points = np.diff(edges) * length / len(groups)
-    widths = np.minimum(np.minimum(points[1:], points[:-1]) / 3, _GAP)
-    return edges[1:-1][widths > 0.3], widths[widths > 0.3]
-
-
-def _rule(ax: Any, name: str, before: np.ndarray, widths: Any, colour: Any) -> None:
-    """Lines right across the axes, ahead of these rows ("y") or columns ("x")."""
-    from matplotlib.collections import LineCollection
-
-    if len(before):
-        lines = [[(at, 0), (at, 1)] if name == "x" else [(0, at), (1, at)] for at in before - 0.5]
-        across = ax.get_xaxis_transform() if name == "x" else ax.get_yaxis_transform()
-        ax.add_collection(LineCollection(lines, linewidths=widths, colors=colour, transform=across), autolim=False)
 
 
 def _attach(figure: Any, side: str, along: _Axis, was_cut: bool) -> None:

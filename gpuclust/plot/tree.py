@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpuclust.plot import axes, colours, keywords
+from gpuclust.plot import axes, colours, gaps, keywords
 from gpuclust.plot.outline import Outline, outline, runs
 from gpuclust.tree.cuts import cut
 from gpuclust.tree.description.table import read_data, read_names
@@ -149,7 +149,7 @@ def draw_tree(ax: "Axes", tree: LinkageTree, shapes: Outline, orientation: str, 
     ax.add_collection(links)
     fills = edges * [1, 1, 1, _TINT]
     ax.add_collection(PolyCollection(list(shapes.wedges[..., turn]), facecolors=fills, edgecolors=edges, lw=0.5))
-    ax.add_collection(LineCollection(list(shapes.unjoined[..., turn]), colors="0.7", linewidths=0.5, linestyles=":"))
+    ax.add_collection(LineCollection(list(shapes.unjoined[..., turn]), colors="0.55", linewidths=0.7, linestyles=":"))
     margin = max(0.5, tree.n / 200)  # outliers stand at the very edge
     leaves, heights = (-margin, tree.n - 1 + margin), (shapes.floor, shapes.top + 0.03 * (shapes.top - shapes.floor))
     heights = heights if orientation in ("top", "right") else heights[::-1]
@@ -165,7 +165,7 @@ def draw_strip(ax: "Axes", groups: np.ndarray, orientation: str) -> None:
         return
     upright = orientation in ("top", "bottom")
     turn = slice(None, None, 1 if upright else -1)
-    leaf_axis, height_axis = (ax.xaxis, ax.yaxis)[turn]
+    leaf_axis, height_axis = (ax.xaxis, ax.yaxis) if upright else (ax.yaxis, ax.xaxis)
     digits = 0.7 * _NUMBER_SIZE * len(str(groups.max()))
     thickness = STRIP if upright else max(STRIP, digits + 4)
     floor, root = sorted(height_axis.get_view_interval())
@@ -174,15 +174,15 @@ def draw_strip(ax: "Axes", groups: np.ndarray, orientation: str) -> None:
     (ax.set_ylim if upright else ax.set_xlim)((far, root) if orientation in ("top", "right") else (root, far))
 
     largest = np.argsort(-sizes, kind="stable")[:_STRIP_BARS]
-    low, high = starts[largest] - 0.5, (starts + sizes)[largest] - 0.5
+    low, high = starts[largest] - 0.5 + gaps.EDGE, (starts + sizes)[largest] - 0.5 - gaps.EDGE
     bars = np.stack([np.column_stack([low, low, high, high]), np.tile([near, far, far, near], (len(low), 1))], axis=2)
     fills = colours.cluster_colours(groups[starts[largest]])
     ax.add_collection(PolyCollection(list(bars[..., turn]), facecolors=fills, linewidths=0), autolim=False)
-    centres = (low + high) / 2
+    centres = ((low + high) / 2)[: _captioned(leaf_axis, sizes)]
     for at in axes.spaced(leaf_axis, centres, (digits if upright else _NUMBER_SIZE) + 1):
         ax.annotate(
             str(groups[starts[largest[at]]]),
-            (centres[at], (near + far) / 2)[turn],  # type: ignore[arg-type]
+            (centres[at], (near + far) / 2)[turn],
             ha="center",
             va="center_baseline",
             color="white",
@@ -191,6 +191,12 @@ def draw_strip(ax: "Axes", groups: np.ndarray, orientation: str) -> None:
             bbox={"boxstyle": "square,pad=0.05", "fc": fills[at], "lw": 0},  # for a cluster narrower than its number
             in_layout=False,
         )
+
+
+def _captioned(axis: Any, sizes: np.ndarray) -> int:
+    """How many of the largest clusters may get a caption. Among many, one on a sliver would hide its neighbours."""
+    points = sizes * axes.length(axis) / np.ptp(axis.get_view_interval())
+    return len(sizes) if len(sizes) <= len(colours.CLUSTERS) else int((points >= _NUMBER_SIZE / 2).sum())
 
 
 def _draw_scale(axis: Any, shapes: Outline) -> None:
@@ -209,7 +215,7 @@ def _draw_scale(axis: Any, shapes: Outline) -> None:
 def _caption_clusters(axis: Any, groups: np.ndarray) -> None:
     """Write the size of as many clusters as fit, the largest first."""
     starts, sizes = runs(groups)
-    largest = np.argsort(-sizes, kind="stable")
+    largest = np.argsort(-sizes, kind="stable")[: _captioned(axis, sizes)]
     centres, sizes = (starts + (sizes - 1) / 2)[largest], sizes[largest]
     shown = axes.spaced(axis, centres, _CAPTION[axis.axis_name == "y"])
     axis.set_ticks(centres[shown], [f"{size:,}" for size in sizes[shown]])

@@ -101,14 +101,33 @@ def test_a_constant_row_scales_to_zeros():
 
 def test_it_gives_back_what_it_drew():
     figure = plot.clustermap(X, n_clusters=6, min_size=2, col_n_clusters=2)
-    heat, rows, columns, _ = figure.axes
+    _, rows, columns, _ = figure.axes
     assert_array_equal(cells(figure), X[np.ix_(figure.row_order, figure.col_order)])
     assert_array_equal(figure.row_clusters, gpuclust.cut(Z, 6, min_size=2))
     assert_array_equal(figure.col_clusters, gpuclust.cut(hierarchy.linkage(X.T, "average"), 2))
     assert (set(numbered(rows)), set(numbered(columns))) == (set(figure.row_clusters) - {-1}, {0, 1})
-    gaps = [line[0, 1] for line in heat.collections[0].get_segments()]
-    assert_array_equal(gaps, np.flatnonzero(np.diff(figure.row_clusters[figure.row_order])) + 0.5)
     assert plot.clustermap(X).row_clusters is None
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_without_room_for_trees_the_colour_bar_moves_aside():
+    figure = plot.clustermap(X, dendrogram_ratio=0)
+    figure.canvas.draw()
+    assert figure.ax_cbar.bbox.x0 > figure.ax_heatmap.bbox.x1
+
+
+def test_gaps_part_the_clusters_and_hide_no_row():
+    table = np.random.default_rng(0).random((150, 1)) + np.arange(150)[:, None] % 3 * 2
+    figure = plot.clustermap(table, n_clusters=3, figsize=(3, 6))
+    figure.canvas.draw()
+    pixels, image = np.asarray(figure.canvas.buffer_rgba())[::-1], figure.axes[0].images[0]
+
+    def seen(positions):
+        x, y = figure.axes[0].transData.transform([(0, position) for position in positions]).astype(int).T
+        return pixels[y, x]
+
+    assert_array_equal(seen(range(150)), image.to_rgba(cells(figure), bytes=True)[:, 0])
+    assert (seen([49.5, 99.5]) == 255).all()
 
 
 def test_a_forest():
@@ -147,6 +166,7 @@ COLOURS = ["red", "#00ff00", "0.5"] * 10
         ([to_rgba(colour)[:3] for colour in COLOURS], 1),
         (pd.Series([to_rgba(colour) for colour in COLOURS], FRAME.index)[::-1], 1),
         (pd.Series(COLOURS), 1),
+        (pd.Index(COLOURS), 1),
         ([COLOURS, COLOURS], 2),
         ([to_rgba_array(COLOURS)] * 2, 2),
         (pd.DataFrame({"a": COLOURS, "b": COLOURS}, FRAME.index).sample(frac=1, random_state=0), 2),

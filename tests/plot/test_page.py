@@ -101,8 +101,11 @@ def test_its_cut_is_that_of_cut(reader, z):
 
 
 @pytest.mark.slow
-def test_dragging_the_cut_changes_the_count_the_sizes_and_the_download(reader):
+@pytest.mark.parametrize("logarithmic", [False, True])
+def test_dragging_the_cut_changes_the_count_the_sizes_and_the_download(reader, logarithmic):
     reader.open(Z)
+    if logarithmic:
+        reader.find("#logarithmic").click()
     assert reader.texts("#summary") == ["300 rows in 3 clusters"]
     ActionChains(reader.browser, 1).drag_and_drop_by_offset(reader.find("#cut .handle"), 0, 90).perform()
     labels = eval(reader.find("#call").text)

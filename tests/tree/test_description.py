@@ -53,9 +53,11 @@ def test_names_dates_and_declared_kinds():
         {"joined": pd.to_datetime(["2020-01-01", "2020-01-03", "2023-05-01", "2023-05-03"]), "zip": [7, 7, 9, 9]},
         list("wxyz"),
     )
+    frame["wait"] = pd.to_timedelta([1, 2, 9, 10], "h")
     found = describe(["old", "old", "new", "new"], frame, "gower", types={"zip": "nominal"})
     assert (found["cluster"].tolist(), found["medoid_name"].tolist()) == (["new", "old"], ["y", "w"])
     assert "later joined (average 2023-05-02 vs 2020-01-02" in found["description"][0]
+    assert "longer wait (average 9.50 hours vs 1.50 hours" in found["description"][0]
     assert "zip: always 9" in found["description"][0]
 
 

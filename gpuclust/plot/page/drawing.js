@@ -50,7 +50,10 @@ function heightRange(tree, { tips, merges }) {
   const ascending = [...tips].sort((a, b) => tree.height[a] - tree.height[b]);
   const low = tree.height[ascending.find((tip) => (rows -= tree.size[tip]) <= 0)];
   const floor = highest / 2 < low && low < highest ? low - (highest - low) / 2 : 0;
-  return { floor, highest, top: highest + (highest - floor) * (heights.includes(Infinity) ? 0.1 : 0) };
+  const positive = heights.filter((height) => height > 0 && height < Infinity).sort((a, b) => a - b);
+  const least = Math.max((positive[0] ?? highest) / 2, highest / 1e6); // where a logarithmic scale starts
+  const usual = positive[positive.length >> 1] ?? highest;
+  return { floor, least, usual, highest, top: highest + (highest - floor) * (heights.includes(Infinity) ? 0.1 : 0) };
 }
 
 // `span` gives the two ends of a tip along the leaves, and `point` turns (along, height) into "x,y".
@@ -97,6 +100,7 @@ class Overview {
     Object.assign(this, { svg, view });
     this.outline = outline(view.tree, view.tree.root, 50, 200);
     this.range = heightRange(view.tree, this.outline);
+    this.logarithmic = this.range.usual < this.range.highest / 40; // a few outliers would flatten the rest
     this.picture = shape(svg, "g", {});
     this.cut = shape(svg, "g", { id: "cut", tabindex: 0, role: "slider", "aria-label": "The cut" });
     shape(this.cut, "rect", { y: -7, width: "100%", height: 14, fill: "transparent" });
@@ -110,18 +114,36 @@ class Overview {
     return left + ((this.width - left - right) * position) / this.view.tree.n;
   }
 
+  // The heights at the bottom and the top, and the function that spaces them evenly, with its inverse.
+  scale() {
+    const { floor, least, highest, top } = this.range;
+    if (!this.logarithmic) return { low: floor, high: top, to: (height) => height, from: (value) => value };
+    const high = highest * (highest / least) ** ((top - highest) / (highest - floor));
+    return { low: least, high, to: Math.log, from: Math.exp };
+  }
+
   y(height) {
-    const { floor, top } = this.range;
-    const share = Math.min(Math.max((height - floor) / (top - floor), 0), 1);
+    const { low, high, to } = this.scale();
+    const share = (to(Math.min(Math.max(height, low), high)) - to(low)) / (to(high) - to(low));
     return this.ground - share * (this.ground - Overview.MARGIN.top);
   }
 
   // Rounded to about a pixel, so that the number is short enough to type again.
   heightAt(clientY) {
-    const { floor, top } = this.range;
-    const share = (this.ground - clientY + this.svg.getBoundingClientRect().top) / (this.ground - Overview.MARGIN.top);
-    const unit = 10 ** Math.floor(Math.log10((top - floor) / 300));
-    return Number((Math.round((floor + Math.min(Math.max(share, 0), 1.03) * (top - floor)) / unit) * unit).toPrecision(12));
+    const { low, high, to, from } = this.scale();
+    const pixels = this.ground - Overview.MARGIN.top;
+    const above = Math.min(Math.max(this.ground - clientY + this.svg.getBoundingClientRect().top, 0), pixels + 6);
+    const [height, next] = [above, above + 1].map((up) => from(to(low) + ((to(high) - to(low)) * up) / pixels));
+    const unit = 10 ** Math.floor(Math.log10(next - height));
+    return Number((Math.round(height / unit) * unit).toPrecision(12));
+  }
+
+  marks() {
+    const { floor, least, highest } = this.range;
+    if (!this.logarithmic || highest < 10 * least) return roundSteps(this.logarithmic ? least : floor, highest);
+    const powers = Array.from({ length: 8 }, (_, at) => Math.ceil(Math.log10(least)) + at - 1);
+    const marks = powers.flatMap((power) => [1, 3].map((times) => Number(`${times}e${power}`)));
+    return marks.filter((height) => least <= height && height <= highest);
   }
 
   draw(cutHeight) {
@@ -134,7 +156,7 @@ class Overview {
       const [x, end] = [this.x(tree.start[view.opened]), this.x(tree.end(view.opened))];
       shape(picture, "rect", { x, y: 4, width: Math.max(end - x, 2), height: this.ground - 4, fill: "#eef3fa" });
     }
-    for (const height of roundSteps(this.range.floor, this.range.highest)) {
+    for (const height of this.marks()) {
       const label = height >= 1e7 || (height && height < 1e-4) ? height.toExponential() : height;
       shape(picture, "text", { class: "scale", x: 50, y: this.y(height) + 4, "text-anchor": "end" }, label);
     }

@@ -40,9 +40,12 @@ class View {
     return this.names?.[row] ?? `row ${row}`;
   }
 
+  isMeasured(node) {
+    return this.notes.get(node)?.medoid >= 0;
+  }
+
   medoidOf(node) {
-    const measured = this.notes.get(node)?.medoid ?? -1;
-    return measured >= 0 ? measured : this.tree.central[node];
+    return this.isMeasured(node) ? this.notes.get(node).medoid : this.tree.central[node];
   }
 
   colourOf(node) {
@@ -136,7 +139,7 @@ class View {
       entry.ariaCurrent = String(clusters.numberOf(this.opened) === number);
       const line = add(entry, "span");
       add(line, "b", "size", counted(tree.size[node], "row"));
-      line.append(` · most typical: ${shortened(this.nameOf(this.medoidOf(node)), 90)}`);
+      line.append(` · ${this.isMeasured(node) ? "most typical" : "most central"}: ${shortened(this.nameOf(this.medoidOf(node)), 90)}`);
       const bar = add(entry, "span", "bar");
       Object.assign(bar.style, { width: `${(100 * tree.size[node]) / largest}%`, background: this.colourOf(node) });
       add(entry, "span", "quiet", this.notes.get(node)?.description);
@@ -152,7 +155,7 @@ class View {
     const kind = number < 0 ? "Branch" : `${clusters.nodes[number] === opened ? "Cluster" : "Part of cluster"} ${number}`;
     byId("heading").textContent = `${kind}: ${size}`;
     byId("up").disabled = opened === tree.root;
-    const basis = this.notes.get(opened)?.medoid >= 0 ? "Most typical" : "Most central in the tree";
+    const basis = this.isMeasured(opened) ? "Most typical" : "Most central in the tree";
     byId("typical").textContent = `${basis}: ${this.nameOf(this.medoidOf(opened))}`;
 
     const described = this.describedAround(opened);
@@ -250,6 +253,11 @@ class View {
       this.setCut({ count });
     });
 
+    byId("logarithmic").checked = this.overview.logarithmic;
+    on("logarithmic", "change", ({ target }) => {
+      this.overview.logarithmic = target.checked;
+      this.show();
+    });
     on("up", "click", () => this.open(this.tree.parent[this.opened]));
     on("earlier", "click", () => this.open(this.opened, this.firstMember - MEMBERS_AT_ONCE));
     on("later", "click", () => this.open(this.opened, this.firstMember + MEMBERS_AT_ONCE));

@@ -64,7 +64,9 @@ def contrasts(
     # By chance, the most extreme of d columns is about sqrt(2 log d) standard errors out.
     bars = least, 0.0 if values is None else max(2.0, 0.3 + np.sqrt(2 * np.log(values.shape[1])))
     for features in _features(values, atoms, members):
-        step = max(1, _CELLS * 4 // min(features.sums.shape[1], getattr(features.sums, "nnz", np.inf) + 1))
+        # Groups that are the atoms themselves cannot have more features between them than the table has cells.
+        disjoint = sparse.issparse(features.sums) and groups.nnz <= groups.shape[1]
+        step = max(1, groups.shape[0] if disjoint else 4 * _CELLS // features.sums.shape[1])
         found = [_findings(features, groups[at : at + step], at, top, bars) for at in range(0, groups.shape[0], step)]
         best = _strongest(np.concatenate([best, *found]), top)
     return best
@@ -133,6 +135,8 @@ def _findings(
     inside, totals = [groups @ part for part in parts], [np.asarray(part.sum(axis=0)) for part in parts]
     shape = inside[0].shape
     if sparse.issparse(inside[0]) and shape[0] * shape[1] > _CELLS:  # too many to ask what each group lacks
+        for part in inside[:2]:
+            part.sort_indices()  # or each look-up below would scan its row
         group, feature = inside[0].nonzero()
     else:
         inside = [part.toarray() if sparse.issparse(part) else part for part in inside]

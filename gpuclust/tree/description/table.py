@@ -20,7 +20,7 @@ class Data(NamedTuple):
     values: Any  # an array, a sparse matrix, a `Frame` whose categories have labels, or None for distances
     row_names: np.ndarray | None
     column_names: list[Any] | None
-    dates: frozenset[int]  # the columns whose numbers are seconds since 1970
+    times: dict[int, str]  # the columns whose numbers are seconds: of a "date" since 1970, or of a "duration"
     y: Any  # what the metric reads
     metric: Any
     options: Options
@@ -80,7 +80,7 @@ def read_data(
     names = None if rows is None else read_names(rows, n, "row_names" if argument == "X" else "labels")
     if column_names is not None and values is not None:
         columns = read_names(column_names, values.shape[1], "column_names").tolist()
-    return Data(values, names, columns, _dates(X), y, metric, options, params)
+    return Data(values, names, columns, _times(X), y, metric, options, params)
 
 
 def _values(y: Any, all_nominal: bool, params: dict[str, Any]) -> Any:
@@ -107,13 +107,17 @@ def _has_missing(values: Any) -> bool:
     return isinstance(values, np.ndarray) and bool(np.isnan(values.min()))
 
 
-def _dates(X: Any) -> frozenset[int]:
+def _times(X: Any) -> dict[int, str]:
     if not frames.is_frame(X):
-        return frozenset()
+        return {}
     import narwhals.stable.v2 as nw
 
     dtypes = frames.unwrap(X)[1].schema.dtypes()
-    return frozenset(at for at, dtype in enumerate(dtypes) if dtype in (nw.Date, nw.Datetime))
+    return {
+        at: "duration" if dtype == nw.Duration else "date"
+        for at, dtype in enumerate(dtypes)
+        if dtype in (nw.Date, nw.Datetime, nw.Duration)
+    }
 
 
 def rows_of(data: Data, rows: np.ndarray) -> Any:

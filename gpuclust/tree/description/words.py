@@ -1,6 +1,7 @@
 """Findings as plain sentences."""
 
 import math
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -15,6 +16,7 @@ _EMBEDDING_COLUMNS = 32  # from this many unnamed columns of numbers, one of the
 _TEXTS = 50_000  # whose words are counted
 _TEXT_LENGTH = 1000  # characters of each
 _LEAST_WORD_SCORE = 0.15  # a broad topic has many words, each in a few of its texts
+_UNITS = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -42,8 +44,8 @@ def in_words(data: Data, atoms: np.ndarray, groups: sparse.csr_array, top: int) 
 def _phrase(data: Data, subject: str, column: int, level: int, kind: int, inside: float, outside: float) -> str:
     """With a ``{}`` where "elsewhere" may go."""
     if kind == Kind.NUMBER:
-        words = ("later", "earlier") if column in data.dates else ("higher", "lower")
-        figures = _dates(inside, outside) if column in data.dates else _numbers(inside, outside)
+        *words, write = _QUANTITIES[data.times.get(column)]
+        figures = write(inside, outside)
         head, tail = f"{words[inside < outside]} {subject}", "average " + " vs ".join(figures)
     else:
         if kind == Kind.BINARY:
@@ -85,8 +87,20 @@ def _numbers(first: float, second: float) -> list[str]:
 
 
 def _dates(first: float, second: float) -> list[str]:
-    style = "%Y-%m-%d" if abs(first - second) > 2 * 86_400 else "%Y-%m-%d %H:%M:%S"
+    style = "%Y-%m-%d" if abs(first - second) > 2 * _UNITS["days"] else "%Y-%m-%d %H:%M:%S"
     return [(_EPOCH + timedelta(seconds=value)).strftime(style) for value in (first, second)]
+
+
+def _durations(first: float, second: float) -> list[str]:
+    unit = next((unit for unit, seconds in _UNITS.items() if max(abs(first), abs(second)) >= 2 * seconds), "seconds")
+    return [f"{figure} {unit}" for figure in _numbers(first / _UNITS[unit], second / _UNITS[unit])]
+
+
+_QUANTITIES: dict[str | None, tuple[str, str, Callable[[float, float], list[str]]]] = {
+    None: ("higher", "lower", _numbers),
+    "date": ("later", "earlier", _dates),
+    "duration": ("longer", "shorter", _durations),
+}
 
 
 def _is_embedding(data: Data) -> bool:
