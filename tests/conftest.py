@@ -13,7 +13,7 @@ _EMULATING = pytest.StashKey[bool]()
 def pytest_addoption(parser):
     parser.addoption("--huge", action="store_true", help="also run the tests that need up to 20 GB of memory")
     parser.addoption("--every-architecture", action="store_true", help="compile each CUDA unit for each architecture")
-    parser.addoption("--their-suites", action="store_true", help="run more of other libraries' tests under patch()")
+    parser.addoption("--their-suites", action="store_true", help="run SciPy's distance tests too under patch()")
     parser.addoption("--seeds", type=int, default=60, help="random cases in each property test of linkage")
 
 

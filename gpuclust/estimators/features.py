@@ -76,7 +76,7 @@ class FeatureAgglomeration(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ag
     def fit(self, X: Any, y: Any = None) -> Self:
         """Build the tree of the columns of X and cut it. `y` is ignored."""
         self._check_parameters()
-        columns = self._numbers(X, reset=True, ensure_min_features=2).T
+        columns = validate_data(self, X, ensure_all_finite=False, ensure_min_features=2).T  # `linkage` reads the values
         try:
             self._agglomerate(columns, self._graph(columns))
         except DataError as error:
@@ -86,7 +86,8 @@ class FeatureAgglomeration(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ag
     def transform(self, X: Any) -> np.ndarray:
         """One column for each cluster, in the order of their labels."""
         check_is_fitted(self)
-        X, labels = self._numbers(X, reset=False), self.labels_
+        finite = "allow-nan" if get_tags(self).input_tags.allow_nan else True
+        X, labels = validate_data(self, X, reset=False, ensure_all_finite=finite), self.labels_
         sizes = np.bincount(labels)
         if self.pooling_func is np.mean:
             return X @ sparse.csr_array((np.ones(len(labels)), (np.arange(len(labels)), labels))) / sizes
@@ -99,10 +100,6 @@ class FeatureAgglomeration(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ag
         if (X := np.asarray(X)).shape[-1:] != (self.n_clusters_,):
             raise ValueError(f"X must have a column for each of the {self.n_clusters_} clusters, not shape {X.shape}")
         return X[..., self.labels_]
-
-    def _numbers(self, X: Any, **checks: Any) -> np.ndarray:
-        finite = "allow-nan" if get_tags(self).input_tags.allow_nan else True
-        return validate_data(self, X, ensure_all_finite=finite, **checks)
 
     @property
     def fit_predict(self) -> Any:

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuclust.backends import open_backend
 from gpuclust.backends.views import Array
+from gpuclust.core.memory import admit
 from gpuclust.core.merges import Merges, linkage_matrix
 from gpuclust.core.progress import Progress
 from gpuclust.engine.reachability import mutual_reachability_tree
@@ -27,6 +28,7 @@ from gpuclust.tree.nodes import LinkageTree, read_tree
 from gpuclust.tree.stable import stable_clusters
 
 INFINITE, MISSING = -2, -3  # the labels of rows with such a value
+_ROW_BYTES = 150  # of the tree and the results, which are on the host whatever the back end
 
 
 class HDBSCAN(MetricClusterer):
@@ -138,6 +140,7 @@ class HDBSCAN(MetricClusterer):
         if self.store_centers and self.metric == "precomputed":
             raise ValueError("store_centers needs the table itself, not metric='precomputed'")
         X = self._validated(X, fitting=True, min_rows=2)
+        admit(open_backend("cpu", 1, None, 0), None, _ROW_BYTES * X.shape[0], f"HDBSCAN of {X.shape[0]:,} rows")
         outliers = self._outliers(X)
         n, kept = len(outliers), np.flatnonzero(outliers == 0)
         table = X if len(kept) == n else rows_of(X, kept)

@@ -42,3 +42,8 @@ def test_errors_name_the_users_columns():
         FeatureAgglomeration(linkage="average", metric="cosine").fit(X * (np.arange(30) != 4))
     with pytest.raises(ValueError, match="each of the 2 clusters"):
         FeatureAgglomeration().fit(X).inverse_transform(X)
+
+
+def test_a_table_too_large_is_refused_before_it_is_read():
+    with pytest.raises(MemoryError, match="needs at least"):
+        FeatureAgglomeration().fit(np.broadcast_to(np.nan, (10**11, 2)))

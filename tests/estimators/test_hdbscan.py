@@ -142,6 +142,8 @@ def test_no_matrix_is_stored():
     assert peak_of(lambda: HDBSCAN(memory_limit="2MB").fit(table))[1] < 2e6
     with pytest.raises(MemoryError, match="memory_limit"):
         HDBSCAN(memory_limit="50kB").fit(table)
+    with pytest.raises(MemoryError, match="HDBSCAN of 100,000,000,000 rows"):
+        HDBSCAN().fit(np.broadcast_to(np.nan, (10**11, 2)))
 
 
 @pytest.mark.parametrize(

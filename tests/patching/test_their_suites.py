@@ -17,13 +17,12 @@ SUITES = {
     "hdbscan": ("sklearn", "cluster/tests/test_hdbscan.py", 50, {"test_hdbscan_default_copy_warning"}),
     "distance": ("scipy", "spatial/**/test_distance.py", 500, set()),
 }
-ALWAYS = "hierarchy", "agglomerative"
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("suite", SUITES)
 def test_their_suite(suite, tmp_path, request):
-    if suite not in ALWAYS and not request.config.getoption("--their-suites"):
+    if suite == "distance" and not request.config.getoption("--their-suites"):
         pytest.skip("pass --their-suites")
     library, pattern, least_jobs, differences = SUITES[suite]
     home, report = Path(find_spec(library).origin).parent, tmp_path / "report.json"
