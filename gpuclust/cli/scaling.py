@@ -11,6 +11,8 @@ from gpuclust.cli.reading.headings import Heading, classify, stem
 _UNLIKE_SPREADS = 10  # a column this many times narrower than another has under 1% of its say in Ward linkage
 _LONE_SPREAD = 100  # times the next widest; the commonest species is seldom so far ahead, but an income is
 _MANY_COLUMNS = 5
+_TWOS = 4  # that a count with so many ones would have by chance; a column with none then answers yes or no
+_FEW = 0.1
 
 
 def should_scale(frame: Frame, options: Namespace, matters: bool) -> bool:
@@ -44,12 +46,18 @@ def _holds_counts(y: np.ndarray, names: list[str], spreads: np.ndarray) -> bool 
     with np.errstate(all="ignore"):
         if any(np.allclose(np.nansum(y, axis=1), whole, rtol=0.005) for whole in (1, 100)):
             return True
-    if 3 * np.count_nonzero(least == 0) < len(names) or Heading.QUANTITY in map(classify, names):
+    if Heading.QUANTITY in map(classify, names):
         return False
+    zeros, many = np.count_nonzero(y == 0, axis=0) / len(y), len(names) >= _MANY_COLUMNS
     if (np.floor(y) < y).any():  # such as cover in per cent
-        return None if len(names) >= _MANY_COLUMNS and 3 * np.count_nonzero(y == 0) > y.size else False
+        return None if many and zeros.mean() > 1 / 3 else False
+    flags = (np.fmax.reduce(y) == 1) & (np.count_nonzero(y == 1, axis=0) ** 2 / (2 * len(y)) > _TWOS)
+    if flags.mean() > _FEW:
+        return False
+    if 3 * np.count_nonzero(zeros) < len(names):  # scaling would let one rare species decide the clusters
+        return None if many and zeros.max() > 1 / 2 else False
     alone = spreads[widest] / _LONE_SPREAD > np.sort(spreads)[-2]
-    return None if alone or (least[widest] > 0 and len(names) < _MANY_COLUMNS) else True
+    return None if alone or (least[widest] > 0 and not (many and zeros.mean() > _FEW)) else True
 
 
 def _varying(y: np.ndarray) -> np.ndarray:

@@ -65,6 +65,17 @@ def test_an_income_beside_small_counts_is_no_count(cluster):
     assert "--scale" in cluster(as_csv("revenu,kids,cars,pets,bikes", *table.T)).error
 
 
+def test_yes_or_no_columns_are_no_counts(cluster):
+    rng = np.random.default_rng(0)
+    content = as_csv("days,died,male,treated", rng.integers(0, 90, 99), *rng.integers(2, size=(3, 99)))
+    assert cluster(content, *TREE).said("scaling").startswith("standardized")
+
+
+def test_a_rare_species_among_common_ones_is_asked_about(cluster):
+    table = np.random.default_rng(0).poisson([300, 90, 70, 50, 40, 0.1], (30, 6))
+    assert "--no-scale" in cluster(as_csv(",".join(SPECIES[:6]), *table.T)).error
+
+
 def test_scaling_keeps_small_values_beside_a_fill_value(cluster):
     cluster("x\n1\n2\n4\n1e20\n", "--scale", "--method", "single", *TREE)
     assert_allclose(heights()[:2] * np.std([1, 2, 4, 1e20]), [1, 2])
@@ -127,16 +138,13 @@ def test_one_table_gives_one_tree_from_the_command_and_from_python(command):
             "size": rng.normal(size=40),
             "member": rng.random(40) < 0.3,
             "town": rng.choice(["Leeds", "York", "Hull"], 40),
-            "shop": pd.Categorical(rng.choice([10, 20, 90], 40)),
+            "shop": pd.Categorical(rng.choice(["10", "20", "90"], 40)),
             "use": pd.Categorical(rng.choice(["low", "mid", "high"], 40), ["low", "mid", "high"], ordered=True),
         },
         index=rng.permutation(900)[:40],
     )
     parquet.write_table(pa.Table.from_pandas(frame), "t.parquet")
-    for columns in (list(frame), ["size", "member", "town"]):
-        frame[columns].to_csv("t.csv")
-        name = "t.csv" if len(columns) == 3 else "t.parquet"
-        columns = [column for column in columns if column != "shop"]  # Parquet keeps no category of numbers
-        excluded = ["--exclude", "shop"] if name == "t.parquet" else []
-        assert command("cluster", name, *TREE, *excluded).ids == list(map(str, frame.index))
+    frame[["size", "member", "town"]].to_csv("t.csv")
+    for name, columns in (("t.parquet", list(frame)), ("t.csv", ["size", "member", "town"])):
+        assert command("cluster", name, *TREE).ids == list(map(str, frame.index))
         assert_allclose(heights(), gpuclust.linkage(frame[columns], "average", "gower")[:, 2])

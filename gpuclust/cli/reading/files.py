@@ -18,7 +18,7 @@ _WORKBOOKS = ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"
 _PARQUET = ".parquet", ".pq"
 ARRAYS = ".npy", ".h5ad"
 _UNREAD = ".json", ".jsonl", ".npz", ".zip", ".zst", ".7z", ".tar", ".tgz", ".h5", ".rds", ".mtx", ".feather", ".pkl"
-_PARQUET_CELL_BYTES = 24  # as read, as a number, and in the table
+_PARQUET_COPIES = 3  # as read, as numbers, and in the table
 _WORKBOOK_GROWTH = 4  # bytes of memory for a byte of XML
 
 
@@ -62,10 +62,9 @@ def _read_parquet(path: Path) -> Sheet:
 
     with damage_named(path, "whole Parquet file"), path.open("rb") as file:
         stored = parquet.ParquetFile(file)
-        groups = map(stored.metadata.row_group, range(stored.num_row_groups))
-        chunks = (group.column(column) for group in groups for column in range(group.num_columns))
-        needed = sum(chunk.total_uncompressed_size + _PARQUET_CELL_BYTES * chunk.num_values for chunk in chunks)
-        require_host(needed, f"reading {path}")
+        about = stored.metadata  # asked about a damaged column, it would abort the process
+        unpacked = sum(about.row_group(group).total_byte_size for group in range(about.num_row_groups))
+        require_host(_PARQUET_COPIES * max(unpacked, 8 * about.num_rows * about.num_columns), f"reading {path}")
         table = stored.read()
         table.validate(full=True)
         index = (table.schema.pandas_metadata or {}).get("index_columns", [])

@@ -62,9 +62,9 @@ def _numbers_rows(column: Column, numbers: np.ndarray, leading: bool) -> bool | 
         return True
     if column.heading == Heading.QUANTITY:
         return False
-    repeats_by_chance = n * (n - 1) / (2 * (most - least + 1))
+    repeats_by_chance = n * (n - 1) / 2 / (most - least + 1)
     serial = repeats_by_chance >= (_SERIAL if rises or most <= n or (leading and n >= _MANY_ROWS) else 2 * _SERIAL)
-    banded = least >= _FAR and most < 1.1 * least and n > 3  # such as 61617, 61620, 61633
+    banded = least >= _FAR and most / 1.1 < least and n > 3  # such as 61617, 61620, 61633
     if hinted and (counts or serial or (banded and rises)):
         return True
     if counts and serial and leading and (n > _LONG_COUNT or not column.sheet.headed):
