@@ -78,7 +78,7 @@ def _read(lines: Iterator[str], options: Namespace) -> Sheet:
         if sheet := read_phylip(head):
             return sheet
     separator = options.sep or _choose_separator(filled)
-    quoted = all(line.startswith('"') for line in filled[:2])
+    quoted = all(line.startswith('"') for line in [line for line in filled if not line.startswith("#")][:2])
     sheet = lay_out(_rows(chain(head, lines), separator), separator, options, quoted)
     return sheet._replace(content="one unit", keys=(0,)) if content == "one unit" else sheet
 

@@ -21,15 +21,26 @@ _SHAPES: tuple[Callable[[int, int], range], ...] = (  # the columns that a row h
 
 def read_phylip(lines: list[str]) -> Sheet | None:
     """The first line counts the rows. Each has a name, perhaps of several words, and may go on over several lines."""
-    (_, (size,)), *rest = [(number, line.split()) for number, line in enumerate(lines, 1) if line.strip()]
-    rows: list[Row] = []
-    for number, words in rest:
-        if rows and len(rest) > int(size) and lines[number - 1][0].isspace() and _BARE.match(words[0]):
+    (first, text), *rest = [(number, line.rstrip()) for number, line in enumerate(lines, 1) if line.strip()]
+    size, rows = int(text), list[Row]()
+    for number, line in rest:
+        words = line.split()
+        if rows and len(rest) > size and line[0].isspace() and _BARE.match(words[0]):
             rows[-1][1].extend(words)
         else:
             rows.append((number, words))
-    sheet = _square(rows, spaced_names=True) if len(rows) == int(size) else None
+    sheet = _square(rows, spaced_names=True)
+    sheet = sheet or _square([(line, _unjoined(words)) for line, words in rows], spaced_names=True)
+    cut_short = all(len(w) == size + 1 and _ZERO.fullmatch(w[at + 1]) for at, (_, w) in enumerate(rows[:size]))
+    if len(rows) != size and (sheet or cut_short):
+        raise ValueError(f"line {first} promises {size:,} rows of distances, but the file has {len(rows):,}")
     return sheet and sheet._replace(content="distances")
+
+
+def _unjoined(words: list[str]) -> list[str]:
+    """PHYLIP proper gives a name ten characters, and a number may follow with no space."""
+    parts = re.fullmatch(r"(.{10})(\d+\.\d+)", words[0])
+    return [*parts.groups(), *words[1:]] if parts else words
 
 
 def _filled(cells: list[str]) -> list[str]:
@@ -66,7 +77,11 @@ def _square(rows: list[Row], spaced_names: bool = False, diagonal: bool = False)
             name, values = cells[: (split := len(cells) - len(columns))], cells[split:]
             if split < 1 or (split > 1 and not spaced_names) or not all(map(_BARE.match, values)):
                 break
-            if row in columns and not _ZERO.fullmatch(values[row - columns.start]):
+            if any(_BARE.match(word) for word in name[1:-1]) or (
+                "." in name[-1] and split > 1 and _BARE.match(name[-1])
+            ):
+                break  # a name may end in a whole number, like Sample 1, but these are distances
+            if row in columns and shape is not _SHAPES[0] and not _ZERO.fullmatch(values[row - columns.start]):
                 break
             names.append(" ".join(name))
             square.append((line, [names[-1], *[""] * columns.start, *values, *[""] * (n - columns.stop)]))

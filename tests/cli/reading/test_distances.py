@@ -54,6 +54,21 @@ def test_phylip_with_odd_names_and_wrapped_lines(read, half, names):
     assert_matrix(read("    5\n" + content), names)
 
 
+def test_phylip_with_names_of_ten_characters(read):
+    names = [f"{name:_<10}" for name in NAMES]
+    assert_matrix(read("5\n" + matrix("whole", None, " ", False, names).replace("_ ", "_")), names)
+
+
+def test_a_wrong_diagonal_in_phylip_does_not_become_part_of_the_names(cluster):
+    assert "diagonal" in cluster("3\na 1 0.2 0.5\nb 0.2 1 0.4\nc 0.5 0.4 1\n").error
+
+
+@pytest.mark.parametrize("half", ["whole", "below"])
+def test_phylip_that_is_cut_short(read, half):
+    with pytest.raises(ValueError, match="promises 5 rows of distances, but the file has 4"):
+        read("5\n" + matrix(half, None, " ", header=False).partition("yew")[0])
+
+
 def test_a_column_of_numbers_is_not_phylip(read):
     assert read("3\n1\n8\n5\n").values.ravel().tolist() == [3, 1, 8, 5]
 
