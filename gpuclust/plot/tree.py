@@ -182,7 +182,7 @@ def draw_strip(ax: "Axes", groups: np.ndarray, orientation: str) -> None:
     for at in axes.spaced(leaf_axis, centres, (digits if upright else _NUMBER_SIZE) + 1):
         ax.annotate(
             str(groups[starts[largest[at]]]),
-            (centres[at], (near + far) / 2)[turn],
+            (centres[at], (near + far) / 2) if upright else ((near + far) / 2, centres[at]),
             ha="center",
             va="center_baseline",
             color="white",

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from gpuclust.backends import open_backend
+from gpuclust.backends import open_cpu
 from gpuclust.core.options import Options
 from gpuclust.inputs import arrays, frames
 from gpuclust.inputs.containers import contents
@@ -87,7 +87,7 @@ def _values(y: Any, all_nominal: bool, params: dict[str, Any]) -> Any:
     if sparse.issparse(y):
         return sparse.csr_array(y)
     if arrays.on_gpu(y):
-        y = open_backend("cpu", 1, None, 0).asarray(y)
+        y = open_cpu().asarray(y)
     types, levels = params.get("types"), params.get("levels")
     if arrays.is_plain(y) and not all_nominal and types is None and levels is None:
         return y
