@@ -78,12 +78,15 @@ def _among_all(tiling: Tiling, rows: np.ndarray) -> int:
 def _narrowed(tiling: Tiling, rows: np.ndarray) -> int:
     """Rank all candidates against one sample, keep the best, and repeat with a larger sample.
 
-    Sharing the sample makes its luck cancel between candidates. The finalists are measured against every row.
+    Sharing the sample makes its luck cancel between candidates. It is spread evenly from one end of the group to the
+    other, so that a group of two lumps does not favour either. The finalists are measured against every row.
     """
-    shuffled = np.random.default_rng(0).permutation(rows)
+    far = rows[[_sums(tiling, rows, rows[:1]).argmax()]]
+    lined_up = rows[np.argsort(_sums(tiling, rows, far), kind="stable")]
     candidates, sample = rows, _FIRST_SAMPLE
     while len(candidates) > _FINALISTS:
-        best = np.argsort(_sums(tiling, candidates, shuffled[:sample]), kind="stable")
+        step = max(len(rows) // sample, 1)
+        best = np.argsort(_sums(tiling, candidates, lined_up[step // 2 :: step]), kind="stable")
         candidates = candidates[np.sort(best[: max(len(best) // _NARROWING, _FINALISTS)])]
         sample *= _NARROWING
     return _first_least(candidates, _sums(tiling, candidates, rows))

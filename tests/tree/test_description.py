@@ -119,6 +119,7 @@ def test_narrowing_finds_the_medoids_of_large_clusters(seed, monkeypatch):
     monkeypatch.setattr(typical, "_EXHAUSTIVE_CELLS", 0)
     rng = np.random.default_rng(seed)
     table, labels = rng.lognormal(size=(6000, 2 + 5 * seed)), rng.choice(4, 6000, p=[0.1, 0.5, 0.05, 0.35]) - 1
+    table[:3000] += 20 * (seed % 2)  # two lumps, between which an unbalanced sample would choose wrongly
     assert_array_equal(describe(labels, table)["medoid"], gpuclust.medoids(labels, table))
 
 
