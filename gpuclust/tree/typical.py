@@ -19,6 +19,7 @@ _ALWAYS_EXHAUSTIVE = 1000  # rows; narrowing down would measure as many pairs
 _FIRST_SAMPLE = 64
 _FINALISTS = 32
 _NARROWING = 4  # each round keeps this share of the candidates, and has this many times the sample
+_SECTIONS = 4
 _TIE = 1e-12
 
 
@@ -79,16 +80,23 @@ def _narrowed(tiling: Tiling, rows: np.ndarray) -> int:
     """Rank all candidates against one sample, keep the best, and repeat with a larger sample.
 
     Sharing the sample makes its luck cancel between candidates. It is spread evenly from one end of the group to the
-    other, so that a group of two lumps does not favour either. The finalists are measured against every row.
+    other, and the best of each section of that line are kept too, so that neither of two like lumps is dropped early.
+    The finalists are measured against every row.
     """
     far = rows[[_sums(tiling, rows, rows[:1]).argmax()]]
-    lined_up = rows[np.argsort(_sums(tiling, rows, far), kind="stable")]
+    line = np.argsort(_sums(tiling, rows, far), kind="stable")
+    lined_up, sections = rows[line], np.empty(len(rows), np.intp)
+    sections[line] = np.arange(len(rows)) * _SECTIONS // len(rows)
     candidates, sample = rows, _FIRST_SAMPLE
     while len(candidates) > _FINALISTS:
         step = max(len(rows) // sample, 1)
         best = np.argsort(_sums(tiling, candidates, lined_up[step // 2 :: step]), kind="stable")
-        candidates = candidates[np.sort(best[: max(len(best) // _NARROWING, _FINALISTS)])]
-        sample *= _NARROWING
+        ranks = np.arange(len(best))
+        for section in range(_SECTIONS):
+            own = np.flatnonzero(sections[best] == section)
+            ranks[own] = np.minimum(own, _SECTIONS * np.arange(len(own)))
+        kept = np.sort(best[np.argsort(ranks, kind="stable")[: max(len(best) // _NARROWING, _FINALISTS)]])
+        candidates, sections, sample = candidates[kept], sections[kept], sample * _NARROWING
     return _first_least(candidates, _sums(tiling, candidates, rows))
 
 
