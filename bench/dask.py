@@ -17,7 +17,6 @@ import gpuclust
 from bench import data, report
 from gpuclust.backends import dask
 from gpuclust.core.memory import format_size
-from gpuclust.engine.tuning import TUNING
 from gpuclust.tree.compare import compare_trees
 from tests.support.cluster import local_client, recorded_traffic
 
@@ -93,7 +92,6 @@ def main() -> int:
 
             stack.enter_context(emulated())
             dask.backend._PIECE_CELLS, dask.backend._TABLE_CELLS = _REHEARSAL_CELLS, 0
-            TUNING["cpu"] = TUNING["cpu"]._replace(prim_rows=0)  # Prim's algorithm stays on the client
             options["memory_limit"] = 3 * args.n**2  # less than a matrix
         for method in args.methods or METRICS:
             turns = [

@@ -16,15 +16,14 @@ from bench import data
 from gpuclust.engine import plan
 
 ALL = 10**9
-NO_MATRIX = {"prim_rows": 0, "matrix_rows": 0, "members_rows": 0, "members_columns": ALL, "ordered_columns": ALL}
-MATRIX = {"prim_rows": 0, "matrix_rows": ALL, "members_rows": ALL}
+NO_MATRIX = {"matrix_rows": 0, "members_rows": 0, "members_columns": ALL, "ordered_columns": ALL}
+MATRIX = {"matrix_rows": ALL, "members_rows": ALL}
 ROUTES: dict[str, dict[str, float]] = {
     "planned": {},
     "tree": {**NO_MATRIX, "tree_columns": ALL},
     "scan": {**NO_MATRIX, "tree_columns": 0, "tree_cells": 0},
     "matrix": {**MATRIX, "rounds_rows": ALL},
     "matrix rounds": {**MATRIX, "rounds_rows": 0},
-    "prim": {"prim_rows": ALL},
 }
 LARGEST_MATRIX, WIDEST_TREE = 20_000, 16
 
@@ -47,7 +46,6 @@ def rows(sizes: list[int]) -> Iterator[tuple[float, str]]:
             name: best_time(table, method, changes)
             for name, changes in ROUTES.items()
             if not (name == "tree" and d > WIDEST_TREE) and not ("matrix" in name and n > LARGEST_MATRIX)
-            if name != "prim" or (method == "single" and n <= LARGEST_MATRIX)
         }
         ratio = times["planned"] / min(times.values())
         cells = ", ".join(f"{name} {1000 * seconds:.1f}" for name, seconds in times.items())

@@ -120,7 +120,7 @@ def linkage(
         opened = pairs.open(backend, n_jobs, effort.measured_pairs(rule, pairs))
     with opened as device, reporting(progress, n - 1, "merge") as advance:
         weights, weight_unit = _weights(device, sample_weight, n)
-        unit = math.sqrt(weight_unit) if rule.inertial else 1.0
+        unit = math.sqrt(weight_unit) if rule.over_means == "ward" else 1.0
         ceiling = max_height / unit
         if linked:
             merges = graphs.from_connectivity(
@@ -234,12 +234,12 @@ def _read_pairs(rule: Rule, y: Any, metric: Any, params: dict[str, Any], absent:
         raise TypeError(f"unexpected parameter {next(iter(params))!r}: the distances are already computed")
     if len(y.shape) != 2:
         raise ValueError(f"a sparse matrix of distances must be square, not of shape {y.shape}")
-    if not (rule.ordinal or rule.averages):
+    if not (rule.ordinal or rule.over_pairs == "mean"):
         raise ValueError(
             f"method={rule.name!r} needs the distance of every pair; a sparse matrix of distances suits single, "
             "complete, average and weighted linkage"
         )
-    if absent is None and rule.averages:
+    if absent is None and rule.over_pairs == "mean":
         raise ValueError(
             f"{rule.name} linkage of a sparse matrix of distances needs absent=, the distance of the pairs that it "
             "does not list: for distances that are 1 minus a similarity, that is usually absent=1"
@@ -250,7 +250,7 @@ def _read_pairs(rule: Rule, y: Any, metric: Any, params: dict[str, Any], absent:
 def _require_linkable(rule: Rule, pairs: Pairs | PairList) -> None:
     if not rule.reducible:
         raise ValueError(f"connectivity is for single, complete, average, weighted and Ward linkage, not {rule.name}")
-    if rule.inertial and not (isinstance(pairs, Pairs) and pairs.kind == "table"):
+    if rule.over_means == "ward" and not (isinstance(pairs, Pairs) and pairs.kind == "table"):
         raise ValueError("Ward linkage with connectivity needs the table itself, not its distances")
 
 

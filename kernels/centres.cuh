@@ -6,7 +6,7 @@ struct Centres {
   Metric metric;
   double* offsets;
   double* spread;
-  double* inertia;
+  double* divisor;
   int points_width;
 };
 
@@ -22,7 +22,7 @@ __device__ __forceinline__ void add_column(Totals& totals, const Metric& metric,
 // Turns the metric between two centres into the distance between their clusters.
 __device__ __forceinline__ double with_spread(const Centres& view, int i, int j, double distance) {
   if (!view.spread) return distance;
-  return (distance + (view.spread[i] + view.spread[j])) / (view.inertia[i] + view.inertia[j]);
+  return weighed(distance, view.spread[i], view.spread[j], view.divisor[i], view.divisor[j]);
 }
 
 // One thread sums the columns in order, as a tile does.

@@ -2,7 +2,7 @@
 #include "lists.cuh"
 
 // One warp for each of `rows`. Rows i * parts to (i + 1) * parts - 1 of `partial` are lists for rows[i], over disjoint
-// targets. Their best entries become its list, and the first of those its `near` and `dist`.
+// targets. Their best entries become its list.
 extern "C" __global__ void __launch_bounds__(128)
 collect(Lists partial, int parts, const int* rows, int row_count, Lists lists) {
   i64 i = warp_in_grid();
@@ -15,5 +15,4 @@ collect(Lists partial, int parts, const int* rows, int row_count, Lists lists) {
     offer(ranking, k, {partial.low[at], partial.ids[at]}, start + lane_id() < end);
   }
   store_entry(lists, rows[i], lane_id(), ranking.own);
-  store_nearest(lists, rows[i], ranking.own);
 }

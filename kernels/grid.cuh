@@ -9,6 +9,7 @@ struct GridBarrier {
 // that they are not read through a `const __restrict__` pointer, which may use the non-coherent cache.
 __device__ inline void sync_grid(GridBarrier barrier) {
   __syncthreads();
+  if (gridDim.x == 1) return;
   if (threadIdx.x == 0) {
     // The blocks add up to 2^31 together, so the top bit flips exactly when the last one arrives.
     constexpr u32 PHASE = 0x80000000u;

@@ -16,4 +16,4 @@ __device__ inline Interval locate(const Centres& view, int slot, int k, double o
 
 // A view without them acts as if every slot had these.
 __device__ inline double spread_of(const Centres& view, int slot) { return view.spread ? view.spread[slot] : 0.0; }
-__device__ inline double inertia_of(const Centres& view, int slot) { return view.inertia ? view.inertia[slot] : 0.5; }
+__device__ inline double divisor_of(const Centres& view, int slot) { return view.divisor ? view.divisor[slot] : 0.5; }

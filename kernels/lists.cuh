@@ -1,10 +1,12 @@
 // Candidate lists. A warp works on one list at a time, with entry t in lane t.
+#include "ties.cuh"
 
 struct Lists {
   int* ids;
   double* low;
   int* near;
   double* dist;
+  u32* keys;
   int ids_width;  // k, at most WARP
 };
 
@@ -57,10 +59,8 @@ __device__ inline void store_entry(const Lists& lists, i64 row, int position, En
   lists.ids[row * lists.ids_width + position] = entry.id;
 }
 
-__device__ inline void store_nearest(const Lists& lists, int row, Entry nearest) {
-  if (lane_id() != 0) return;
-  lists.near[row] = nearest.id;
-  lists.dist[row] = nearest.low;
+__device__ inline bool is_due(const Lists& lists, int row, double limit) {
+  return lists.near[row] == NOBODY && ranked(lists.dist[row], lists.keys[row]) < limit;
 }
 
 // Whether two slots are one, or in one group. `groups` may be null.

@@ -9,10 +9,10 @@ __device__ inline double widen(float value) {
 }
 
 // Block i turns row i of the source, values[starts[i] + j] for i < j < n, into row i of the condensed vector `out`.
-// `inertia` may be null.
+// `divisor` may be null.
 extern "C" __global__ void __launch_bounds__(256)
 load(const Value* __restrict__ values, const i64* starts, int n, double scale, bool squared,
-     const double* __restrict__ inertia, double* __restrict__ out) {
+     const double* __restrict__ divisor, double* __restrict__ out) {
   int i = blockIdx.x;
   i64 from = starts[i], to = condensed_start(n, i);
 #pragma unroll 4
@@ -20,6 +20,6 @@ load(const Value* __restrict__ values, const i64* starts, int n, double scale, b
     double value = widen(values[from + j]);
     value = value > 0 ? value * scale : 0.0;
     if (squared) value *= value;
-    out[to + j] = inertia ? value / (inertia[i] + inertia[j]) : value;
+    out[to + j] = divisor ? value / (divisor[i] + divisor[j]) : value;
   }
 }

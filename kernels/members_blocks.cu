@@ -12,7 +12,8 @@ rank_block(const double* block, const int* rows, int row_count, const int* targe
   for (int left = warp_in_grid() % parts * WARP; left < target_count; left += parts * WARP) {
     int j = min(left + lane_id(), target_count - 1);
     bool valid = left + lane_id() < target_count && !together(groups, rows[i], targets[j]);
-    offer(ranking, partial.ids_width, {block[i * stride + j * target_stride], targets[j]}, valid);
+    double rank = ranked(block[i * stride + j * target_stride], partial.keys[targets[j]]);
+    offer(ranking, partial.ids_width, {rank, targets[j]}, valid);
   }
   store_entry(partial, list, lane_id(), ranking.own);
 }

@@ -1,17 +1,15 @@
 // Measuring the large candidates of lists ahead of settle.cu. Follows the code of a `Members` view.
-#include "lists.cuh"
+#include "request.cuh"
 
-// One warp for each of `rows`. chores (rows, k) gets the chores of each entry that settling may measure, and
+// One warp for each row of the request. chores (rows, k) gets the chores of each entry that settling may measure, and
 // work (rows,) a bound on the steps that the settling warp then takes, each a distance for every lane.
 extern "C" __global__ void __launch_bounds__(128)
-count_chores(Members view, Lists lists, const int* rows, int row_count, const int* parents, const int* groups,
-             i64* chores, i64* work) {
+count_chores(Members view, Lists lists, Request request, i64* chores, i64* work) {
   i64 i = warp_in_grid();
-  if (i >= row_count) return;
-  int row = rows[i], k = lists.ids_width, other = live_slot(parents, load_entry(lists, row).id);
-  bool repeated = first_holder(other, k, other) < lane_id();
+  if (i >= request.rows_width) return;
+  int row = request.rows[i], k = lists.ids_width, other = candidate_of(request, lists, row, load_entry(lists, row));
   i64 own = 0, pairs = 0;
-  if (other != NOBODY && !repeated && !together(groups, row, other)) {
+  if (other != NOBODY && is_requested(request, lists, row)) {
     own = chores_of(view, row, other);
     if (has_profile(view, row) || has_profile(view, other)) pairs = view.count[visited(view, row, other)];
     else pairs = own ? own : view.count[row] * view.count[other];

@@ -2,6 +2,7 @@
 //   struct Totals                                  zero-initialised running totals for one pair of points
 //   void accumulate(Totals&, x, y, column, Metric) adds one column
 //   double finish(Totals, Metric)                  the distance
+//   double weighed(...)                            `weighed` of gpuclust/backends/views.py
 //   constexpr int TILE_BLOCKS                      tile blocks that fit one multiprocessor's registers
 
 struct Metric {

@@ -1,9 +1,6 @@
 // What the ordered loop does to stored distances.
 
-// A slot watches only the slots above it, so that a search reads along its row.
-constexpr bool WATCHES_BELOW = false;
-
-__device__ inline void begin_merge(const Stored&, const Rule&, const Merge&) {}
+__device__ inline void begin_merge(const Stored&, const Merge&) {}
 
 __device__ inline double distance_to_merged(const Stored& view, const Rule& rule, const Merge& merge, int slot,
                                             double size) {

@@ -1,18 +1,17 @@
-// Linkage rules and batches of merges. The generated code that follows this header defines
+// Linkage rules. The generated code that follows this header defines, from gpuclust/rules.py,
 //   double update(double ac, double bc, double ab, double na, double nb, double nc, double beta)
+//   Summary summary(double na, double nb, double spread_a, double spread_b, double square)
+//   constexpr bool ORDINAL
+#include "merges.cuh"
 
 struct Rule {
   double beta;
-  bool halves;
-  bool averages;
-  bool inertial;
 };
 
-struct Merges {
-  int* kept;
-  int* gone;
-  double* height;
-  int kept_width;  // how many there are
+struct Summary {
+  double share;
+  double spread;
+  double divisor;
 };
 
 // One merge, with the sizes that its two parts had before it.

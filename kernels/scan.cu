@@ -16,13 +16,16 @@ scan(View view, const int* rows, int row_count, const int* targets, int target_c
     Span others = span_from(targets, target_count, left);
     Tile tile;
     measure_tile(view, own, others, tile);
+    u32 keys[LANE_COLUMNS];
+#pragma unroll
+    for (int c = 0; c < LANE_COLUMNS; c++) keys[c] = partial.keys[others[tile_column(c)]];
 #pragma unroll
     for (int r = 0; r < WARP_ROWS; r++) {
       if (tile_row(r) >= own.count) break;
       Ranking ranking = ranking_of(entries[r], k);
 #pragma unroll
       for (int c = 0; c < LANE_COLUMNS; c++) {
-        Entry candidate = {tile[r][c], others[tile_column(c)]};
+        Entry candidate = {ranked(tile[r][c], keys[c]), others[tile_column(c)]};
         // Few candidates pass the first test, so the groups are seldom read.
         bool valid = precedes(candidate, ranking.last) && tile_column(c) < others.count &&
                      !together(groups, own[tile_row(r)], candidate.id);

@@ -13,7 +13,7 @@ gather(Rounded all, const int* slots, int count, i64 first, i64 stride, const in
   ((Chunk*)batch.coordinates)[thread_in_grid()] = ((const Chunk*)all.coordinates)[(i64)slot * chunks + chunk];
   if (chunk != 0) return;
   batch.starts[i] = exists ? all.starts[slot] : -0x1p100f;
-  batch.inertias[i] = all.inertias[slot];
+  batch.divisors[i] = all.divisors[slot];
   batch.slots[i] = exists ? slot : NOBODY;
   batch.groups[i] = groups ? groups[slot] : slot;
 }
@@ -42,13 +42,13 @@ select_products(Search search, const float* __restrict__ products) {
   for (int left = part * STAGE_TARGETS; left < targets.starts_width; left += search.parts * STAGE_TARGETS) {
     int first = left + lane_id() * LANE_TARGETS;
     Run<float> starts = *(const Run<float>*)(targets.starts + first), sums[SELECT_ROWS];
-    Run<float> inertias = *(const Run<float>*)(targets.inertias + first);
+    Run<float> divisors = *(const Run<float>*)(targets.divisors + first);
     bool any = false;
 #pragma unroll
     for (int r = 0; r < SELECT_ROWS; r++) {
       sums[r] = *(const Run<float>*)(products + (i64)(top + r) * targets.starts_width + first);
 #pragma unroll
-      for (int c = 0; c < LANE_TARGETS; c++) any |= gates[r].passes(sums[r].of[c] += starts.of[c], inertias.of[c]);
+      for (int c = 0; c < LANE_TARGETS; c++) any |= gates[r].passes(sums[r].of[c] += starts.of[c], divisors.of[c]);
     }
     if (!__any_sync(ALL_LANES, any)) continue;
     Run<int> groups = *(const Run<int>*)(targets.groups + first);
@@ -56,7 +56,7 @@ select_products(Search search, const float* __restrict__ products) {
     for (int r = 0; r < SELECT_ROWS; r++)
 #pragma unroll
       for (int c = 0; c < LANE_TARGETS; c++)
-        if (__any_sync(ALL_LANES, gates[r].passes(sums[r].of[c], inertias.of[c]) && groups.of[c] != own_groups[r]))
+        if (__any_sync(ALL_LANES, gates[r].passes(sums[r].of[c], divisors.of[c]) && groups.of[c] != own_groups[r]))
           gates[r] = admit(search, top + r, part, first + c, sums[r].of[c]);
   }
 }

@@ -1,14 +1,14 @@
 // Ranking by half-precision products. docs/gpu-search.md derives why a score is a lower bound.
 //
 // With sum = rounded[i] . rounded[j] + starts[j], the score of row i and target j is
-// (-starts[i] - sum) / (inertias[i] + inertias[j]).
+// (-starts[i] - sum) / (divisors[i] + divisors[j]).
 #include "lists.cuh"
 
 // Rounded centres: of every slot, or of a batch of them. A batch ends in padding, whose slot is NOBODY.
 struct Rounded {
   f16* coordinates;  // (count, depth); zeros fill the columns beyond the table's
   float* starts;
-  float* inertias;
+  float* divisors;
   int* slots;
   int* groups;  // without groups, each slot is its own
   int coordinates_width;
@@ -37,14 +37,14 @@ struct __align__(16) Chunk {
 struct Gate {
   float bound;
   float least;
-  __device__ float level(float sum, float inertia) const { return fmaf(bound, inertia, sum); }
-  __device__ bool passes(float sum, float inertia) const { return level(sum, inertia) > least; }
+  __device__ float level(float sum, float divisor) const { return fmaf(bound, divisor, sum); }
+  __device__ bool passes(float sum, float divisor) const { return level(sum, divisor) > least; }
 };
 
 // Nothing is nearer than 0, so a row whose list is full of zeros lets nothing through.
 __device__ inline Gate gate_at(const Search& search, int row, double distance) {
   float bound = distance * search.per_unit;
-  return {bound, bound > 0 ? -fmaf(bound, search.rows.inertias[row], search.rows.starts[row]) : (float)infinity()};
+  return {bound, bound > 0 ? -fmaf(bound, search.rows.divisors[row], search.rows.starts[row]) : (float)infinity()};
 }
 
 __device__ inline Gate first_gate(const Search& search, int row, int part) {
@@ -58,7 +58,7 @@ __device__ __forceinline__ Gate admit(const Search& search, int row, int part, i
   i64 list = (i64)row * search.parts + part;
   int k = search.partial.ids_width, slot = targets.slots[target];
   bool valid = slot != NOBODY && targets.groups[target] != rows.groups[row];
-  float score = fmaxf((-rows.starts[row] - sum) / (rows.inertias[row] + targets.inertias[target]), 0.0f);
+  float score = fmaxf((-rows.starts[row] - sum) / (rows.divisors[row] + targets.divisors[target]), 0.0f);
   Ranking ranking = ranking_of(load_entry(search.partial, list), k);
   offer(ranking, k, {score * search.unit, slot}, valid);
   store_entry(search.partial, list, lane_id(), ranking.own);

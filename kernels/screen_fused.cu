@@ -16,7 +16,7 @@ constexpr int THREAD_CHUNKS = STAGE_TARGETS * ROW_CHUNKS / FUSED_THREADS;
 struct Stage {
   Chunk chunks[LAYERS][STAGE_TARGETS][QUAD];
   float2 starts[STAGE_TARGETS / 2];
-  float2 inertias[STAGE_TARGETS / 2];
+  float2 divisors[STAGE_TARGETS / 2];
   int groups[STAGE_TARGETS];
 };
 
@@ -24,7 +24,7 @@ struct Stage {
 struct Delivery {
   Chunk chunks[THREAD_CHUNKS];
   float start;
-  float inertia;
+  float divisor;
   int group;
 
   __device__ __forceinline__ void fetch(const Rounded& targets, int left) {
@@ -32,7 +32,7 @@ struct Delivery {
 #pragma unroll
     for (int i = 0; i < THREAD_CHUNKS; i++) chunks[i] = source[i * FUSED_THREADS];
     int target = left + threadIdx.x % STAGE_TARGETS;
-    start = targets.starts[target], inertia = targets.inertias[target], group = targets.groups[target];
+    start = targets.starts[target], divisor = targets.divisors[target], group = targets.groups[target];
   }
 
   __device__ __forceinline__ void put(Stage& stage) const {
@@ -43,7 +43,7 @@ struct Delivery {
     }
     if (threadIdx.x >= STAGE_TARGETS) return;
     ((float*)stage.starts)[threadIdx.x] = start;
-    ((float*)stage.inertias)[threadIdx.x] = inertia;
+    ((float*)stage.divisors)[threadIdx.x] = divisor;
     stage.groups[threadIdx.x] = group;
   }
 };
@@ -51,7 +51,7 @@ struct Delivery {
 // One lane's part of a step. Its row r is r * QUADS + quad; its targets in tile t are t * QUADS + 2 * member + (0, 1).
 struct Step {
   float sums[LANE_ROWS / 2][LANE_TILES][4];
-  float2 inertias[LANE_TILES];
+  float2 divisors[LANE_TILES];
 
   __device__ __forceinline__ float2 pair(int r, int t) const {
     return {sums[r / 2][t][r % 2 * 2], sums[r / 2][t][r % 2 * 2 + 1]};
@@ -62,7 +62,7 @@ struct Step {
     float peak = 0.0f;
 #pragma unroll
     for (int t = 0; t < LANE_TILES; t++) {
-      float level = fmaxf(gate.level(pair(r, t).x, inertias[t].x), gate.level(pair(r, t).y, inertias[t].y));
+      float level = fmaxf(gate.level(pair(r, t).x, divisors[t].x), gate.level(pair(r, t).y, divisors[t].y));
       peak = t ? fmaxf(peak, level) : level;
     }
     return peak > gate.least;
@@ -81,7 +81,7 @@ struct Step {
 #pragma unroll
     for (int t = 0; t < LANE_TILES; t++) {
       float2 starts = stage.starts[first / 2 + t * QUAD + member];
-      inertias[t] = stage.inertias[first / 2 + t * QUAD + member];
+      divisors[t] = stage.divisors[first / 2 + t * QUAD + member];
 #pragma unroll
       for (int i = 0; i < 2 * LANE_ROWS; i++) sums[i / 4][t][i % 4] = i % 2 ? starts.y : starts.x;
 #pragma unroll

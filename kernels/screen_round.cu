@@ -5,7 +5,7 @@
 struct Frame {
   const double* origin;
   double scale;     // a power of two for coordinates
-  double heaviest;  // a power of two that no inertia exceeds
+  double heaviest;  // a power of two that no divisor exceeds
   double slack;     // gamma: the share of its terms that a score may lose to arithmetic in single precision
 };
 
@@ -13,7 +13,7 @@ constexpr double SHRINK = 0x1p-9;  // eta
 constexpr double LARGEST_HALF = 0x1p15;
 constexpr double SMALLEST_HALF = 0x1p-14;
 constexpr double LARGEST_SPREAD = 0x1p50;  // with the next, this keeps every score finite
-constexpr double LEAST_INERTIA = 0x1p-60;
+constexpr double LEAST_DIVISOR = 0x1p-60;
 constexpr double UNDERFLOW = 0x1p-60;
 
 __device__ inline double clamped(double x) { return fmin(fmax(x, -LARGEST_HALF), LARGEST_HALF); }
@@ -28,7 +28,7 @@ __device__ inline f16 half_bits(float x) {
   return x == 0 ? 0u : (bits >> 16 & 0x8000u) | (((bits & 0x7fffffffu) >> 13) - ((127 - 15) << 10));
 }
 
-// One warp for each of `slots`, which writes that slot's coordinates, start and inertia.
+// One warp for each of `slots`, which writes that slot's coordinates, start and divisor.
 extern "C" __global__ void __launch_bounds__(128)
 round_centres(View view, Frame frame, const int* slots, int count, Rounded out) {
   if (warp_in_grid() >= count) return;
@@ -50,5 +50,5 @@ round_centres(View view, Frame frame, const int* slots, int count, Rounded out) 
   constexpr double PER_SCORE = 0.5 / (1 - SHRINK);
   kept += PER_SCORE * fmin(spread_of(view, slot) * frame.scale * frame.scale, LARGEST_SPREAD);
   out.starts[slot] = lost - kept + frame.slack * (kept + lost) + UNDERFLOW;
-  out.inertias[slot] = PER_SCORE * (1 + 0x1p-18) * fmax(inertia_of(view, slot) / frame.heaviest, LEAST_INERTIA);
+  out.divisors[slot] = PER_SCORE * (1 + 0x1p-18) * fmax(divisor_of(view, slot) / frame.heaviest, LEAST_DIVISOR);
 }

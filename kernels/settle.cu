@@ -1,5 +1,5 @@
 // Proving nearest neighbours from candidate lists, for any view.
-#include "lists.cuh"
+#include "request.cuh"
 
 // Called by a whole warp: where this lane's entry belongs among those of lanes 0 to k - 1. Padding goes last.
 __device__ inline int sorted_position(Entry entry, int k) {
@@ -12,33 +12,44 @@ __device__ inline int sorted_position(Entry entry, int k) {
   return position;
 }
 
-// One warp for each of `rows`, which rewrites that row's list, `near` and `dist`. `parents` and `groups` may be null.
-extern "C" __global__ void __launch_bounds__(128, 4)
-settle(View view, Lists lists, const int* rows, int row_count, const int* parents, const int* groups) {
-  if (warp_in_grid() >= row_count) return;
-  int row = rows[warp_in_grid()], k = lists.ids_width;
+// Called by a whole warp: the lane with the least (rank, key).
+__device__ inline int first_lane(double rank, u32 key) {
+  double least = rank;
+  for (int step = WARP / 2; step; step /= 2) least = fmin(least, __shfl_xor_sync(ALL_LANES, least, step));
+  u64 own = rank == least ? (u64)key * WARP + lane_id() : ~0ULL;
+  for (int step = WARP / 2; step; step /= 2) own = min(own, __shfl_xor_sync(ALL_LANES, own, step));
+  return own % WARP;
+}
+
+// One warp for each row of the request, which rewrites that row's list, `near` and `dist`.
+extern "C" __global__ void __launch_bounds__(128, 4) settle(View view, Lists lists, Request request) {
+  if (warp_in_grid() >= request.rows_width) return;
+  int row = request.rows[warp_in_grid()], k = lists.ids_width;
+  if (!__all_sync(ALL_LANES, is_requested(request, lists, row))) return;
   Entry entry = load_entry(lists, row);
   Entry padding = {__shfl_sync(ALL_LANES, entry.low, k - 1), NOBODY};
-
-  entry.id = live_slot(parents, entry.id);
-  bool repeated = first_holder(entry.id, k, entry.id) < lane_id();
-  if (entry.id == NOBODY || repeated || together(groups, row, entry.id)) entry = padding;
+  entry.id = candidate_of(request, lists, row, entry);
+  u32 key = entry.id == NOBODY ? 0 : lists.keys[entry.id];
 
   // The lowest candidate is measured first, and then together all those that it does not rule out.
   u32 candidates = __ballot_sync(ALL_LANES, entry.id != NOBODY);
   int lowest = __ffs(candidates) - 1;
-  double best = padding.low;
+  double distance = infinity(), best = infinity();
   for (int pass = 0; pass < 2 && candidates; pass++) {
-    bool wanted = pass == 0 ? lane_id() == lowest : lane_id() != lowest && entry.id != NOBODY && entry.low <= best;
-    double distance = measure(view, row, entry.id, wanted);
-    if (wanted) entry.low = distance;
-    if (!(entry.low <= padding.low)) entry = padding;
+    bool rival = lane_id() != lowest && entry.id != NOBODY && (request.exact || entry.low <= best);
+    bool wanted = pass == 0 ? lane_id() == lowest : rival;
+    double measured = measure(view, row, entry.id, wanted);
+    if (wanted) distance = measured, entry.low = ranked(measured, key);
     best = __shfl_sync(ALL_LANES, entry.low, lowest);
   }
 
-  // Candidates left unmeasured are beyond a measured one, so the first entry is either proven or padding.
-  int position = sorted_position(entry, k);
-  int first = __ffs(__ballot_sync(ALL_LANES, position == 0)) - 1;
-  store_entry(lists, row, position, entry);
-  store_nearest(lists, row, entry_of_lane(entry, first));
+  double rank = ranked(distance, key);
+  if (lane_id() == first_lane(rank, key)) {
+    bool proven = rank < (request.exact ? infinity() : padding.low);
+    lists.near[row] = proven ? entry.id : NOBODY;
+    lists.dist[row] = proven ? distance : padding.low;
+  }
+  if (request.exact) return;
+  if (entry.id == NOBODY || !(entry.low <= padding.low)) entry = padding;
+  store_entry(lists, row, sorted_position(entry, k), entry);
 }

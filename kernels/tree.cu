@@ -6,7 +6,7 @@
 #include "lists.cuh"
 
 // The children of node v are WARP * (v + 1) onwards, and the root is -1.
-struct Tree {
+struct BoxTree {
   double* minima;  // (features, nodes): the least of each feature over the node's targets, or infinity
   const int* targets;
   const i64* starts;  // leaf i holds targets[starts[i]:starts[i + 1]]
@@ -16,22 +16,21 @@ struct Tree {
 };
 
 // Column k has features 2k + BOX (the low side) and 2k + BOX + 1. A negated feature stands for a maximum.
-enum Feature { SPREAD, NEGATED_INERTIA, GROUP, NEGATED_GROUP, BOX };
+enum Feature { SPREAD, NEGATED_DIVISOR, GROUP, NEGATED_GROUP, BOX };
 
 constexpr int TREE_THREADS = 128;
 constexpr int TREE_LEVELS = 6;  // enough for 2^31 slots
 constexpr int SCOUT_STEP = 64;
-constexpr double MONOTONE = 1 - 0x1p-40;  // pow may fall by a rounding error as its argument grows
 
-__device__ inline double& minimum(const Tree& tree, int feature, int node) {
+__device__ inline double& minimum(const BoxTree& tree, int feature, int node) {
   return tree.minima[(i64)feature * tree.minima_width + node];
 }
 
-__device__ inline int group_of(const Tree& tree, int slot) { return tree.groups ? tree.groups[slot] : slot; }
+__device__ inline int group_of(const BoxTree& tree, int slot) { return tree.groups ? tree.groups[slot] : slot; }
 
-__device__ inline double feature_of(const View& view, const Tree& tree, int feature, int slot) {
+__device__ inline double feature_of(const View& view, const BoxTree& tree, int feature, int slot) {
   if (feature == SPREAD) return spread_of(view, slot);
-  if (feature == NEGATED_INERTIA) return -inertia_of(view, slot);
+  if (feature == NEGATED_DIVISOR) return -divisor_of(view, slot);
   if (feature < BOX) return feature == GROUP ? group_of(tree, slot) : -group_of(tree, slot);
   Interval centre = locate(view, slot, (feature - BOX) / 2, 0.0);
   return (feature - BOX) % 2 ? -centre.high : centre.low;
@@ -39,7 +38,7 @@ __device__ inline double feature_of(const View& view, const Tree& tree, int feat
 
 // One thread for each feature of nodes first to first + count - 1: the leaves, or the level above the last one fitted.
 extern "C" __global__ void __launch_bounds__(TREE_THREADS)
-fit_level(View view, Tree tree, int first, int count) {
+fit_level(View view, BoxTree tree, int first, int count) {
   int features = BOX + 2 * view.points_width, feature = thread_in_grid() % features;
   if (thread_in_grid() / features >= count) return;
   int node = first + thread_in_grid() / features, leaf = node - tree.first_leaf;
@@ -53,8 +52,8 @@ fit_level(View view, Tree tree, int first, int count) {
   minimum(tree, feature, node) = least;
 }
 
-// No target under `node` is nearer to `row` than this. Infinite if it has none outside the row's group.
-__device__ inline double reach(const View& view, const Tree& tree, int row, int node) {
+// No target under `node` ranks lower for `row`. Infinite if it has none outside the row's group.
+__device__ inline double reach(const View& view, const BoxTree& tree, int row, int node) {
   double group = group_of(tree, row);
   if (minimum(tree, GROUP, node) >= group && minimum(tree, NEGATED_GROUP, node) >= -group) return infinity();
   Totals totals = {};
@@ -63,10 +62,11 @@ __device__ inline double reach(const View& view, const Tree& tree, int row, int 
     double gap = fmax(minimum(tree, BOX + 2 * k, node) - own.high, minimum(tree, BOX + 2 * k + 1, node) + own.low);
     accumulate(totals, fmax(gap, 0.0), 0.0, view.metric.columns[k], view.metric);
   }
-  double distance = MONOTONE * finish(totals, view.metric);
-  if (!view.spread) return distance;
-  return (distance + (view.spread[row] + minimum(tree, SPREAD, node))) /
-         (view.inertia[row] - minimum(tree, NEGATED_INERTIA, node));
+  double distance = finish(totals, view.metric);  // the margin below also covers pow, which is not quite monotone
+  if (view.spread)
+    distance = weighed(distance, view.spread[row], minimum(tree, SPREAD, node), view.divisor[row],
+                       -minimum(tree, NEGATED_DIVISOR, node));
+  return level_floor(BELOW_RANK * distance);
 }
 
 // Called by a whole warp: a lane whose value is below `limit` and about the least, or -1 if there is none.
@@ -78,18 +78,19 @@ __device__ inline int least_lane(double value, double limit) {
 }
 
 // Called by a whole warp: the least distance that the WARP scouts around position i found for the same group.
-__device__ inline double scouted_ceiling(const Tree& tree, const Lists& lists, const int* rows, int count, i64 i) {
+__device__ inline double scouted_ceiling(const BoxTree& tree, const Lists& lists, const int* rows, int count, i64 i) {
   i64 at = (i / (SCOUT_STEP * WARP) * WARP + lane_id()) * SCOUT_STEP;
-  bool found = at < count && together(tree.groups, rows[at], rows[i]) && lists.near[rows[at]] != NOBODY;
-  double least = found ? lists.dist[rows[at]] : infinity();
+  bool found = at < count && together(tree.groups, rows[at], rows[i]) &&
+               lists.ids[(i64)rows[at] * lists.ids_width] != NOBODY;
+  double least = found ? lists.low[(i64)rows[at] * lists.ids_width] : infinity();
   for (int step = WARP / 2; step; step /= 2) least = fmin(least, __shfl_xor_sync(ALL_LANES, least, step));
   return least;
 }
 
-// One warp for each of rows[first:stop:step], which writes that row's list, `near` and `dist`. `ceilings` (by position
+// One warp for each of rows[first:stop:step], which writes that row's list. `ceilings` (by position
 // in `rows`) may be null. If `scouted`, every SCOUT_STEP-th row is done already and lowers the ceilings of others.
 extern "C" __global__ void __launch_bounds__(TREE_THREADS, 6)
-descend(View view, Tree tree, Lists lists, const int* rows, int row_count, const double* ceilings, int first, int stop,
+descend(View view, BoxTree tree, Lists lists, const int* rows, int row_count, const double* ceilings, int first, int stop,
         int step, bool scouted) {
   // For each node on the path from the root, the reach of this lane's child; infinite once it has been visited.
   __shared__ double pending[TREE_LEVELS][TREE_THREADS];
@@ -97,7 +98,8 @@ descend(View view, Tree tree, Lists lists, const int* rows, int row_count, const
   if (i >= stop || (scouted && i % SCOUT_STEP == 0)) return;
   int row = rows[i];
   double ceiling = ceilings ? ceilings[i] : infinity();
-  Ranking ranking = empty_ranking(scouted ? fmin(ceiling, scouted_ceiling(tree, lists, rows, row_count, i)) : ceiling);
+  if (scouted) ceiling = fmin(ceiling, scouted_ceiling(tree, lists, rows, row_count, i));
+  Ranking ranking = empty_ranking(level_ceiling(ceiling));
 
   pending[0][threadIdx.x] = reach(view, tree, row, lane_id());
   for (int level = 0, parent = -1; level >= 0;) {
@@ -116,9 +118,8 @@ descend(View view, Tree tree, Lists lists, const int* rows, int row_count, const
     for (int at = tree.starts[leaf], end = tree.starts[leaf + 1]; at < end; at += WARP) {
       int target = tree.targets[min(at + lane_id(), end - 1)];
       bool valid = at + lane_id() < end && !together(tree.groups, row, target);
-      offer(ranking, lists.ids_width, {between(view, row, target), target}, valid);
+      offer(ranking, lists.ids_width, {ranked(between(view, row, target), lists.keys[target]), target}, valid);
     }
   }
   store_entry(lists, row, lane_id(), ranking.own);
-  store_nearest(lists, row, ranking.own);
 }

@@ -61,14 +61,10 @@ def _cpu_by_default(monkeypatch):
 
 @pytest.fixture
 def force(monkeypatch):
-    """force(route) makes every later call take that route, however small its input. Only the CPU has Prim's."""
+    """force(route) makes every later call take that route, however small its input."""
 
     def force(route):
-        def choose(job, budget):
-            driver = "spanning tree" if route.driver == "prim" and job.backend != "cpu" else route.driver
-            return route._replace(driver=driver, arranged=route.search != "scan")
-
-        monkeypatch.setattr(plan, "choose", choose)
+        monkeypatch.setattr(plan, "choose", lambda job, budget: route._replace(arranged=route.search != "scan"))
         monkeypatch.setattr(plan, "SMALL", 0)
 
     return force

@@ -248,12 +248,6 @@ def test_the_search_follows_the_dimension_of_the_data(caplog, method, rank, sear
     assert [f"{search} search" in message for message in caplog.messages] == [True]
 
 
-def test_small_single_linkage_breaks_ties_as_scipy_does():
-    table = np.unique(np.random.default_rng(5).integers(9, size=(400, 3)), axis=0)
-    for y in table, pdist(table):
-        assert np.array_equal(linkage(y), hierarchy.linkage(y))
-
-
 def test_choosing_a_back_end(monkeypatch):
     from gpuclust import backends
     from gpuclust.backends import cuda

@@ -112,7 +112,7 @@ def test_a_stored_matrix_past_two_to_the_31(force, n):
     table = np.random.default_rng(n).normal(size=(n, 2))
     expected = {method: linkage(table, method) for method in ("ward", "centroid")}
     for method, route in (
-        ("ward", Plan("rounds", "matrix", pace=TUNING["cpu"].on_matrix)),
+        ("ward", Plan("rounds", "matrix", schedule=TUNING["cpu"].on_matrix)),
         ("centroid", Plan("ordered", "matrix")),
     ):
         force(route)

@@ -102,7 +102,7 @@ def _check_clusters(backend: Backend) -> None:
     (view, square), xp = _euclidean(backend, 3), backend.xp
     kept, slots = np.arange(0, ROWS, 2, dtype=np.int32), xp.arange(ROWS, dtype=np.int32)
     means = square.reshape(len(kept), 2, -1, 2).mean(axis=(1, 3))
-    summaries = view._replace(offsets=xp.zeros((ROWS, 3)), spread=xp.zeros(ROWS), inertia=xp.full(ROWS, 0.5))
+    summaries = view._replace(offsets=xp.zeros((ROWS, 3)), spread=xp.zeros(ROWS), divisor=xp.full(ROWS, 0.5))
     merges = Merges(*map(backend.asarray, (kept, kept + 1, square[kept, kept + 1])))
     backend.merge(summaries, RULES["average"], merges, xp.ones(ROWS))
     check_view(backend, summaries, means, kept)

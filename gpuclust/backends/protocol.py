@@ -12,7 +12,7 @@ from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
-from gpuclust.backends.views import SAME, Array, Centres, Line, Lists, Stored, View
+from gpuclust.backends.views import SAME, Array, Centres, Line, Lineage, Lists, Stored, View
 from gpuclust.core.merges import Merges
 from gpuclust.rules import Rule
 
@@ -27,7 +27,7 @@ class Screen(Protocol):
         """Read these slots from the view again, after merges. Centres stay within the points' convex hull."""
 
     def scan(self, lists: Lists, rows: Array, targets: Array, groups: Array | None = None) -> None:
-        """As `Backend.scan`, but ranking by rigorous lower bounds. Only `settle` makes `near` and `dist` valid."""
+        """As `Backend.scan`, but by rigorous lower bounds. It leaves `near` and `dist` to `Backend.settle`."""
 
 
 class Backend(Protocol):
@@ -57,6 +57,9 @@ class Backend(Protocol):
     def each(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """Map over independent pieces of array work, on threads where that helps."""
 
+    def argsort(self, values: np.ndarray) -> np.ndarray:
+        """`np.argsort` of a host array, wherever that is quickest. Equal values may come in any order."""
+
     def duplicates(self, points: Array) -> Array:
         """For each row, the first row with the same bits (int32). It may miss a few, but is never wrong."""
 
@@ -67,8 +70,8 @@ class Backend(Protocol):
         that share their high bits are close in space, and stay so as clusters merge.
         """
 
-    def load(self, source: Stored, scale: float, squared: bool, inertia: Array | None) -> Array:
-        """A new condensed vector of max(value, 0) * scale, squared if asked, then over inertia[i] + inertia[j]."""
+    def load(self, source: Stored, scale: float, squared: bool, divisor: Array | None) -> Array:
+        """A new condensed vector of max(value, 0) * scale, squared if asked, then over divisor[i] + divisor[j]."""
 
     def tabulate(self, view: View, slots: Array, line: Line = SAME, out: Any = None) -> Array:
         """The condensed vector of distances among `slots`, in any order. Not needed for `Stored`.
@@ -83,9 +86,9 @@ class Backend(Protocol):
         """
 
     def scan(self, view: View, lists: Lists, rows: Array, targets: Array, groups: Array | None = None) -> None:
-        """Fill the lists of `rows` with their nearest other targets, in float64; `near` and `dist` get the first.
+        """Fill the lists of `rows` with their first-ranked other targets, in float64, and set `near` and `dist`.
 
-        `rows is targets` says that symmetry can halve the work. Of targets at equal distance any may be kept.
+        `rows is targets` says that symmetry can halve the work.
         With `groups` (int32 by slot, not negative), targets in the row's own group are left out.
         """
 
@@ -100,56 +103,85 @@ class Backend(Protocol):
     ) -> None:
         """As `scan`, through a tree of boxes fitted to the targets. Needs a boxed formula; fast after `arrange`.
 
-        With `ceilings` (one per row), only targets below the ceiling need be listed, and the rest of the list is
-        padding at that value. A row's ceiling may be lowered to a distance found for another row of its group.
+        With `ceilings` (one per row), only targets on that level or below need be listed, and the rest of the list is
+        padding just above it. A row's ceiling may be lowered to a distance found for another row of its group.
         """
 
     def screen(self, view: Centres) -> Screen: ...
 
     def settle(
-        self, view: View, lists: Lists, rows: Array, parents: Array | None = None, groups: Array | None = None
+        self,
+        view: View,
+        lists: Lists,
+        rows: Array,
+        parents: Array | None = None,
+        groups: Array | None = None,
+        limit: Array | None = None,
     ) -> None:
-        """Try to prove the nearest neighbour of each row from its list alone.
+        """Try to prove the first-ranked neighbour of each row from its list alone; with `limit`, of each *due* row.
 
-        With `parents` (int32 by slot; a live slot is its own parent), a candidate stands for the live slot that
-        its chain of parents ends at. The row itself, repeats and members of the row's own group are dropped.
-        Candidates are measured in float64, lowest first, until none left can be nearer than the best. If the best
-        is within the bound it becomes `near` and `dist`; if not, `near` is -1 and `dist` the bound. The list is
-        stored again, with what was learnt and the same bound.
+        With `parents`, a candidate stands for the live slot that its chain of parents ends at. The row itself, repeats
+        and members of the row's own group are dropped. Candidates are measured in float64, lowest first, until none
+        left can outrank the best. If the best is below the bound it becomes `near` and `dist`; if not, `near` is -1
+        and `dist` the bound. The list is stored again, with what was learnt and the same bound.
         """
 
-    def shorten(self, edges: Merges, lists: Lists, rows: Array, groups: Array) -> Array:
-        """Give each group the shortest proven edge from `rows` to another group, if it is shorter than edges[group].
+    def limit_at(self, lists: Lists, live: Array, share: float) -> Array:
+        """A limit just above the level that about this share of the `dist` of `live` reach.
 
-        An edge is (row, near, dist), and of equal ones the first row's is taken. Returns the rows that have no such
-        edge, but whose `dist` is below their group's.
+        A *limit* is an array of one rank, which stays on the device. A row is *due* if it has no proven neighbour, and
+        its `dist` ranked by its own key is below the limit.
+        """
+
+    def review(self, lists: Lists, live: Array, limit: Array, ceiling: float, out: Merges) -> tuple[Array, int]:
+        """The rows of `live` that are due, and how many pairs of mutual neighbours below `ceiling` it wrote to `out`.
+
+        Both ascend.
         """
 
     def inherit(self, lists: Lists, rule: Rule, merges: Merges, sizes: Array, parents: Array, lightest: float) -> None:
         """Give each kept slot a list for the merged cluster. `sizes` and `parents` are from before these merges.
 
-        A candidate of either part gets the rule's update of its two lower bounds, each raised to the merge's
-        height. The new bound is the update of the two bounds, against a cluster of size `lightest`.
+        A candidate of either part gets the rule's update of its two lower bounds, each raised to the merge's level.
+        The new bound is the update of the two bounds, against a cluster of size `lightest`. Unless the rule is
+        ordinal, the update takes the floors of levels and gives one.
+        """
+
+    def retire(self, lists: Lists, lineage: Lineage, merges: Merges, live: Array) -> Array:
+        """Record merges in the lineage and the keys, and return the slots of `live` that are left.
+
+        Kept slots, and those whose neighbour has merged, lose `near`. A kept slot's `dist` rises to its first `low`.
+        """
+
+    def shorten(self, edges: Merges, lists: Lists, rows: Array, groups: Array) -> Array:
+        """Give each group the first-ranked proven edge from `rows` to another group, if that outranks edges[group].
+
+        An edge is (row, near, dist), and ranks by the keys of its two rows. One whose ends are equal stands for none,
+        and only a lower level outranks it. Returns the rows that have no proven edge, but may have one that does.
         """
 
     def merge(self, view: Stored | Centres, rule: Rule, merges: Merges, sizes: Array, chained: bool = False) -> None:
-        """Apply merges to the view and to `sizes`.
+        """Apply merges to the view, by `Rule.update` or `Rule.summary`, and to `sizes`.
 
         They are disjoint pairs with `kept` ascending or, if `chained` (`Centres` only), a sequence in which later
-        ones may build on earlier ones. A `Stored` view gets the rule's update between all live slots. In `Centres`,
-        with s the gone slot's share (1/2 if the rule halves, else by size), the kept centre moves by s times the
-        difference of the centres; if the rule averages, its spread becomes (1 - s) spread[kept] + s spread[gone] +
-        s (1 - s) |difference|^2; and if the rule is inertial, its inertia becomes 1 / (2 size).
+        ones may build on earlier ones.
         """
 
     def ordered(
-        self, view: Stored | Centres, rule: Rule, sizes: Array, ceiling: float = np.inf, lists: Lists | None = None
-    ) -> Iterator[Merges]:
-        """Merge the closest pair of live slots again and again, until one is left or that pair is beyond `ceiling`.
+        self,
+        view: Stored | Centres,
+        rule: Rule,
+        sizes: Array,
+        keys: Array,
+        live: Array,
+        ceiling: float,
+        out: Merges,
+        lists: Lists | None = None,
+    ) -> Iterator[int]:
+        """Merge the first-ranked pair of `live` again and again, while its higher key ranks it below `ceiling`.
 
-        Yields bounded batches of merges as host arrays, and updates the view and `sizes` as `merge` does. Among
-        tied pairs of a `Stored` view the lowest slots go first. For `Centres`, `lists` has a proven neighbour for
-        every live slot, to start from.
+        Writes the merges to `out`, and after each bounded batch yields how many that added. It updates the view,
+        `sizes` and `keys`. For `Centres`, `lists` has a proven neighbour for every live slot, to start from.
         """
 
 

@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuclust.core.ties import row_keys
 from gpuclust.measures.formulas import Metric
+from gpuclust.measures.trace import Real
 
 Array = Any  # a NumPy or CuPy array
 Line = tuple[float, float]  # what is written for a distance is the first plus the second times it
@@ -23,7 +25,7 @@ class Stored(NamedTuple):
 
 
 class Centres(NamedTuple):
-    """distance(i, j) = (metric(centre i, centre j) + spread[i] + spread[j]) / (inertia[i] + inertia[j]).
+    """distance(i, j) = (metric(centre i, centre j) + spread[i] + spread[j]) / (divisor[i] + divisor[j]).
 
     With only `points` and `metric` this is the distance between two rows of a table. Otherwise the formula is
     SQEUCLIDEAN. Centre i is points[i] + offsets[i], but that sum would lose digits far from the origin, so a
@@ -33,8 +35,8 @@ class Centres(NamedTuple):
     points: Array  # (n, d); never written, and may be the user's read-only array
     metric: Metric
     offsets: Array | None = None  # (n, d)
-    spread: Array | None = None  # (n,); given together with `inertia`
-    inertia: Array | None = None  # (n,), positive
+    spread: Array | None = None  # (n,); given together with `divisor`
+    divisor: Array | None = None  # (n,), positive
 
 
 class Members(NamedTuple):
@@ -61,28 +63,42 @@ View = Stored | Centres | Members
 
 
 class Lists(NamedTuple):
-    """What is known about each slot's neighbours.
+    """What is known about each slot's neighbours, in ranks (see `gpuclust.core.ties`).
 
-    Row i of `low` ascends, and its last entry is the row's *bound*. Any other cluster is at least as far from i as
-    the smallest low[i, t] whose ids[i, t] is one of its points, or if it holds none, as the bound. An id of -1 is
+    Row i of `low` ascends, and its last entry is the row's *bound*. Any other cluster ranks no lower for i than the
+    smallest low[i, t] whose ids[i, t] is one of its points, or if it holds none, than the bound. An id of -1 is
     padding, and carries the bound.
     """
 
     ids: Array  # int32 (n, k), with k one of 4, 8, 16 and 32
     low: Array  # (n, k)
-    near: Array  # int32 (n,): a proven nearest neighbour, or -1
-    dist: Array  # (n,): the distance to it or, without one, a lower bound on the distance to every other cluster
+    near: Array  # int32 (n,): the proven first-ranked neighbour, or -1
+    dist: Array  # (n,): the distance to it or, without one, a value on no higher a level than any such distance
+    keys: Array  # uint32 (n,): the tie rule's
 
 
-def new_lists(xp: Any, n: int, width: int = 4) -> Lists:
-    """Lists that know nothing: no candidates, and a bound of zero."""
-    return Lists(xp.full((n, width), -1, np.int32), xp.zeros((n, width)), xp.full(n, -1, np.int32), xp.zeros(n))
+class Lineage(NamedTuple):
+    """What has become of each slot, as rounds merge them."""
+
+    parents: Array  # int32: the slot that it merged into, or itself while it is live
+    stamps: Array  # int32: how many slots were live when it last took part in a merge
+
+
+def new_lists(xp: Any, n: int, width: int = 4, keys: Array | None = None) -> Lists:
+    """Lists that know nothing: no candidates, and a bound of zero. The keys are by default those of the slots."""
+    keys = xp.asarray(row_keys(np.arange(n))) if keys is None else keys
+    return Lists(xp.full((n, width), -1, np.int32), xp.zeros((n, width)), xp.full(n, -1, np.int32), xp.zeros(n), keys)
+
+
+def weighed(metric: Real, spread_i: Real, spread_j: Real, divisor_i: Real, divisor_j: Real) -> Real:
+    """The distance between two slots of a `Centres` view. It is traced into each back end, as the formulas are."""
+    return (metric + (spread_i + spread_j)) / (divisor_i + divisor_j)
 
 
 def condensed_starts(xp: Any, n: int) -> Array:
     """`Stored.starts` for a condensed vector of n rows."""
-    i = xp.arange(n, dtype=xp.int64)
-    return i * (2 * n - 3 - i) // 2 - 1
+    i = np.arange(n, dtype=np.int64)
+    return xp.asarray(i * (2 * n - 3 - i) // 2 - 1)
 
 
 def along(line: Line, values: Array, out: Array | None = None) -> Array:

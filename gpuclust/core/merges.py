@@ -18,6 +18,7 @@ from gpuclust.core.union_find import connect, find
 _ROUNDING = 1e-13
 _WAITING, _UNSEEN = -2, -1
 
+Ties = Literal["clusters", "edges", "given"]
 Argsort = Callable[[np.ndarray], np.ndarray]
 
 
@@ -39,7 +40,7 @@ def linkage_matrix(
     merges: Merges,
     n: int | None = None,
     *,
-    ties: Literal["clusters", "edges", "given"] = "clusters",
+    ties: Ties = "clusters",
     monotone: bool = True,
     balanced: bool = True,
     argsort: Argsort = np.argsort,

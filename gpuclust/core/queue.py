@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from gpuclust.core.jit import OPTIONS, helper, i64, kernel, u64
+from gpuclust.core.jit import OPTIONS, helper, i64, kernel, u32, u64
 
 _GONE = np.iinfo(np.int32).max
 _UNSEARCHED = -1  # a step before every cluster's, so that the neighbour counts as out of date
@@ -21,10 +21,11 @@ _accessor = register_jitable(**OPTIONS, forceinline=True)
 
 
 class Queue(NamedTuple):
-    """A tournament: node t plays 2t against 2t + 1, slot i enters at len(keys) / 2 + i, and ties go to the lower."""
+    """A tournament: node t plays 2t against 2t + 1, and slot i enters at len(keys) / 2 + i. `ties` break draws."""
 
     sizes: np.ndarray
     low: np.ndarray  # by slot: its part of `keys`
+    ties: np.ndarray  # uint64 by slot: the slot's own number, unless `set_ranked` gave another
     near: np.ndarray
     born: np.ndarray  # the step at which the slot last merged, or _GONE
     seen: np.ndarray  # the step at which `near` was found, or _UNSEARCHED
@@ -39,15 +40,22 @@ def new_queue(sizes: np.ndarray, live: int) -> Queue:
     steps, keys = np.zeros((3, n), np.int32), np.empty(2 * half)
     keys.fill(np.inf)
     winners, counts = np.empty(2 * half, np.int32), np.array([0, live])
-    return Queue(sizes, keys[half : half + n], steps[0], steps[1], steps[2], winners, keys, counts)
+    return Queue(
+        sizes, keys[half : half + n], np.arange(n, dtype=np.uint64), steps[0], steps[1], steps[2], winners, keys, counts
+    )
 
 
 def unsearched_queue(sizes: np.ndarray) -> Queue:
     """A seeded queue in which every slot is live and waits for its first search."""
     queue = new_queue(sizes, len(sizes))
-    queue.low[:], queue.seen[:] = -np.inf, _UNSEARCHED
-    seed(queue)
+    require_searches(queue, slice(None))
     return queue
+
+
+def require_searches(queue: Queue, slots: Any) -> None:
+    """As `require_search`, for many slots at once."""
+    queue.low[slots], queue.seen[slots] = -np.inf, _UNSEARCHED
+    seed(queue)
 
 
 @_accessor
@@ -56,13 +64,22 @@ def preset(queue: Queue, slot: Any, distance: Any, near: Any) -> None:
     queue.low[slot], queue.near[slot] = distance, near
 
 
+@_accessor
+def preset_ranked(queue: Queue, slot: int, distance: float, near: int, tie: int) -> None:
+    """As `set_ranked`, before `seed`."""
+    queue.low[slot], queue.near[slot], queue.ties[slot] = distance, near, tie
+
+
 @kernel
 def seed(queue: Queue) -> None:
     half = len(queue.keys) // 2
     for slot in range(half):
         queue.winners[half + slot] = min(slot, len(queue.low) - 1)
     for node in range(half - 1, 0, -1):
-        child = 2 * node + (queue.keys[2 * node + 1] < queue.keys[2 * node])
+        left, right = 2 * node, 2 * node + 1
+        child = left + (queue.keys[right] < queue.keys[left])
+        if queue.keys[right] == queue.keys[left]:
+            child += queue.ties[queue.winners[right]] < queue.ties[queue.winners[left]]
         queue.keys[node], queue.winners[node] = queue.keys[child], queue.winners[child]
 
 
@@ -106,9 +123,23 @@ def set_neighbour(queue: Queue, slot: int, distance: float, near: int) -> None:
     node, winner, low, one = u64(len(queue.keys) // 2 + slot), np.int32(slot), distance, u64(1)
     while node > one:
         key, rival = queue.keys[node ^ one], queue.winners[node ^ one]
-        winner = rival if (key < low) | ((key == low) & (rival < winner)) else winner
+        if key == low and low < np.inf:
+            winner = rival if queue.ties[u32(rival)] < queue.ties[u32(winner)] else winner
+        winner = rival if key < low else winner
         low, node = key if key < low else low, node >> one
         queue.keys[node], queue.winners[node] = low, winner
+
+
+@helper
+def set_ranked(queue: Queue, slot: int, distance: float, near: int, tie: int) -> None:
+    """As `set_neighbour`, with what orders the slot among those of an equal bound."""
+    queue.ties[slot] = tie
+    set_neighbour(queue, slot, distance, near)
+
+
+@_accessor
+def tie_of(queue: Queue, slot: int) -> Any:
+    return queue.ties[slot]
 
 
 @helper

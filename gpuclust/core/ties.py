@@ -37,10 +37,10 @@ def levels(distances: Any) -> np.ndarray:
     return (np.maximum(np.asarray(distances, np.float64).view(np.int64), LEVEL) + LEVEL // 2) >> SPARE_BITS
 
 
-def ranks(xp: Any, distances: Any, keys: Any) -> Any:
+def ranks(distances: np.ndarray, keys: Any) -> np.ndarray:
     """`ranked` for arrays."""
-    lowest = ((xp.maximum(distances.view(np.int64), LEVEL) + LEVEL // 2) & -LEVEL) - LEVEL // 2
-    return xp.where(distances < np.inf, (lowest + (keys >> KEY_SHIFT)).view(np.float64), np.inf)
+    lowest = ((np.maximum(distances.view(np.int64), LEVEL) + LEVEL // 2) & -LEVEL) - LEVEL // 2
+    return np.where(distances < np.inf, (lowest + (keys >> KEY_SHIFT)).view(np.float64), np.inf)
 
 
 def ceiling_of(distance: float) -> float:
@@ -50,12 +50,12 @@ def ceiling_of(distance: float) -> float:
 
 def floor_of(distance: float) -> float:
     """As `floor`, for Python."""
-    return float(ranks(np, np.array(distance, np.float64), 0))
+    return float(ranks(np.array(distance, np.float64), 0))
 
 
 @helper
 def _lowest_bits(distance: float) -> int:
-    return ((max(np.float64(distance).view(np.int64), LEVEL) + LEVEL // 2) & -LEVEL) - LEVEL // 2
+    return ((max(i64(np.float64(distance).view(np.int64)), LEVEL) + LEVEL // 2) & -LEVEL) - LEVEL // 2
 
 
 @helper
@@ -86,3 +86,10 @@ def least_key(rank: float) -> int:
 def pair_key(first: int, second: int) -> np.uint64:
     """Orders pairs on one level, given their two keys."""
     return min(u64(first), u64(second)) << u64(32) | max(u64(first), u64(second))
+
+
+@helper
+def outranks(distance: float, tie: int, other: float, other_tie: int) -> bool:
+    """Whether one distance goes before another, given what orders them on one level: keys, or `pair_key`s."""
+    level, other_level = _lowest_bits(distance), _lowest_bits(other)
+    return level < other_level or (level == other_level and tie < other_tie)

@@ -24,7 +24,7 @@ from gpuclust.rules import Rule
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-_SHRUNK = {"window": 16, "handover": 12, "thin": 0.15, "profiles": 2}  # whichever of these a plan or its pace has
+_SHRUNK = {"window": 16, "handover": 12, "thin": 0.15, "profiles": 2}  # whichever of these a plan or its schedule has
 _BUDGET = 2**28  # bytes: ample for any route
 _MOST_CALLS = 300 * known.ROWS  # of the back end: several times what a round for every merge would make
 
@@ -41,7 +41,7 @@ def retried(function: Callable[Arguments, Result]) -> Callable[Arguments, Result
     return attempt
 
 
-def vetted(route: Plan, agglomerate: Callable, backend: Backend, rule: Rule, pairs: Pairs, data: Any) -> Plan:
+def vetted(route: Plan, agglomerate: Callable, backend: Backend, rule: Rule, pairs: Any, data: Any) -> Plan:
     """The route to take: this one, once the card has passed its check. For that check itself it is the shrunk one."""
     if isinstance(pairs, _KnownPairs):
         return pairs.route
@@ -64,7 +64,7 @@ def _stages(plan: Any) -> list[str]:
     stages: list[str] = []
     for field, value in plan._asdict().items():
         if hasattr(value, "_asdict"):
-            stages += [field, *_stages(value)] if field != "pace" else _stages(value)
+            stages += [field, *_stages(value)] if field != "schedule" else _stages(value)
         elif isinstance(value, str) or value is True:
             stages.append(field if value is True else f"{value} {field}")
     return stages

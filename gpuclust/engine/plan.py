@@ -12,7 +12,7 @@ from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Centres
 from gpuclust.core.memory import Refusal, allowance, format_size, refusal
 from gpuclust.core.threads import usable_cores
-from gpuclust.engine.drivers import Pace
+from gpuclust.engine.drivers import Schedule
 from gpuclust.engine.spaces.points import Index
 from gpuclust.engine.tuning import TUNING, Tuning
 from gpuclust.measures import Prepared
@@ -28,7 +28,6 @@ _LEAST_WINDOW = 3  # clusters in the smallest window, over the root of the rows:
 _AMPLE_ROW = 4096  # bytes, beside which the longest lists are small
 _FEW_COLUMNS = 4
 _MANY_CORES = 4  # rounds use every core, and the ordered loop one
-_PRIM_CELLS = 32  # beyond this, tiles into a matrix are faster than measuring one row at a time
 _CACHED_ROWS = 1500  # a matrix this small stays in the cache, where the order of its rows hardly matters
 _PROBED_ROWS, _PROBED_COLUMNS = 256, 256
 _WIDEST_TREE = 64  # columns; beyond this no probe is worth its time
@@ -78,10 +77,10 @@ def _clustered(backend: Backend, data: Prepared) -> bool:
 
 
 class Plan(NamedTuple):
-    driver: Literal["ordered", "rounds", "spanning tree", "prim"]
+    driver: Literal["ordered", "rounds", "spanning tree"]
     space: Literal["matrix", "input", "points", "summaries", "members"]
     search: Index = "scan"
-    pace: Pace = Pace()
+    schedule: Schedule = Schedule()
     profiles: int = 0  # rows of the members space's profiles
     scratch: int = 1 << 16
     arranged: bool = False  # the rows are first sorted into a k-d tree
@@ -92,10 +91,8 @@ def memory(job: Job, plan: Plan) -> int:
     """Peak bytes, beyond the prepared input. The figures per row were measured with tracemalloc."""
     n, d = job.n, job.d
     per_row, side = 120, n if plan.space == "matrix" else 0
-    if plan.driver == "prim":
-        per_row += 8 * d * (plan.space == "points")
-    elif plan.driver != "ordered" or plan.space != "matrix":
-        per_row += 12 * plan.pace.width + 40
+    if plan.driver != "ordered" or plan.space != "matrix":
+        per_row += 12 * plan.schedule.width + 40
     if plan.search == "screen":
         per_row += max(4 * d, 64 * (job.backend == "cuda")) + 8
     if plan.search == "tree" or (plan.driver, plan.space) == ("ordered", "summaries"):
@@ -103,9 +100,9 @@ def memory(job: Job, plan: Plan) -> int:
     if plan.space == "summaries" or (plan.space == "members" and plan.search != "scan"):
         per_row += 8 * d + 24
     if plan.space == "members":
-        per_row += 110 + 2 * d + (64 + 16 * plan.pace.width) * (job.backend == "cuda") + 8 * plan.profiles
+        per_row += 110 + 2 * d + (64 + 16 * plan.schedule.width) * (job.backend == "cuda") + 8 * plan.profiles
     if plan.driver == "rounds" and plan.space != "matrix":
-        side = min(max(plan.pace.handover, plan.pace.window), n)
+        side = min(max(plan.schedule.handover, plan.schedule.window), n)
     return n * per_row + _matrix_bytes(side, d * (plan.space == "summaries")) + plan.scratch
 
 
@@ -117,34 +114,32 @@ def routes(job: Job, budget: int) -> Iterator[Plan]:
     """Every sensible route, fastest first, each sized to the budget where it can be."""
     tuning, rule, n = TUNING[job.backend], job.rule, job.n
     scratch = min(tuning.scratch, max(budget // 16, 1 << 14))
-    single, summarised = rule.name == "single", job.squares and (rule.squared or rule.averages)
+    single, summarised = (
+        rule.name == "single",
+        job.squares and (rule.over_means is not None or rule.over_pairs == "mean"),
+    )
     matrix = Plan("ordered", "matrix", scratch=scratch)
     if job.backend == "cpu" and n > max(_CACHED_ROWS, 4 * job.cells) and not single:
         matrix = matrix._replace(sampled=max(int(1.5 * n / (job.cells + 32)), 16))  # a larger sample saves no more
     if rule.reducible and n > tuning.rounds_rows * (2 if matrix.sampled and usable_cores() < _MANY_CORES else 1):
-        matrix = matrix._replace(driver="rounds", pace=tuning.on_matrix)
-    if job.called and n > tuning.prim_rows // 2:
-        yield matrix
-    elif single and tuning.prim_rows:
-        if job.cells <= _PRIM_CELLS and n <= tuning.prim_rows:
-            yield Plan("prim", "points", scratch=scratch)
-        if n <= tuning.prim_rows // 2:
-            yield Plan("prim", "input" if job.in_place else "matrix", scratch=scratch)
-    elif n <= SMALL or _matrix_wins(job, tuning, single, summarised):
-        yield matrix
+        matrix = matrix._replace(driver="rounds", schedule=tuning.on_matrix)
+    if single:
+        matrix = Plan("spanning tree", "matrix", schedule=Schedule(8), scratch=scratch)
+    if job.called or n <= SMALL or _matrix_wins(job, tuning, single, summarised):
+        yield matrix._replace(space="input") if single and job.in_place else matrix
     if single and not job.d:
-        yield Plan("spanning tree", "input" if job.in_place else "matrix", pace=Pace(8), scratch=scratch)
+        yield Plan("spanning tree", "input" if job.in_place else "matrix", schedule=Schedule(8), scratch=scratch)
     for search, width in _searches(job, tuning, single) if job.d else []:
-        pace = Pace(width, 1.0 if search == "tree" else tuning.eager)
-        plan = Plan("rounds", "summaries", search, pace, 0, scratch, search == "tree")
+        schedule = Schedule(width, 1.0 if search == "tree" else tuning.eager)
+        plan = Plan("rounds", "summaries", search, schedule, 0, scratch, search == "tree")
         if job.boxed and job.d <= tuning.arranged_columns:
             plan = plan._replace(arranged=True)
         if single:
             yield plan._replace(driver="spanning tree", space="points")
-        elif rule.reducible and (summarised or not rule.squared):
+        elif rule.reducible and (summarised or rule.over_pairs):
             yield _sized(job, plan if summarised else plan._replace(space="members"), budget)
         elif summarised:
-            yield plan._replace(driver="ordered", pace=Pace(4), arranged=plan.arranged or job.backend == "cpu")
+            yield plan._replace(driver="ordered", schedule=Schedule(4), arranged=plan.arranged or job.backend == "cpu")
     yield matrix
 
 
@@ -175,23 +170,27 @@ def _searches(job: Job, tuning: Tuning, single: bool) -> Iterator[tuple[Index, i
 
 def _sized(job: Job, plan: Plan, budget: int) -> Plan:
     """Spend what the budget leaves on the matrix that takes over, and for members on profiles."""
-    tuning, pace, members = TUNING[job.backend], plan.pace, plan.space == "members"
+    tuning, schedule, members = TUNING[job.backend], plan.schedule, plan.space == "members"
     wanted, profiles = min(tuning.window, job.n // 8), 0
     if members:
         # A pass over the points is needed anyway; after it, each pair of clusters costs far more than a pair of points.
         wanted = int(0.4 * job.n)
         if plan.search == "tree":
-            wanted, pace = job.n // 8, pace._replace(width=16)
+            wanted, schedule = job.n // 8, schedule._replace(width=16)
         elif job.backend == "cpu" and budget > _AMPLE_ROW * job.n:
-            pace = pace._replace(width=32, eager=0.6)  # a cluster whose list runs out costs a pass for each point
-    spare = int(_SPENT_SHARE * budget) - memory(job, plan._replace(pace=pace._replace(handover=0, window=0)))
+            schedule = schedule._replace(
+                width=32, eager=0.6
+            )  # a cluster whose list runs out costs a pass for each point
+    spare = int(_SPENT_SHARE * budget) - memory(job, plan._replace(schedule=schedule._replace(handover=0, window=0)))
     if members:
         profiles = min(max(spare // 8 // (8 * job.n), 2), 64)
         spare -= 8 * job.n * profiles
     linear = _matrix_bytes(1, job.d * (not members)) / 8
     side = max(min(wanted, int(math.sqrt(max(spare, 0) / 4 + linear**2) - linear)), _LEAST_WINDOW * math.isqrt(job.n))
-    pace = pace._replace(handover=side, window=side, then=tuning.on_matrix if side > tuning.rounds_rows else None)
-    return plan._replace(pace=pace, profiles=profiles)
+    schedule = schedule._replace(
+        handover=side, window=side, then=tuning.on_matrix if side > tuning.rounds_rows else None
+    )
+    return plan._replace(schedule=schedule, profiles=profiles)
 
 
 def choose(job: Job, budget: int) -> Plan:
@@ -217,7 +216,7 @@ def adopt(job: Job, plan: Plan, budget: int, backend: Backend) -> None:
     if isinstance(backend, CpuBackend):
         backend.confine(budget - memory(job, plan) + plan.scratch)
     if logger.isEnabledFor(logging.INFO):
-        searches = plan.space not in ("matrix", "input") and plan.driver != "prim"
+        searches = plan.space not in ("matrix", "input")
         logger.info(
             "%s linkage of %d %s on %s: %s driver, %s space%s; about %s of %s allowed%s",
             *(job.rule.name, job.n, "distinct rows" if job.d else "rows", job.backend, plan.driver, plan.space),

@@ -1,17 +1,19 @@
 """Carry out a plan: build its space, run its driver, and assemble the tree."""
 
-from collections.abc import Iterator
+import math
+from typing import NamedTuple
 
 import numpy as np
 
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Array, Centres, new_lists
 from gpuclust.core.memory import Refusal
-from gpuclust.core.merges import Merges, concatenated, linkage_matrix, rescale
+from gpuclust.core.merges import Merges, Ties, concatenated, linkage_matrix, rescale
 from gpuclust.core.progress import Advance
+from gpuclust.core.ties import ceiling_of, row_keys
 from gpuclust.engine import drivers, first_contact, plan
 from gpuclust.engine.spaces import Matrix, MemberSpace, Points, Space, Summaries
-from gpuclust.engine.spaces.summaries import inertias
+from gpuclust.engine.spaces.summaries import divisors
 from gpuclust.inputs.precomputed import Distances
 from gpuclust.measures import Prepared
 from gpuclust.measures.quantitative import require_unswamped, squared
@@ -21,17 +23,65 @@ from gpuclust.rules import Rule
 _LEAST_RETRY = 1 << 16
 
 
+class Slots(NamedTuple):
+    """For each slot, on the host: the row that names it, its weight and its key."""
+
+    rows: np.ndarray
+    weights: np.ndarray
+    keys: np.ndarray
+
+    def take(self, chosen: np.ndarray) -> "Slots":
+        return Slots(*(field.take(chosen) for field in self))
+
+
+class Units(NamedTuple):
+    """A height is 2**exponent times a space's distance, or times its root if that is `squared`."""
+
+    exponent: int
+    squared: bool
+
+    def heights(self, distances: np.ndarray) -> np.ndarray:
+        heights = np.maximum(distances, 0.0)
+        rescale(np.sqrt(heights, out=heights) if self.squared else heights, self.exponent)
+        return heights
+
+    def ceiling(self, height: float) -> float:
+        """In the space's units: above every distance whose height ties with this one or is less."""
+        with np.errstate(over="ignore", under="ignore"):
+            return ceiling_of(np.ldexp(ceiling_of(height), -self.exponent) ** (1 + self.squared))
+
+
 def agglomerate(
     backend: Backend, rule: Rule, pairs: Pairs, weights: np.ndarray, budget: int, advance: Advance
 ) -> np.ndarray:
     """The linkage matrix, using `budget` bytes beyond what `pairs` holds. `advance` counts merges."""
-    if pairs.n == 1:
-        pairs.read(backend)
-        return np.empty((0, 4))
+    merges = merges_of(backend, rule, pairs, np.arange(pairs.n, dtype=np.int32), weights, budget, advance)
+    return assemble(backend, rule, merges, pairs.n)
+
+
+def assemble(backend: Backend, rule: Rule, merges: Merges, n: int) -> np.ndarray:
+    """The linkage matrix of n rows, from all that `merges_of` gave for them."""
+    ties: Ties = "edges" if rule.over_pairs == "min" else "clusters"
+    return linkage_matrix(merges, n, ties=ties, monotone=rule.reducible, argsort=backend.argsort)
+
+
+def merges_of(
+    backend: Backend,
+    rule: Rule,
+    source: Pairs | Prepared | Distances,
+    rows: np.ndarray,
+    weights: np.ndarray,
+    budget: int,
+    advance: Advance,
+    max_height: float = math.inf,
+) -> Merges:
+    """The merges up to `max_height` among all the observations of `source`, whose numbers are `rows` (int32)."""
+    slots = Slots(rows, weights, row_keys(rows))
     while True:
         try:
-            build = _from_table if pairs.kind == "table" else _from_distances
-            return build(backend, rule, pairs, weights, budget, advance)
+            if isinstance(source, Prepared) or (isinstance(source, Pairs) and source.kind == "table"):
+                return _from_table(backend, rule, source, slots, budget, advance, max_height)
+            return _from_distances(backend, rule, source, slots, budget, advance, max_height)
         except MemoryError as error:  # another program may have taken what was free
             if isinstance(error, Refusal) or budget < _LEAST_RETRY:
                 raise
@@ -40,34 +90,57 @@ def agglomerate(
 
 
 def _from_table(
-    backend: Backend, rule: Rule, pairs: Pairs, weights: np.ndarray, budget: int, advance: Advance
-) -> np.ndarray:
-    n, xp, data = pairs.n, backend.xp, pairs.read(backend)
+    backend: Backend,
+    rule: Rule,
+    source: Pairs | Prepared,
+    slots: Slots,
+    budget: int,
+    advance: Advance,
+    max_height: float,
+) -> Merges:
+    data = source.read(backend) if isinstance(source, Pairs) else source
     assert isinstance(data, Prepared)
-    rooted = data.metric.formula.root_of is not None and (rule.squared or rule.ordinal)
-    if rooted:
+    units = Units(data.exponent, data.metric.formula.root_of is not None and (rule.squared or rule.ordinal))
+    if units.squared:
         data = squared(data)._replace(exponent=data.exponent, floor=data.floor)
-    batches, rows = [], np.arange(n, dtype=np.int32)
-    # Flexible linkage moves a cluster even when it merges with its copy.
-    if n > plan.SMALL and not rule.beta and data.zeros != "none":
-        firsts = backend.to_host(backend.duplicates(data.points))
-        if repeats := np.count_nonzero(firsts != rows):
-            batches.append(Merges(firsts[firsts != rows], rows[firsts != rows], np.zeros(repeats)))
-            rows, weights = rows[firsts == rows], np.bincount(firsts, weights)
-            data = data._replace(points=data.points.take(backend.asarray(rows), axis=0))
-    job = plan.Job.for_table(backend, rule, len(rows), data)
-    route = first_contact.vetted(plan.choose(job, budget), agglomerate, backend, rule, pairs, data)
+    copies = concatenated([])
+    if len(slots.rows) > plan.SMALL and _copies_commute(rule, data):
+        copies, distinct, slots = _join_copies(backend, data, slots)
+        data = data if distinct is None else data._replace(points=data.points.take(backend.asarray(distinct), axis=0))
+    advance(len(copies.kept))
+    if len(slots.rows) == 1:
+        return copies
+    job = plan.Job.for_table(backend, rule, len(slots.rows), data)
+    route = first_contact.vetted(plan.choose(job, budget), agglomerate, backend, rule, source, data)
     if route.arranged or route.sampled:
         order = backend.arrange(data.points) if route.arranged else _soonest_first(backend, data, route.sampled)
-        rows, data = rows.take(backend.to_host(order)), data._replace(points=data.points.take(order, axis=0))
+        slots, data = slots.take(backend.to_host(order)), data._replace(points=data.points.take(order, axis=0))
         route = plan.reconsider(job, route, budget, backend, Centres(data.points, data.metric))
     plan.adopt(job, route, budget, backend)
-    sizes = xp.asarray(weights.take(rows))
-    merging = _drive(_table_space(backend, rule, sizes, data, route), route) if len(rows) > 1 else iter(())
-    batches += [
-        Merges(rows.take(a), rows.take(b), height) for a, b, height in _counted(merging, n - len(rows), advance)
-    ]
-    return _assemble(batches, rule, route, rooted, data.exponent)
+    space = _table_space(backend, rule, slots, data, route)
+    merges = _drive(space, route, slots, units, max_height, lambda done: advance(len(copies.kept) + done))
+    return concatenated([copies, merges]) if len(copies.kept) else merges
+
+
+def _copies_commute(rule: Rule, data: Prepared) -> bool:
+    """Whether joining equal rows first gives the tree that the tie rule would."""
+    declared = rule.over_pairs or rule.over_means
+    return bool(declared) and data.zeros != "none" and not (rule.halves and data.zeros == "some")
+
+
+def _join_copies(backend: Backend, data: Prepared, slots: Slots) -> tuple[Merges, np.ndarray | None, Slots]:
+    """The merges of equal rows, the rows that are left unless that is all of them, and their slots."""
+    firsts = backend.to_host(backend.duplicates(data.points))
+    repeated = firsts != np.arange(len(firsts), dtype=np.int32)
+    if not repeated.any():
+        return concatenated([]), None, slots
+    distinct, keys = np.flatnonzero(~repeated).astype(np.int32), slots.keys.copy()
+    np.minimum.at(keys, firsts, slots.keys)
+    names = slots.rows.copy()  # an edge of the spanning tree ranks by the keys of the rows that it names
+    least = keys.take(firsts) == slots.keys
+    names[firsts[least]] = slots.rows[least]
+    merges = Merges(slots.rows.take(firsts[repeated]), slots.rows[repeated], np.zeros(len(firsts) - len(distinct)))
+    return merges, distinct, Slots(names, np.bincount(firsts, slots.weights), keys).take(distinct)
 
 
 def _soonest_first(backend: Backend, data: Prepared, sampled: int) -> Array:
@@ -77,67 +150,58 @@ def _soonest_first(backend: Backend, data: Prepared, sampled: int) -> Array:
     return backend.xp.argsort(lists.dist, kind="stable")
 
 
-def _table_space(backend: Backend, rule: Rule, sizes: Array, data: Prepared, route: plan.Plan) -> Space:
+def _table_space(backend: Backend, rule: Rule, slots: Slots, data: Prepared, route: plan.Plan) -> Space:
     xp, view = backend.xp, Centres(data.points, data.metric)
+    sizes, keys = backend.asarray(slots.weights.copy()), backend.asarray(slots.keys.copy())
     match route.space:
         case "matrix":
-            if rule.inertial:
-                view = view._replace(spread=xp.zeros(len(sizes)), inertia=inertias(rule, sizes))
-            return Matrix(backend, rule, sizes, backend.tabulate(view, xp.arange(len(sizes), dtype=np.int32)))
+            if rule.over_means == "ward":
+                view = view._replace(spread=xp.zeros(len(sizes)), divisor=divisors(backend, rule, slots.weights))
+            return Matrix(backend, rule, sizes, keys, backend.tabulate(view, xp.arange(len(sizes), dtype=np.int32)))
         case "summaries":
-            return Summaries(backend, rule, sizes, data.points, data.metric, route.search)
+            return Summaries(backend, rule, sizes, keys, data.points, data.metric, route.search)
         case "members":
-            return MemberSpace(backend, rule, sizes, data, route.search, route.profiles)
-    return Points(backend, rule, sizes, view, route.search)
+            return MemberSpace(backend, rule, sizes, keys, data, route.search, route.profiles)
+    return Points(backend, rule, sizes, keys, view, route.search)
 
 
 def _from_distances(
-    backend: Backend, rule: Rule, pairs: Pairs, weights: np.ndarray, budget: int, advance: Advance
-) -> np.ndarray:
-    n, xp, data = pairs.n, backend.xp, pairs.read(backend)
+    backend: Backend,
+    rule: Rule,
+    source: Pairs | Distances,
+    slots: Slots,
+    budget: int,
+    advance: Advance,
+    max_height: float,
+) -> Merges:
+    data = source.read(backend, infinite=True) if isinstance(source, Pairs) else source
     assert isinstance(data, Distances)
-    job = plan.Job.for_distances(backend, rule, n, data.values.dtype)
-    route = first_contact.vetted(plan.choose(job, budget), agglomerate, backend, rule, pairs, data)
+    if data.n == 1:
+        return concatenated([])
+    job = plan.Job.for_distances(backend, rule, data.n, data.values.dtype)
+    route = first_contact.vetted(plan.choose(job, budget), agglomerate, backend, rule, source, data)
     plan.adopt(job, route, budget, backend)
-    source = stored(backend, data)
-    sizes, exponent = xp.array(weights), 0
+    sizes, keys = backend.asarray(slots.weights.copy()), backend.asarray(slots.keys.copy())
+    view, units = stored(backend, data), Units(0 if route.space == "input" else data.exponent, rule.squared)
     if route.space == "input":
-        merging = _drive(Matrix(backend, rule, sizes, *source), route)
-    else:
-        if exponent := data.exponent:
-            require_unswamped(backend, data.values, data.largest, exponent, 1 + rule.squared)
-        inertia = inertias(rule, sizes) if rule.inertial and (weights != 1).any() else None
-        merging = _drive(
-            Matrix(backend, rule, sizes, backend.load(source, 2.0**-exponent, rule.squared, inertia)), route
-        )
-    return _assemble(list(_counted(merging, 0, advance)), rule, route, rule.squared, exponent)
+        return _drive(Matrix(backend, rule, sizes, keys, *view), route, slots, units, max_height, advance)
+    if units.exponent:
+        require_unswamped(backend, data.values, data.largest, units.exponent, 1 + rule.squared)
+    weighted = rule.over_means == "ward" and (slots.weights != 1).any()
+    divisor = divisors(backend, rule, slots.weights) if weighted else None
+    space = Matrix(backend, rule, sizes, keys, backend.load(view, 2.0**-units.exponent, rule.squared, divisor))
+    return _drive(space, route, slots, units, max_height, advance)
 
 
-def _drive(space: Space, route: plan.Plan) -> Iterator[Merges]:
+def _drive(space: Space, route: plan.Plan, slots: Slots, units: Units, max_height: float, advance: Advance) -> Merges:
+    """The merges, on the host, by rows and heights."""
+    log, ceiling = drivers.Log(space.backend.xp, len(slots.rows), advance), units.ceiling(max_height)
     match route.driver:
         case "rounds":
-            return drivers.rounds(space, route.pace)
-        case "prim":
-            return drivers.prim(space)
+            drivers.rounds(space, route.schedule, log, ceiling)
         case "spanning tree":
-            return drivers.spanning_tree(space, route.pace.width)
-    return drivers.ordered(space)
-
-
-def _counted(batches: Iterator[Merges], done: int, advance: Advance) -> Iterator[Merges]:
-    advance(done)
-    for batch in batches:
-        done += len(batch.kept)
-        advance(done)
-        yield batch
-
-
-def _assemble(batches: list[Merges], rule: Rule, route: plan.Plan, rooted: bool, exponent: int) -> np.ndarray:
-    merges = concatenated(batches)
-    batches.clear()
-    np.maximum(merges.height, 0.0, out=merges.height)
-    if rooted:
-        np.sqrt(merges.height, out=merges.height)
-    rescale(merges.height, exponent)
-    edges = route.driver in ("prim", "spanning tree")
-    return linkage_matrix(merges, ties="edges" if edges else "clusters", monotone=rule.reducible)
+            drivers.spanning_tree(space, route.schedule.width, log, ceiling)
+        case "ordered":
+            drivers.ordered(space, log, ceiling)
+    kept, gone, distances = map(space.backend.to_host, log.since(0))
+    return Merges(slots.rows.take(kept), slots.rows.take(gone), units.heights(distances))

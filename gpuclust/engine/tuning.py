@@ -6,7 +6,7 @@ GPU's are estimates from the kernels' design, and have not been measured.
 
 from typing import NamedTuple
 
-from gpuclust.engine.drivers import Pace
+from gpuclust.engine.drivers import Schedule
 
 
 class Tuning(NamedTuple):
@@ -17,10 +17,9 @@ class Tuning(NamedTuple):
     tree_cells: float  # the tree beats a screen if its leaves visited, times the columns, are under this * rows**0.4
     arranged_columns: int  # up to here a scan gains more from bounding boxes than it pays to arrange the rows
     rounds_rows: int  # from here rounds beat the ordered loop on a stored matrix
-    prim_rows: int  # up to here Prim's algorithm beats Borůvka's on a narrow table; half of it on a matrix
-    on_matrix: Pace
+    on_matrix: Schedule
     window: int  # also the number of clusters at which a matrix takes over from summaries
-    eager: float  # see `Pace`
+    eager: float  # see `Schedule`
     scratch: int
     tree_columns: float = 0.3  # the tree is sure to win up to this many columns for each doubling of the rows
 
@@ -34,8 +33,7 @@ TUNING = {
         tree_cells=18,
         arranged_columns=256,
         rounds_rows=16_000,
-        prim_rows=3000,
-        on_matrix=Pace(16, 0.3, 0.01, handover=2000),
+        on_matrix=Schedule(16, 0.3, 0.01, handover=2000),
         window=1024,
         eager=0.3,
         scratch=1 << 22,
@@ -49,8 +47,7 @@ TUNING = {
         tree_cells=0,
         arranged_columns=0,
         rounds_rows=2048,
-        prim_rows=0,
-        on_matrix=Pace(8, 1.0, 0.01, handover=2048),
+        on_matrix=Schedule(8, 1.0, 0.01, handover=2048),
         window=8192,
         eager=0.5,
         scratch=1 << 30,

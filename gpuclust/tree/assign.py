@@ -59,7 +59,7 @@ class Assigner:
             for share, distances in zip(shares, np.eye(3), strict=True):
                 share[:] = rule.update(*distances, *masses[children].T, 1.0, rule.beta)
             _hand_down(children, shares, weights)
-            if rule.inertial:
+            if rule.over_means == "ward":
                 weights[:n] *= 2 * masses[:n] / (masses[:n] + 1)
         self._weights = weights[self._runs.order] if self._how == "sum" else None
         self._heights, self._height_weights = tree.heights[:merged], shares[2] * weights[n : n + merged]

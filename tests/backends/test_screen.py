@@ -18,7 +18,7 @@ def screened(backend, table, sizes):
     with open_backend(backend, None, None, 0) as device:
         xp, n = device.xp, len(table)
         metric = Metric(SQEUCLIDEAN, xp.ones(table.shape[1]))
-        space = Summaries(device, RULES["ward"], xp.asarray(sizes), xp.asarray(table), metric, "screen")
+        space = Summaries(device, RULES["ward"], xp.asarray(sizes), None, xp.asarray(table), metric, "screen")
         lists, slots = new_lists(xp, n, 16), xp.arange(n, dtype=np.int32)
         space.bound(lists, Query(slots, slots))
         exact = cdist(table, table, "sqeuclidean") / np.add.outer(0.5 / sizes, 0.5 / sizes) + np.diag([np.inf] * n)

@@ -52,7 +52,7 @@ def test_zeros_and_what_is_left_are_balanced(ties):
 
 def test_ranks_order_by_level_and_then_by_key():
     distances, keys = np.array([0.3, 0.1 + 0.2, 0.3 + 1e-9, 0.0, -1e-17, np.inf]), row_keys(np.arange(6)[::-1])
-    ranked = ranks(np, distances, keys)
+    ranked = ranks(distances, keys)
     assert (levels(ranked) == levels(distances)).all()
     assert np.argsort(ranked).tolist() == np.lexsort((keys, [1, 1, 2, 0, 0, 3])).tolist()
     assert floor_of(0.3) <= ranked[:2].min() <= ranked[:2].max() < ceiling_of(0.3) < 0.3 + 1e-9

@@ -3,6 +3,8 @@
 import numpy as np
 
 from gpuclust.backends.views import Centres, Lists, Stored, condensed_starts
+from gpuclust.core.merges import Merges
+from gpuclust.core.ties import row_keys
 from gpuclust.measures.formulas import SQEUCLIDEAN, Metric
 
 
@@ -25,7 +27,16 @@ def slots(values):
 
 def blank_lists(n, k):
     """Lists filled with values that no primitive writes, so that untouched rows can be recognised."""
-    return Lists(np.full((n, k), -7, np.int32), np.full((n, k), -7.0), np.full(n, -7, np.int32), np.full(n, -7.0))
+    blanks = np.full((n, k), -7, np.int32), np.full((n, k), -7.0), np.full(n, -7, np.int32), np.full(n, -7.0)
+    return Lists(*blanks, row_keys(np.arange(n)))
+
+
+def run_ordered(cuda, view, rule, sizes, ceiling=np.inf, lists=None):
+    """The merges of the ordered loop among the slots that have a size, as rows of (kept, gone, height)."""
+    n, live = len(sizes), slots(np.flatnonzero(sizes.get()))
+    out, keys = Merges(*(cuda.xp.empty(n, dtype) for dtype in (np.int32, np.int32, float))), row_keys(np.arange(n))
+    count = sum(cuda.ordered(view, rule, sizes, upload(cuda, keys), upload(cuda, live), ceiling, out, lists))
+    return np.column_stack([field[:count].get() for field in out])
 
 
 def condensed(square):
@@ -50,7 +61,7 @@ def matrix(view):
         square = formula.finish(tuple(formula.reduce.reduce(term.astype(float), axis=2) for term in terms), constants)
     if view.spread is None:
         return square
-    return (square + np.add.outer(view.spread, view.spread)) / np.add.outer(view.inertia, view.inertia)
+    return (square + np.add.outer(view.spread, view.spread)) / np.add.outer(view.divisor, view.divisor)
 
 
 def table(points):
@@ -67,7 +78,7 @@ def make_view(kind, n, d=5, seed=0):
         lower_half_unread = np.where(np.tri(n, dtype=bool), np.nan, matrix(view))
         return Stored(lower_half_unread.ravel(), np.arange(n, dtype=np.int64) * n)
     if kind == "summaries":
-        return view._replace(offsets=rng.normal(size=(n, d)), spread=rng.random(n), inertia=0.1 + rng.random(n))
+        return view._replace(offsets=rng.normal(size=(n, d)), spread=rng.random(n), divisor=0.1 + rng.random(n))
     return view
 
 

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
+from gpuclust.core.ties import ranks
 from tests.cuda.helpers import blank_lists, download, slots, upload
 
 
@@ -32,7 +33,7 @@ def summarised(view, decades):
     rng, (n, d) = np.random.default_rng(1), view.points.shape
     scale = np.median(abs(view.points - view.points[np.arange(n) - 9]))
     offsets, spread = scale * rng.normal(0, 0.01, (n, d)), scale**2 * rng.random(n) * rng.integers(0, 2, n)
-    return view._replace(offsets=offsets, spread=spread, inertia=0.5 / 10.0 ** rng.uniform(0, decades, n))
+    return view._replace(offsets=offsets, spread=spread, divisor=0.5 / 10.0 ** rng.uniform(0, decades, n))
 
 
 def some_slots(n, share, step):
@@ -47,7 +48,7 @@ def searched(cuda, search, n, k, rows, targets, *others):
     lists, sent = send(blank_lists(n, k)), send(targets)
     search(lists, sent if rows is targets else send(rows), sent, *map(send, others))
     found = download(lists)
-    assert all((np.delete(field, rows, axis=0) == -7).all() for field in found)
+    assert all((np.delete(field, rows, axis=0) == -7).all() for field in found[:4])
     return found
 
 
@@ -56,6 +57,8 @@ def assert_bounds(lists, distances, rows, targets, groups=None, rtol=0.0):
     labels = np.arange(len(lists.ids)) if groups is None else groups
     ids, low = lists.ids[rows], lists.low[rows]
     eligible = np.isin(np.arange(len(labels)), targets) & (labels != labels[rows, None])
+    if rtol:  # an exact search lists ranks
+        distances = ranks(distances, lists.keys[: distances.shape[1]])
     listed = np.take_along_axis(distances, ids, axis=1)
     assert (low[:, :-1] <= low[:, 1:]).all()
     assert (low == low[:, -1:])[ids < 0].all()
@@ -70,7 +73,9 @@ def assert_bounds(lists, distances, rows, targets, groups=None, rtol=0.0):
 
 def assert_nearest(lists, distances, rows, targets, groups=None, ceilings=np.inf):
     """The lists are exact, and padded only at their ceilings."""
-    assert_allclose(lists.low[rows], assert_bounds(lists, distances, rows, targets, groups, 1e-12), rtol=1e-12)
+    assert_array_equal(lists.low[rows], assert_bounds(lists, distances, rows, targets, groups, 1e-16))
     assert (lists.low[rows] == np.reshape(ceilings, (-1, 1)))[lists.ids[rows] < 0].all()
-    assert_array_equal(lists.near[rows], lists.ids[rows, 0])
-    assert_array_equal(lists.dist[rows], lists.low[rows, 0])
+    near = lists.near[rows]
+    assert_array_equal(near, lists.ids[rows, 0])
+    nearest = np.where(near < 0, lists.low[rows, 0], distances[np.arange(len(rows)), near])
+    assert_allclose(lists.dist[rows], nearest, rtol=1e-12)

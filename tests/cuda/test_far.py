@@ -11,7 +11,7 @@ from gpuclust.backends.views import Lists, Members, Stored, condensed_starts
 from gpuclust.core.merges import Merges
 from gpuclust.rules import RULES
 from tests.cuda import emulated
-from tests.cuda.helpers import make_view, matrix, slots, table, upload
+from tests.cuda.helpers import make_view, matrix, run_ordered, slots, table, upload
 from tests.cuda.marks import ON_THE_EMULATOR
 
 pytestmark = ON_THE_EMULATOR
@@ -34,7 +34,9 @@ def ending_with(cuda, n, last):
 
 def wide_lists(cuda, n, k):
     xp = cuda.xp
-    return Lists(xp.empty((n, k), np.int32), xp.empty((n, k)), xp.empty(n, np.int32), xp.empty(n))
+    return Lists(
+        xp.empty((n, k), np.int32), xp.empty((n, k)), xp.empty(n, np.int32), xp.empty(n), xp.zeros(n, np.uint32)
+    )
 
 
 @pytest.mark.parametrize("n", [46_342, 65_537, 93_000])  # n**2, the cells, and the cells as unsigned
@@ -50,13 +52,13 @@ def test_a_matrix(cuda, n):
     sizes[n - LAST :] = 1
     cuda.merge(view, rule, upload(cuda, Merges(slots([n - 2]), slots([n - 1]), square[-1, -2:-1])), sizes)
     assert_allclose(cuda.cross(view, last[-2:-1], last[:-2]).get()[0], square[-2:, :-2].max(axis=0), rtol=1e-13)
-    heights = np.concatenate([batch.height for batch in cuda.ordered(view, rule, sizes)])
+    heights = run_ordered(cuda, view, rule, sizes)[:, 2]
     assert_allclose(heights[-1], square.max(), rtol=1e-13)
 
 
 def test_a_table_and_its_offsets(cuda):
     n, near = 2**21 + LAST, make_view("summaries", LAST, 1024)
-    fields = ("points", "offsets", "spread", "inertia")
+    fields = ("points", "offsets", "spread", "divisor")
     view = upload(cuda, near)._replace(**{name: ending_with(cuda, n, getattr(near, name)) for name in fields})
     last, lists, square = upload(cuda, slots(range(n - LAST, n))), wide_lists(cuda, n, 4), matrix(near)
     np.fill_diagonal(square, np.inf)

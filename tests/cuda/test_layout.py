@@ -1,4 +1,4 @@
-"""`duplicates`, `arrange`, `load` and `minimum_at` against plain NumPy."""
+"""`duplicates`, `arrange` and `load` against plain NumPy."""
 
 import numpy as np
 import pytest
@@ -43,20 +43,9 @@ def test_load(cuda, kind, dtype, ward):
     values, starts = make_view(kind, n)
     values = values.astype(dtype)
     values[starts[0] + 1 : starts[0] + 4] = -1e-16, 1e-42, -0.0
-    inertia = np.linspace(1, 2, n) if ward else None
-    found = cuda.load(upload(cuda, Stored(values, starts)), 0.25, ward, upload(cuda, inertia)).get()
+    divisor = np.linspace(1, 2, n) if ward else None
+    found = cuda.load(upload(cuda, Stored(values, starts)), 0.25, ward, upload(cuda, divisor)).get()
     i, j = np.triu_indices(n, 1)
     expected = np.maximum(values[starts[i] + j].astype(float), 0) * 0.25
-    assert_array_equal(found, expected**2 / (inertia[i] + inertia[j]) if ward else expected)
+    assert_array_equal(found, expected**2 / (divisor[i] + divisor[j]) if ward else expected)
     assert not np.signbit(found).any()
-
-
-def test_minimum_at_keeps_every_digit_and_sign(cuda):
-    rng = np.random.default_rng(0)
-    places = rng.integers(0, 400, 1000, np.int32)
-    values = rng.choice([-1, 1, 1], 1000) * (1 + rng.random(1000) * 1e-12) * 10.0 ** rng.choice([-300, 0, 300], 1000)
-    expected = rng.choice([np.inf, -np.inf, 1.0, -1.0, 0.0], 400)
-    found = upload(cuda, expected)
-    cuda.minimum_at(found, upload(cuda, places), upload(cuda, values))
-    np.minimum.at(expected, places, values)
-    assert_array_equal(found.get(), expected)

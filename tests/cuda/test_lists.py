@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from gpuclust.backends.views import Lists
 from gpuclust.core.merges import Merges
+from gpuclust.core.ties import ranks
 from gpuclust.rules import RULES
 from tests.cuda.helpers import VIEW_KINDS, blank_lists, download, make_view, matrix, slots, upload
 
@@ -36,6 +37,7 @@ def test_settle(cuda, kind, k, case):
     square = matrix(view)
     parents, roots = random_parents(rng) if case == "merged" else (None, slots(range(N)))
     groups = slots(rng.integers(0, 2, N)) if case == "grouped" else None
+    ranked = ranks(square, blank_lists(N, k).keys)
     labels = roots if groups is None else groups
     rows = np.unique(roots)[1:]
     before = lists_from(square[:, roots] * rng.uniform(0.2, 0.99, (N, N)), k)
@@ -46,8 +48,8 @@ def test_settle(cuda, kind, k, case):
     for row in rows:
         bound = before.low[row, -1]
         candidates = np.unique([roots[i] for i in before.ids[row] if labels[i] != labels[row]]).astype(int)
-        within = candidates[square[row, candidates] <= bound]
-        nearest = within[square[row, within].argmin()] if len(within) else -1
+        within = candidates[ranked[row, candidates] < bound]
+        nearest = within[ranked[row, within].argmin()] if len(within) else -1
         assert after.near[row] == nearest
         assert_allclose(after.dist[row], square[row, nearest] if len(within) else bound, rtol=1e-13)
 
@@ -55,7 +57,7 @@ def test_settle(cuda, kind, k, case):
         assert len(set(listed)) == len(listed)
         assert set(within) <= set(listed) <= set(candidates)
         assert_array_equal(after.ids[row, len(listed) :], -1)
-        assert (after.low[row, : len(listed)] <= square[row, listed] * (1 + 1e-13)).all()
+        assert (after.low[row, : len(listed)] <= ranked[row, listed]).all()
         assert (np.diff(after.low[row]) >= 0).all()
         assert after.low[row, -1] == bound
     others = np.setdiff1d(range(N), rows)
@@ -93,7 +95,9 @@ def test_inherit(cuda, rule, k):
         lows = np.repeat(before.low[[kept, gone], -1:], N + 1, axis=1)  # the extra column is any other cluster
         for side, part in enumerate((kept, gone)):
             np.minimum.at(lows[side], np.append(roots, N)[before.ids[part]], before.low[part])
-        values = rule.update(*np.maximum(lows, height), height, sizes[kept], sizes[gone], np.append(sizes, 1.0), 0.0)
+        floor = (lambda values: values) if rule.ordinal else (lambda values: ranks(values, 0))
+        lows = floor(np.maximum(lows, ranks(np.array(height), 0)))
+        values = floor(rule.update(*lows, height, sizes[kept], sizes[gone], np.append(sizes, 1.0), 0.0))
         named = {roots[i] for i in before.ids[[kept, gone]].ravel() if i >= 0} - {kept, gone}
         entries = [*sorted((values[i], i) for i in named if values[i] < values[N]), *[(values[N], -1)] * k][:k]
         expected.low[kept], expected.ids[kept] = zip(*entries, strict=True)

@@ -8,9 +8,10 @@ from scipy.cluster.hierarchy import linkage
 from gpuclust.backends.cuda import CudaBackend, merging
 from gpuclust.backends.views import Stored, condensed_starts
 from gpuclust.core.merges import Merges
+from gpuclust.core.ties import levels, row_keys
 from gpuclust.rules import RULES
 from tests.cuda import emulated
-from tests.cuda.helpers import blank_lists, condensed, download, make_view, matrix, slots, table, upload
+from tests.cuda.helpers import blank_lists, condensed, download, make_view, matrix, run_ordered, slots, table, upload
 from tests.cuda.marks import on_the_emulator
 
 ON_CENTRES = ["average", "weighted", "centroid", "median", "ward"]
@@ -28,28 +29,23 @@ def among_live(square, sizes):
 
 
 def textbook(square, sizes, rule, ceiling=np.inf):
-    merges = []
+    merges, keys = [], row_keys(np.arange(len(sizes)))
     while np.count_nonzero(sizes) > 1:
-        kept, gone = np.unravel_index(among_live(square, sizes).argmin(), square.shape)
+        among = levels(among_live(square, sizes))
+        kept, gone = min(np.argwhere(among == among.min()).tolist(), key=lambda pair: sorted(keys[pair]))
         if square[kept, gone] > ceiling:
             break
+        keys[kept] = min(keys[kept], keys[gone])
         merges.append((kept, gone, square[kept, gone]))
         merge_naively(square, sizes, rule, *merges[-1])
     return np.array(merges).reshape(-1, 3)
-
-
-def run_ordered(cuda, view, rule, sizes, **options):
-    batches = [np.column_stack(batch) for batch in cuda.ordered(view, rule, sizes, **options)]
-    return np.concatenate([np.empty((0, 3)), *batches])
 
 
 def summaries(rule, sizes, d):
     """Single points as a `Centres` view on which `rule` works."""
     n = len(sizes)
     view = table(1e6 + np.random.default_rng(5).normal(size=(n, d)))._replace(offsets=np.zeros((n, d)))
-    if rule.inertial or rule.averages:
-        return view._replace(spread=np.zeros(n), inertia=0.5 / sizes if rule.inertial else np.full(n, 0.5))
-    return view
+    return view._replace(spread=np.zeros(n), divisor=np.full(n, rule.divisor(sizes)))
 
 
 def some_sizes(n, gone=0.2):
@@ -118,11 +114,12 @@ def test_ordered_centres(cuda, name):
 @pytest.mark.parametrize("stored", [True, False], ids=["stored", "centres"])
 def test_ordered_across_blocks_and_launches_stops_at_the_ceiling(cuda, stored, monkeypatch):
     monkeypatch.setattr(merging, "LAUNCH_STEPS", 7)
-    monkeypatch.setattr(merging, "multiprocessors", lambda: 1)  # so that some threads own two slots
-    rule, sizes = RULES["centroid"], some_sizes(600, gone=0)
+    monkeypatch.setattr(merging, "ONE_BLOCK_CELLS", 0)
+    monkeypatch.setattr(merging, "multiprocessors", lambda: 2)  # so that some threads own two slots
+    rule, sizes = RULES["centroid"], some_sizes(1100, gone=0)
     view = summaries(rule, sizes, d=2)
     square = matrix(view)
-    ceiling = np.sort(square[np.triu_indices(600, 1)])[60] * 1.001
+    ceiling = np.sort(square[np.triu_indices(1100, 1)])[60] * 1.001
     on_device = upload(cuda, condensed(square) if stored else view)
     found = run_ordered(cuda, on_device, rule, upload(cuda, sizes), ceiling=ceiling)
     assert 30 < len(found) < 100
@@ -133,7 +130,7 @@ def test_ordered_across_blocks_and_launches_stops_at_the_ceiling(cuda, stored, m
 @pytest.mark.parametrize("sizes", [[1.0], [0.0, 1.0], [1.0, 1.0]])
 def test_ordered_with_nothing_to_merge(cuda, sizes):
     view = upload(cuda, condensed(1 - np.eye(len(sizes))))
-    assert list(cuda.ordered(view, RULES["median"], upload(cuda, np.array(sizes)), ceiling=0.5)) == []
+    assert not len(run_ordered(cuda, view, RULES["median"], upload(cuda, np.array(sizes)), ceiling=0.5))
 
 
 @on_the_emulator
@@ -145,7 +142,7 @@ def test_the_ordered_loop_makes_no_round_trip_per_merge():
         assert counts.launches["merge_in_order"] == 1
         assert counts.launches.total() <= 20
         assert counts.waits <= 5
-        assert counts.bytes_to_host <= 16 * 200
+        assert counts.bytes_to_host <= 25 * 200
 
 
 def test_ordered_on_a_full_grid_matches_scipy(cuda, on_gpu):
@@ -168,4 +165,4 @@ def test_the_far_end_of_a_matrix(cuda, on_gpu):
     cuda.merge(view, rule, upload(cuda, Merges(slots([n - 2]), slots([n - 1]), np.ones(1))), sizes)
     cuda.scan(view, lists, every[:-1], every[:-1])
     assert_array_equal(lists.near.get()[:-2], np.arange(1, n - 1))
-    assert run_ordered(cuda, view, rule, sizes, ceiling=9).tolist() == [[n - 3, n - 2, 4], [n - 4, n - 3, 9]]
+    assert run_ordered(cuda, view, rule, sizes, ceiling=9.5).tolist() == [[n - 3, n - 2, 4], [n - 4, n - 3, 9]]

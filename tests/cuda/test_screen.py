@@ -71,7 +71,7 @@ def test_refresh_follows_the_view(cuda, d):
     view, every = make_view("summaries", 40, d), slots(range(40))
     sent = upload(cuda, view)
     rounded = cuda.screen(sent)
-    for field in "offsets", "spread", "inertia":
+    for field in "offsets", "spread", "divisor":
         getattr(view, field)[::3] /= 4
         getattr(sent, field)[::3] /= 4
     rounded.refresh(upload(cuda, every[::3]))

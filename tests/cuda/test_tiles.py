@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from gpuclust.backends.cuda import budget
 from gpuclust.backends.cuda.codegen import Body, Value
 from gpuclust.backends.views import Centres
+from gpuclust.core.ties import ranks
 from gpuclust.measures.formulas import FORMULAS, Formula, Metric
 from gpuclust.measures.trace import OPERATORS
 from tests.cuda.helpers import VIEW_KINDS, blank_lists, download, make_view, matrix, slots, table, upload
@@ -88,13 +89,14 @@ def check_scan(cuda, view, k, rows, targets, groups=None):
     lists = upload(cuda, blank_lists(len(square), k))
     cuda.scan(upload(cuda, view), lists, *(upload(cuda, value) for value in (rows, targets, groups)))
     found, expected = download(lists), blank_lists(len(square), k)
+    ranked = ranks(square, expected.keys)
     labels = np.arange(len(square)) if groups is None else groups
     for row in rows:
         others = targets[labels[targets] != labels[row]]
-        nearest = others[np.argsort(square[row, others], kind="stable")][:k]
+        nearest = others[np.argsort(ranked[row, others])][:k]
         expected.ids[row], expected.low[row] = -1, np.inf
-        expected.ids[row, : len(nearest)], expected.low[row, : len(nearest)] = nearest, square[row, nearest]
-        expected.near[row], expected.dist[row] = expected.ids[row, 0], expected.low[row, 0]
+        expected.ids[row, : len(nearest)], expected.low[row, : len(nearest)] = nearest, ranked[row, nearest]
+        expected.near[row], expected.dist[row] = expected.ids[row, 0], np.append(square[row, nearest], np.inf)[0]
     for ours, theirs in zip(found, expected, strict=True):
         assert_allclose(ours, theirs, rtol=1e-13)
 

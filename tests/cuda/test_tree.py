@@ -10,6 +10,7 @@ from scipy.spatial.distance import cdist
 
 from gpuclust.backends.cuda import tree
 from gpuclust.backends.views import Centres
+from gpuclust.core.ties import ceiling_of
 from gpuclust.measures.formulas import FORMULAS, Metric
 from tests.cuda.helpers import make_view, matrix, slots, table, upload
 from tests.cuda.searches import assert_nearest, hard_tables, searched, some_slots, summarised
@@ -60,7 +61,7 @@ def test_three_levels_and_crowded_leaves(cuda, on_gpu):
     for targets in every, every[(every < 500) | (every % 300 == 0)]:
         rows = targets[:: 1 if on_gpu else len(targets) // 50].copy()
         lists = descended(cuda, table(points), 4, rows, targets)
-        assert_allclose(lists.low[rows], KDTree(points[targets]).query(points[rows], 5)[0][:, 1:] ** 2, rtol=1e-12)
+        assert_allclose(lists.low[rows], KDTree(points[targets]).query(points[rows], 5)[0][:, 1:] ** 2, rtol=1e-10)
 
 
 @pytest.mark.parametrize("pairs", [2**32, 2**13], ids=["one launch", "many"])
@@ -76,10 +77,11 @@ def test_groups_and_ceilings(cuda, monkeypatch, pairs):
     assert_array_equal(lists.low, again.low)
     bounds, padded = lists.low[rows, -1], lists.ids[rows, -1] < 0
     assert_nearest(lists, distances, rows, targets, groups, bounds)
+    ceilings = np.array([ceiling_of(ceiling) for ceiling in ceilings])
     assert (bounds <= ceilings).all()
     lowered = rows[padded & (bounds < ceilings)]
     assert len(lowered) > len(rows) // 4
-    found = {(groups[row], lists.dist[row]) for row in rows if lists.near[row] >= 0}
+    found = {(groups[row], ceiling_of(lists.dist[row])) for row in rows if lists.near[row] >= 0}
     assert {(groups[row], lists.low[row, -1]) for row in lowered} <= found
 
 

@@ -54,7 +54,7 @@ VIEWS: dict[str, View] = {
 
 
 def variants() -> Iterator[Variant]:
-    yield from (Variant("collect.cu"), Variant("layout.cu"), Variant("minimum_at.cu"))
+    yield from (Variant("collect.cu"), Variant("layout.cu"), Variant("rounds.cu"))
     for dtype in map(np.dtype, ("float32", "float64")):
         yield Variant("load.cu", dtype.name, load_code(dtype))
     for label, view in VIEWS.items():
@@ -71,7 +71,7 @@ def variants() -> Iterator[Variant]:
         yield Variant("inherit.cu", name, rule_code(rule))
         yield Variant("merge_stored.cu", name, view_code(STORED) + rule_code(rule))
         yield Variant("ordered.cu", f"stored {name}", ordered_code(STORED, rule))
-        if rule.squared or rule.averages:
+        if rule.over_means or rule.over_pairs == "mean":
             yield Variant("merge_centres.cu", name, view_code(SUMMARIES) + rule_code(rule))
             yield Variant("ordered.cu", f"summaries {name}", ordered_code(SUMMARIES, rule))
 

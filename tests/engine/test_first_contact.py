@@ -68,7 +68,7 @@ JOBS = {
     "ward": ((TABLE, "ward"), "screen_fused settle inherit merge_centres merge_in_order"),
     "ward of two columns": ((TABLE[:, :2], "ward"), "descend bound_runs"),
     "wide cosine": ((np.tile(TABLE, 8), "average", "cosine"), "select_products"),
-    "single": ((TABLE, "single"), "screen_fused minimum_at"),
+    "single": ((TABLE, "single"), "screen_fused shorten"),
     "complete": ((TABLE, "complete", "cityblock"), "fold_tiles count_chores"),
     "centroid": ((TABLE, "centroid"), "merge_in_order"),
     "jaccard": ((TABLE > 0.5, "average", "jaccard"), "fold_tiles"),
@@ -95,7 +95,7 @@ def test_a_sound_card_is_checked_once_on_the_kernels_of_the_route(gpu, as_if_lar
 SABOTAGE = {
     "tiles": ("centres.cuh", "left.points[k][tile_row(r)]", "(float)left.points[k][tile_row(r)]", (TABLE, "average")),
     "tensor cores": ("screen_mma.cuh", '"r"(upper[0]), "r"(lower[0])', '"r"(lower[0]), "r"(upper[0])', (TABLE, "ward")),
-    "centres": ("join.cuh", "+= share * gap", "+= rest * gap", (TABLE, "ward")),
+    "centres": ("join.cuh", "+= share * step", "+= (1 - share) * step", (TABLE, "ward")),
     "tree": ("tree.cu", "fmax(gap, 0.0)", "gap", (TABLE[:, :2], "single")),
     "members": ("members.cuh", "fmax(total, value)", "value", (TABLE, "complete")),
     "stored": ("rule.cuh", "merge.kept_size, merge.gone_size, size", "1, 1, size", (CONDENSED, "average")),
@@ -147,7 +147,7 @@ def test_the_passes_over_pairs_are_checked(call, expected):
 
 @pytest.mark.parametrize(
     "sabotage",
-    [None, ("join.cuh", "+= share * gap", "+= gap"), ("members.cuh", "total + value", "value")],
+    [None, ("join.cuh", "+= share * step", "+= step"), ("members.cuh", "total + value", "value")],
     ids=["sound", "summaries", "members"],
 )
 def test_a_dask_worker_offers_its_gpu_only_if_it_is_sound(sabotage):
@@ -162,7 +162,7 @@ def test_a_dask_worker_offers_its_gpu_only_if_it_is_sound(sabotage):
 
 def test_a_dask_worker_checks_the_formula_of_each_table():
     replicas = pytest.importorskip("gpuclust.backends.dask.replica")
-    replica = replicas.Replica(replicas.Kit("cuda", 1, 2**30))
+    replica = replicas.Replica(replicas.Resources("cuda", 1, 2**30))
     replica.load(np.array(TABLE.shape), TABLE)
     replica.open(0, Centres(None, Metric(CITYBLOCK, np.ones(20))), 0)
     with sabotaged(*SABOTAGE["tiles"][:3]), pytest.raises(trust.CheckError, match="formula chebyshev"):

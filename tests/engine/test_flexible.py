@@ -6,7 +6,7 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import pdist, squareform
 
 from gpuclust import linkage
-from tests.support.naive import assert_replays, assert_same_tree, depth, naive_linkage
+from tests.support.naive import assert_same_tree, depth, naive_linkage
 from tests.support.r_trees import arguments_of, assert_matches_r
 from tests.support.reference import reference_cases
 
@@ -40,9 +40,9 @@ def test_beta_zero_is_weighted_linkage():
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_ties_and_copies_replay(backend, seed):
+def test_ties_and_copies_follow_the_tie_rule(backend, seed):
     table = np.random.default_rng(seed).integers(4, size=(70, 2))
-    assert_replays(linkage(table, "flexible", backend=backend), pdist(table), "flexible")
+    assert_same_tree(linkage(table, "flexible", backend=backend), naive_linkage(pdist(table), "flexible"))
 
 
 @pytest.mark.parametrize("stored", [False, True])

@@ -11,8 +11,7 @@ from scipy.spatial.distance import pdist
 from gpuclust import linkage
 from gpuclust.backends.cpu import CpuBackend, centres
 from gpuclust.backends.views import Members, Stored, condensed_starts
-from gpuclust.core import memory
-from gpuclust.engine import plan
+from gpuclust.core import memory, ties
 from tests.cuda import emulated
 from tests.cuda.marks import ON_THE_EMULATOR
 from tests.support.data import KINDS
@@ -108,7 +107,6 @@ def test_positions_past_two_to_the_31(n):
 def evaluations(monkeypatch):
     """Counts, at worst, the pairs of points or summaries that the CPU back end is asked to measure."""
     counted = [0]
-    monkeypatch.setitem(plan.TUNING, "cpu", plan.TUNING["cpu"]._replace(prim_rows=0))
 
     def points(view, slots):
         """A cluster with a profile is never taken apart."""
@@ -118,12 +116,14 @@ def evaluations(monkeypatch):
         original = getattr(owner, name)
 
         def counting(self, *arguments, **options):
-            counted[0] += cost(*arguments)
+            counted[0] += cost(*arguments, **options)
             return original(self, *arguments, **options)
 
         monkeypatch.setattr(owner, name, counting)
 
-    def settled(view, lists, rows, *_):
+    def settled(view, lists, rows, limit=None, **_):
+        if limit is not None:
+            rows = rows[(lists.near[rows] < 0) & (ties.ranks(lists.dist[rows], lists.keys[rows]) < limit)]
         mean = points(view, rows) / max(len(rows), 1)
         return lists.ids.shape[1] * len(rows) * mean**2
 

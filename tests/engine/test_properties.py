@@ -46,10 +46,10 @@ def check(rng, backend, force):
     routes = [route for route in routes if route.space != "input" or y.dtype == float]
     route = routes[rng.integers(len(routes))]
     width, window, handover = rng.choice([4, 8, 16, 32]), *rng.integers(2, 20, 2)
-    pace = route.pace._replace(
+    schedule = route.schedule._replace(
         width=int(width), window=int(window), handover=int(handover), thin=rng.choice([0, 0.1, 1])
     )
-    force(route._replace(pace=pace._replace(eager=rng.choice([0.05, 0.5, 1])), profiles=int(rng.integers(4))))
+    force(route._replace(schedule=schedule._replace(eager=rng.choice([0.05, 0.5, 1])), profiles=int(rng.integers(4))))
     z = linkage(y, str(method), str(metric), sample_weight=weights, backend=backend)
     # SciPy's cosine is only good to a few roundings of 1.
     assert_replays(z, condensed, method, weights, atol=1e-15 * (metric == "cosine"))

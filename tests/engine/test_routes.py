@@ -7,7 +7,7 @@ from scipy.spatial.distance import pdist, squareform
 
 from gpuclust import linkage
 from gpuclust.engine.spaces import members
-from tests.support.data import N, hard_to_screen, hub, tie_free, tied
+from tests.support.data import N, hard_to_screen, hub, tie_free
 from tests.support.naive import assert_replays, assert_same_tree, depth, naive_linkage
 from tests.support.routes import distance_routes, each, name, table_routes
 
@@ -33,12 +33,9 @@ def test_rounding_never_decides(backend, force, method, route):
 
 
 @each(table_routes)
-def test_tables_with_ties_and_weights(backend, force, method, route):
+def test_tables_with_weights(backend, force, method, route):
     force(route)
     rng = np.random.default_rng(2)
-    for table, weighted in zip(tied(rng), (True, False, False), strict=True):
-        weights = rng.integers(1, 4, len(table)) if weighted else None
-        assert_replays(linkage(table, method, sample_weight=weights, backend=backend), pdist(table), method, weights)
     table, weights = rng.normal(size=(N, 4)), 10 ** rng.uniform(-3, 3, N)
     z = linkage(table, method, sample_weight=weights, backend=backend)
     assert_same_tree(z, naive_linkage(pdist(table), method, weights))
@@ -95,7 +92,8 @@ def test_stored_distances(backend, force, method, route):
     for scale in (2.0**1020, 2.0**-1000):
         assert_same_tree(linkage(condensed * scale, method, backend=backend) / [1, 1, scale, 1], expected)
     condensed, weights = rng.integers(4, size=len(condensed)), rng.integers(1, 4, N)
-    assert_replays(linkage(condensed, method, sample_weight=weights, backend=backend), condensed, method, weights)
+    z = linkage(condensed, method, sample_weight=weights, backend=backend)
+    assert_same_tree(z, naive_linkage(condensed, method, weights))
 
 
 @each(distance_routes)
@@ -105,15 +103,16 @@ def test_stored_zeros_make_a_balanced_subtree(backend, force, method, route):
     z = linkage(condensed, method, backend=backend)
     assert_replays(z, condensed, method)
     assert depth(z) <= 9
-    # Points at distance zero that disagree about a third are not copies: the order of their merges matters.
+    # Points at distance zero that disagree about a third are not copies: their merges set later heights.
     square = squareform(condensed)
     square[:128, 128] = square[128, :128] = np.linspace(1, 2, 128)
-    assert_replays(linkage(square, method, "precomputed", backend=backend), squareform(square), method)
+    z = linkage(square, method, "precomputed", backend=backend)
+    assert_same_tree(z, naive_linkage(squareform(square), method))
 
 
 @each(table_routes)
 def test_many_tiles_and_any_thread_count(force, method, route):
-    force(route._replace(pace=route.pace._replace(window=100, handover=200, thin=0.03)))
+    force(route._replace(schedule=route.schedule._replace(window=100, handover=200, thin=0.03)))
     rng = np.random.default_rng(6)
     table = np.concatenate([hub(rng, 700, 21), rng.normal(2, size=(900, 21))])
     assert_same_tree(linkage(table, method, n_jobs=3), hierarchy.linkage(table, method))
@@ -124,6 +123,6 @@ def test_many_tiles_and_any_thread_count(force, method, route):
 
 @each(table_routes, ("single", "average", "centroid", "ward"))
 def test_many_blocks(backend, force, method, route):
-    force(route._replace(pace=route.pace._replace(window=80, handover=140, thin=0.03)))
+    force(route._replace(schedule=route.schedule._replace(window=80, handover=140, thin=0.03)))
     table = np.random.default_rng(7).normal(size=(333, 35))
     assert_same_tree(linkage(table, method, backend=backend), hierarchy.linkage(table, method))

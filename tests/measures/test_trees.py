@@ -15,8 +15,8 @@ from gpuclust.engine import plan
 from gpuclust.engine.plan import Plan
 from gpuclust.measures import MEASURES
 from gpuclust.measures.function import _IN_USE
-from tests.support.naive import assert_replays, assert_same_tree, depth
-from tests.support.routes import PACES
+from tests.support.naive import assert_replays, assert_same_tree, depth, naive_linkage
+from tests.support.routes import SCHEDULES
 from tests.support.tables import expected, expected_pairwise, parameters, table_for, with_gaps
 
 METHODS = ("single", "complete", "average", "weighted")
@@ -24,8 +24,8 @@ METHODS = ("single", "complete", "average", "weighted")
 
 def without_matrix(method, search="scan"):
     if method == "single":
-        return Plan("spanning tree", "points", search, PACES[search])
-    return Plan("rounds", "members", search, PACES[search], profiles=2)
+        return Plan("spanning tree", "points", search, SCHEDULES[search])
+    return Plan("rounds", "members", search, SCHEDULES[search], profiles=2)
 
 
 @pytest.mark.parametrize("metric", MEASURES)
@@ -45,13 +45,14 @@ def test_packed_bits_without_a_matrix(backend, force):
         assert_replays(linkage(table, method, metric, backend=backend), expected(table, metric), method)
 
 
-def test_zeros_between_different_rows_are_not_rebalanced(backend, force):
+def test_zeros_between_different_rows_merge_by_the_tie_rule(backend, force):
     """Rows at distance zero differ in what they lack, so the order of their merges matters."""
     rng = np.random.default_rng(0)
     table = with_gaps(np.c_[np.tile(np.arange(60)[:, None] % 2, 4), rng.integers(2, size=(60, 4))], share=0.5)
-    force(Plan("ordered", "matrix"))
     for method in METHODS:
-        assert_replays(linkage(table, method, "gower", backend=backend), expected(table, "gower"), method)
+        force(Plan("spanning tree" if method == "single" else "ordered", "matrix"))
+        z = linkage(table, method, "gower", backend=backend)
+        assert_same_tree(z, naive_linkage(expected(table, "gower"), method))
 
 
 def test_weighted_terms_in_every_search(backend, force):
@@ -159,8 +160,7 @@ def test_a_function_is_let_go():
     assert set(_IN_USE) <= before
 
 
-def test_a_function_is_called_once_for_each_pair_if_the_matrix_fits(monkeypatch):
-    monkeypatch.setitem(plan.TUNING, "cpu", plan.TUNING["cpu"]._replace(prim_rows=20))
+def test_a_function_is_called_once_for_each_pair_if_the_matrix_fits():
     table, calls = np.random.default_rng(0).random((100, 1)), []
     linkage(table, "single", lambda x, y: calls.append(x) or abs(x[0] - y[0]))
     assert len(calls) == 4950

@@ -8,6 +8,8 @@ KINDS = {
     "embeddings": lambda rng, n: rng.normal(size=(n, 64)) * rng.uniform(0.8, 1.2, (n, 1)) + 0.3,
     "hub": lambda rng, n: rng.normal(size=(n, 64)) * rng.uniform(0.1, 2, (n, 1)),
     "line": lambda rng, n: np.cumsum(np.arange(n, dtype=float))[:, None] * np.ones(24),
+    "grid": lambda rng, n: np.pad(np.indices((n // 100, 10, 10)).reshape(3, -1).T, ((0, 0), (0, 21))).astype(float),
+    "two-hot": lambda rng, n: np.hstack([np.eye(64)[rng.integers(64, size=n)] for _ in range(2)]),
     "identical": lambda rng, n: np.ones((n, 24)),
 }
 
@@ -32,7 +34,16 @@ def hard_to_screen(rng):
     yield np.concatenate([base[1:], [np.full(9, 1e25)]])
 
 
-def tied(rng):
-    yield rng.integers(5, size=(N, 2))
-    yield np.indices((8, 8)).reshape(2, -1).T
-    yield np.eye(41)[1:]
+def tied(rng, n=N):
+    """Tables full of tied distances, by name."""
+    return {
+        "small integers": rng.integers(5, size=(n, 2)),
+        "wider integers": rng.integers(3, size=(n, 5)),
+        "tenths": rng.integers(12, size=(n, 3)) / 10,
+        "grid": np.indices((8, n // 8)).reshape(2, -1).T,
+        "line": np.arange(n)[:, None] / 7,
+        "bits": rng.random((n, 12)) < 0.3,
+        "one-hot": np.eye(n // 2 + 1)[1:],
+        "two-hot": np.hstack([np.eye(7)[rng.integers(7, size=n)] for _ in range(2)]),
+        "copies": rng.normal(size=(6, 3))[rng.integers(6, size=n)],
+    }

@@ -2,41 +2,40 @@
 
 import pytest
 
-from gpuclust.engine.drivers import Pace
+from gpuclust.engine.drivers import Schedule
 from gpuclust.engine.plan import Plan
 from tests.support.naive import METHODS
 
 INDEXES = ("scan", "screen", "tree")
-ON_MATRIX = Pace(8, thin=0.05, handover=4)
-PACES = {
-    "scan": Pace(4, eager=0.5, thin=0.15, window=12, handover=6),
-    "screen": Pace(16, eager=0.3, thin=0.08, window=16, handover=12, then=ON_MATRIX),
-    "tree": Pace(8, thin=0.1, window=8, handover=8),
+ON_MATRIX = Schedule(8, thin=0.05, handover=4)
+SCHEDULES = {
+    "scan": Schedule(4, eager=0.5, thin=0.15, window=12, handover=6),
+    "screen": Schedule(16, eager=0.3, thin=0.08, window=16, handover=12, then=ON_MATRIX),
+    "tree": Schedule(8, thin=0.1, window=8, handover=8),
 }
 
 
 def table_routes(method, metric="euclidean"):
     squares = metric in ("sqeuclidean", "cosine", "correlation")
-    yield Plan("ordered", "matrix", sampled=0 if method == "single" else 9)
+    yield Plan("spanning tree", "matrix") if method == "single" else Plan("ordered", "matrix", sampled=9)
     if method in ("centroid", "median"):
         yield from (Plan("ordered", "summaries", index) for index in INDEXES)
     elif method == "single":
         indexes = INDEXES if squares or metric == "euclidean" else ("scan", "tree")
-        yield from (Plan("spanning tree", "points", index, PACES[index]) for index in indexes)
-        yield from (Plan("prim", space) for space in ("points", "matrix"))
-    else:
+        yield from (Plan("spanning tree", "points", index, SCHEDULES[index]) for index in indexes)
+    elif method != "flexible":
         space = "summaries" if method == "ward" or (squares and method != "complete") else "members"
-        yield Plan("rounds", "matrix", pace=ON_MATRIX)
-        yield from (Plan("rounds", space, index, PACES[index], profiles=2) for index in INDEXES)
+        yield Plan("rounds", "matrix", schedule=ON_MATRIX)
+        yield from (Plan("rounds", space, index, SCHEDULES[index], profiles=2) for index in INDEXES)
 
 
 def distance_routes(method):
-    yield Plan("ordered", "matrix")
     if method == "single":
-        for driver in ("spanning tree", "prim"):
-            yield from (Plan(driver, space, pace=Pace(4)) for space in ("input", "matrix"))
-    elif method not in ("centroid", "median"):
-        yield Plan("rounds", "matrix", pace=ON_MATRIX)
+        yield from (Plan("spanning tree", space, schedule=Schedule(4)) for space in ("input", "matrix"))
+        return
+    yield Plan("ordered", "matrix")
+    if method not in ("centroid", "median", "flexible"):
+        yield Plan("rounds", "matrix", schedule=ON_MATRIX)
 
 
 def name(route):

@@ -5,11 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from gpuclust.backends.cpu import candidates, centres, layout, matrix, ordered, packets, pairwise, prim, scan, tree
+from gpuclust.backends.cpu import candidates, centres, layout, matrix, ordered, packets, pairwise, rounds, scan, tree
 from gpuclust.backends.cpu.simd import minplus
 from gpuclust.backends.cpu.simd.lower import lower, lower_rule
 from gpuclust.backends.cpu.strips import BLOCK_BYTES
-from gpuclust.backends.views import SAME, Centres, Line, Lists, Stored, View, condensed_starts
+from gpuclust.backends.views import SAME, Centres, Line, Lineage, Lists, Stored, View, condensed_starts
 from gpuclust.core.memory import free_host_memory
 from gpuclust.core.merges import Merges
 from gpuclust.core.threads import Pool, spans
@@ -34,7 +34,8 @@ class CpuBackend:
     def __init__(self, threads: int | None = None) -> None:
         self._pool = Pool(threads)
         self.threads = self._pool.threads
-        self._fixed: tuple[Centres, np.ndarray, tree.Tree] | None = None  # the last tree over centres that never move
+        # The last tree over centres that never move.
+        self._fixed: tuple[Centres, np.ndarray, tree.BoxTree] | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -60,17 +61,20 @@ class CpuBackend:
     def min_plus(self, a: np.ndarray, b: np.ndarray, out: np.ndarray, tasks: int) -> None:
         minplus.min_plus(self._pool, a, b, out, tasks)
 
+    def argsort(self, values: np.ndarray) -> np.ndarray:
+        return np.argsort(values)
+
     def duplicates(self, points: np.ndarray) -> np.ndarray:
         return layout.duplicates(self._pool, points)
 
     def arrange(self, points: np.ndarray) -> np.ndarray:
         return layout.arrange(self._pool, points)
 
-    def load(self, source: Stored, scale: float, squared: bool, inertia: np.ndarray | None) -> np.ndarray:
+    def load(self, source: Stored, scale: float, squared: bool, divisor: np.ndarray | None) -> np.ndarray:
         n, source = len(source.starts), lower(source)
         out = Stored(np.empty(n * (n - 1) // 2), condensed_starts(np, n))
         self.each(
-            lambda rows: matrix.load_rows(source, out, rows.start, rows.stop, scale, squared, inertia),
+            lambda rows: matrix.load_rows(source, out, rows.start, rows.stop, scale, squared, divisor),
             spans(n, 4 * _TASK_ENTRIES // n + 1),
         )
         return out.values
@@ -84,7 +88,14 @@ class CpuBackend:
         return pairwise.cross(self._pool, view, rows, columns, line, out)
 
     def scan(self, view: View, lists: Lists, rows: Any, targets: Any, groups: Any = None, pick: Any = None) -> None:
+        """With `pick`, as in `scan.scan`, it only fills the lists."""
         scan.scan(self._pool, view, lists, rows, targets, groups, pick=pick)
+        if pick is None:
+            self._conclude(view, lists, rows)
+
+    def _conclude(self, view: View, lists: Lists, rows: np.ndarray) -> None:
+        lowered = lower(view)
+        self.each(lambda at: candidates.conclude(lowered, lists, rows[at]), _list_tasks(view, lists, rows))
 
     def descend(
         self, view: Centres, lists: Lists, rows: Any, targets: Any, groups: Any = None, ceilings: Any = None
@@ -100,16 +111,28 @@ class CpuBackend:
     def screen(self, view: Centres) -> centres.CpuScreen:
         return centres.CpuScreen(self._pool, view)
 
-    def settle(self, view: View, lists: Lists, rows: np.ndarray, parents: Any = None, groups: Any = None) -> None:
-        if len(rows):
-            lowered, cells = lower(view), pairwise.pair_cells(view, rows)
-            step = int(_TASK_LISTS / lists.ids.shape[1] / (1 + cells / 32)) + 1
-            parents, groups = (np.empty(0, np.int32) if array is None else array for array in (parents, groups))
-            self.each(lambda at: candidates.settle(lowered, lists, rows[at], parents, groups), spans(len(rows), step))
+    def settle(
+        self, view: View, lists: Lists, rows: np.ndarray, parents: Any = None, groups: Any = None, limit: Any = None
+    ) -> None:
+        parents, groups = (np.empty(0, np.int32) if array is None else array for array in (parents, groups))
+        lowered, limit = lower(view), np.empty(0) if limit is None else limit
+        self.each(
+            lambda at: candidates.settle(lowered, lists, rows[at], parents, groups, limit),
+            _list_tasks(view, lists, rows),
+        )
+
+    def limit_at(self, lists: Lists, live: np.ndarray, share: float) -> np.ndarray:
+        return rounds.limit_at(lists, live, share)
+
+    def review(self, lists: Lists, live: Any, limit: Any, ceiling: float, out: Merges) -> tuple[np.ndarray, int]:
+        return rounds.review(self._pool, lists, live, float(limit[0]), ceiling, out)
+
+    def retire(self, lists: Lists, lineage: Lineage, merges: Merges, live: np.ndarray) -> np.ndarray:
+        return rounds.retire(self._pool, lists, lineage, merges, live)
 
     def shorten(self, edges: Merges, lists: Lists, rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
         doubtful = np.empty(len(rows), np.int32)
-        return doubtful[: candidates.shorten(edges, lists, rows, groups, doubtful)]
+        return doubtful[: rounds.shorten(edges, lists, rows, groups, doubtful)]
 
     def inherit(self, lists: Lists, rule: Rule, merges: Merges, sizes: Any, parents: Any, lightest: float) -> None:
         tag, k = lower_rule(rule), lists.ids.shape[1]
@@ -123,7 +146,11 @@ class CpuBackend:
     def merge(self, view: Stored | Centres, rule: Rule, merges: Merges, sizes: Any, chained: bool = False) -> None:
         tag, count = lower_rule(rule), len(merges.kept)
         if isinstance(view, Centres):
-            centres.join_all(lower(view), tag, merges, sizes)
+            lowered, step = lower(view), count + 1 if chained else _TASK_ENTRIES // 4 // (view.points.shape[1] + 8) + 1
+            self.each(
+                lambda at: centres.join_all(lowered, tag, Merges(*(field[at] for field in merges)), sizes),
+                spans(count, step),
+            )
             return
         idle = sizes > 0
         idle[merges.kept] = idle[merges.gone] = False
@@ -136,9 +163,17 @@ class CpuBackend:
         sizes[merges.gone] = 0.0
 
     def ordered(
-        self, view: Stored | Centres, rule: Rule, sizes: Any, ceiling: float = np.inf, lists: Lists | None = None
-    ) -> Iterator[Merges]:
-        return ordered.ordered(self._pool, view, rule, sizes, ceiling, lists)
+        self,
+        view: Stored | Centres,
+        rule: Rule,
+        sizes: Any,
+        keys: Any,
+        live: Any,
+        ceiling: float,
+        out: Merges,
+        lists: Lists | None = None,
+    ) -> Iterator[int]:
+        return ordered.ordered(self._pool, view, rule, sizes, keys, live, ceiling, out, lists)
 
     def confine(self, spare: int) -> None:
         """Use no more threads than can have their blocks in this many bytes."""
@@ -148,9 +183,10 @@ class CpuBackend:
         """The leaves that `descend` would visit for a typical row of an arranged table."""
         return packets.visits(self._pool, view)
 
-    def prim(self, view: Stored | Centres) -> Merges:
-        """Single linkage in one short pass on one thread, which only a CPU gains from. Formulas must be dense."""
-        return prim.prim(view)
+
+def _list_tasks(view: View, lists: Lists, rows: np.ndarray) -> list[slice]:
+    cells = pairwise.pair_cells(view, rows) if len(rows) else 0
+    return spans(len(rows), int(_TASK_LISTS / lists.ids.shape[1] / (1 + cells / 32)) + 1)
 
 
 def _device_to_host(array: Any) -> Any:

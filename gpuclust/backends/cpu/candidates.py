@@ -1,15 +1,16 @@
-"""Upkeep of candidate lists. The contracts are in `Backend.settle`, `shorten` and `inherit`."""
+"""Upkeep of candidate lists. The contracts are in `Backend.settle` and `Backend.inherit`."""
 
 from typing import Any
 
 import numpy as np
 
-from gpuclust.backends.cpu.simd.arithmetic import update
+from gpuclust.backends.cpu.simd.arithmetic import is_ordinal, update
 from gpuclust.backends.cpu.simd.selection import insert
 from gpuclust.backends.cpu.strips import between
 from gpuclust.backends.views import Lists
-from gpuclust.core.jit import helper, i64, kernel, u32, u64
+from gpuclust.core.jit import helper, kernel, u32
 from gpuclust.core.merges import Merges
+from gpuclust.core.ties import floor, ranked
 
 
 @helper
@@ -24,10 +25,26 @@ def reset(lists: Lists, rows: np.ndarray) -> None:
         pad(lists.low, lists.ids, i, np.inf)
 
 
+@helper
+def is_due(lists: Lists, row: int, limit: float) -> bool:
+    return lists.near[u32(row)] < 0 and ranked(lists.dist[u32(row)], lists.keys[u32(row)]) < limit
+
+
+@helper
+def take_first(view: Any, lists: Lists, row: int) -> None:
+    """Set `near` and `dist` from a list that an exact search has filled. Keys may differ beyond a rank's bits."""
+    near, low = lists.ids[row, 0], lists.low[row, 0]
+    for t in range(1, lists.low.shape[1]):
+        if lists.low[row, t] > low or lists.ids[row, t] < 0:
+            break
+        near = lists.ids[row, t] if lists.keys[lists.ids[row, t]] < lists.keys[near] else near
+    lists.near[row], lists.dist[row] = near, low if near < 0 else between(view, row, near)
+
+
 @kernel
-def conclude(lists: Lists, rows: np.ndarray) -> None:
+def conclude(view: Any, lists: Lists, rows: np.ndarray) -> None:
     for i in rows:
-        lists.near[i], lists.dist[i] = lists.ids[i, 0], lists.low[i, 0]
+        take_first(view, lists, i)
 
 
 @helper
@@ -46,54 +63,48 @@ def _find(ids: np.ndarray, count: int, slot: int) -> int:
 
 
 @kernel
-def settle(view: Any, lists: Lists, rows: np.ndarray, parents: np.ndarray, groups: np.ndarray) -> None:
+def settle(
+    view: Any, lists: Lists, rows: np.ndarray, parents: np.ndarray, groups: np.ndarray, limit: np.ndarray
+) -> None:
     """An absent array comes as an empty one, so that a view is compiled once."""
     k = lists.ids.shape[1]
     for i in rows:
+        if len(limit) and not is_due(lists, i, limit[0]):
+            continue
         ids, low = lists.ids[i], lists.low[i]
-        bound, best, near, count = low[k - 1], np.inf, -1, 0
+        bound, best, near, nearest, count = low[k - 1], np.inf, -1, np.inf, 0
         # The list is rewritten in place. Its first `count` entries are done, and sorted.
         for t in range(k):
-            j, value = ids[t], low[t]
+            j, rank = ids[t], low[t]
             if j < 0 or (len(groups) and groups[j] == groups[i]):
                 continue
             if len(parents):
                 j = _root(parents, j)
                 if j == i or _find(ids, count, j) < count:
                     continue
-            if value < best:
-                value = between(view, i, j)
-                if value < best:
-                    best, near = value, j
+            if rank <= best:
+                distance = between(view, i, j)
+                rank = ranked(distance, lists.keys[u32(j)])
+                if rank < best or (rank == best and lists.keys[j] < lists.keys[near]):
+                    best, near, nearest = rank, j, distance
             at = count
-            while at and low[at - 1] > value:
+            while at and low[at - 1] > rank:
                 ids[at], low[at] = ids[at - 1], low[at - 1]
                 at -= 1
-            ids[at], low[at] = j, value
+            ids[at], low[at] = j, rank
             count += 1
         for t in range(k):
             if t >= count or low[t] > bound:
                 ids[t], low[t] = -1, bound
         low[k - 1] = bound
-        lists.near[i], lists.dist[i] = (near, best) if best <= bound else (-1, bound)
+        lists.near[i], lists.dist[i] = (near, nearest) if best < bound else (-1, bound)
 
 
-@kernel
-def shorten(edges: Merges, lists: Lists, rows: np.ndarray, groups: np.ndarray, doubtful: np.ndarray) -> int:
-    """Writes the rows to return into `doubtful`, and returns their count."""
-    unproven = u64(0)
-    for i in rows:
-        group, near, dist = u32(groups[u32(i)]), lists.near[u32(i)], lists.dist[u32(i)]
-        proven, shorter = groups[u32(i if near < 0 else near)] != groups[u32(i)], dist < edges.height[group]
-        if proven & shorter:
-            edges.kept[group], edges.gone[group], edges.height[group] = i, near, dist
-        doubtful[unproven] = i
-        unproven += u64(shorter & ~proven)
-    count = u64(0)
-    for i in doubtful[:unproven]:
-        doubtful[count] = i
-        count += u64(lists.dist[u32(i)] < edges.height[u32(groups[u32(i)])])
-    return i64(count)
+@helper
+def _merged_rank(rule: Any, from_a: float, from_b: float, height: float, na: float, nb: float, nc: float) -> float:
+    if is_ordinal(rule):
+        return update(rule, from_a, from_b, height, na, nb, nc)
+    return floor(update(rule, floor(from_a), floor(from_b), height, na, nb, nc))
 
 
 @kernel
@@ -111,7 +122,8 @@ def inherit(
     k = lists.ids.shape[1]
     for t in range(len(merges.kept)):
         a, b, height = merges.kept[t], merges.gone[t], merges.height[t]
-        bounds = max(lists.low[a, k - 1], height), max(lists.low[b, k - 1], height)
+        least = floor(height)
+        bounds = max(lists.low[a, k - 1], least), max(lists.low[b, k - 1], least)
         count = 0
         for side in range(2):
             part = b if side else a
@@ -124,8 +136,8 @@ def inherit(
                     if at == count:
                         found[at], lows[0, at], lows[1, at] = j, bounds[0], bounds[1]
                         count += 1
-                    lows[side, at] = min(lows[side, at], max(lists.low[part, s], height))
-        pad(lists.low, lists.ids, a, update(rule, bounds[0], bounds[1], height, sizes[a], sizes[b], lightest))
+                    lows[side, at] = min(lows[side, at], max(lists.low[part, s], least))
+        pad(lists.low, lists.ids, a, _merged_rank(rule, bounds[0], bounds[1], height, sizes[a], sizes[b], lightest))
         for at in range(count):
-            value = update(rule, lows[0, at], lows[1, at], height, sizes[a], sizes[b], sizes[found[at]])
-            insert(lists.low, lists.ids, a, value, found[at])
+            rank = _merged_rank(rule, lows[0, at], lows[1, at], height, sizes[a], sizes[b], sizes[found[at]])
+            insert(lists.low, lists.ids, a, rank, found[at])

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gpuclust.backends.cpu.scan import Bound, Picker, scan
-from gpuclust.backends.cpu.simd.arithmetic import flag
+from gpuclust.backends.cpu.simd.arithmetic import summary
 from gpuclust.backends.views import Centres, Lists
 from gpuclust.core.jit import aligned, frozen, helper, i64, kernel
 from gpuclust.core.merges import Merges
@@ -15,7 +15,7 @@ from gpuclust.measures.formulas import Formula, Metric
 _PRODUCT = Formula("product", lambda x, y, column, k: (x * y,), lambda totals, k: -2.0 * totals[0])
 _ROUNDING = 2.0**-24
 _UNDERFLOW = 2.0**-100  # covers all that float32 can lose to underflow, when no coordinate exceeds 1
-_LEAST_INERTIA = 2.0**-60  # raising an inertia only lowers a bound, and this keeps quotients finite
+_LEAST_DIVISOR = 2.0**-60  # raising a divisor only lowers a bound, and this keeps quotients finite
 _MARGIN = 2.0**-10
 _USEFUL_BOXES = 0.05  # boxes are given up if they rule out a smaller share of the pairs
 _SAMPLE = 255  # rows whose median is the origin
@@ -23,19 +23,13 @@ _SAMPLE = 255  # rows whose median is the origin
 
 @helper
 def join(view: Any, rule: Any, sizes: np.ndarray, a: int, b: int) -> None:
-    share = 0.5 if flag(rule, "halves") else sizes[b] / (sizes[a] + sizes[b])
-    rest = 0.5 if flag(rule, "halves") else sizes[a] / (sizes[a] + sizes[b])
-    square = 0.0
+    share, square = summary(rule, sizes[a], sizes[b], 0.0, 0.0, 0.0)[0], 0.0
     for c in range(view.points.shape[1]):
-        gap = (view.points[b, c] - view.points[a, c]) + (view.offsets[b, c] - view.offsets[a, c])
-        view.offsets[a, c] += share * gap
-        if flag(rule, "averages"):
-            square += gap * gap
+        difference = (view.points[b, c] - view.points[a, c]) + (view.offsets[b, c] - view.offsets[a, c])
+        view.offsets[a, c] += share * difference
+        square += difference * difference
+    _, view.spread[a], view.divisor[a] = summary(rule, sizes[a], sizes[b], view.spread[a], view.spread[b], square)
     sizes[a], sizes[b] = sizes[a] + sizes[b], 0.0
-    if flag(rule, "averages"):
-        view.spread[a] = rest * view.spread[a] + share * view.spread[b] + share * rest * square
-    if flag(rule, "inertial"):
-        view.inertia[a] = 0.5 / sizes[a]
 
 
 @kernel
@@ -96,10 +90,10 @@ class CpuScreen:
         self._pool, self._view = pool, view
         self._origin, self._scale = frame(view.points)
         self._keep = 1 - 2 * (d + 32) * _ROUNDING * (1 + 4 * d * _ROUNDING)
-        self._heaviest = 1.0 if view.inertia is None else float(np.ldexp(1.0, np.frexp(view.inertia.max())[1]))
-        inertia = None if view.inertia is None else np.empty(n, np.float32)
+        self._heaviest = 1.0 if view.divisor is None else float(np.ldexp(1.0, np.frexp(view.divisor.max())[1]))
+        divisor = None if view.divisor is None else np.empty(n, np.float32)
         metric = Metric(_PRODUCT, view.metric.columns)
-        self._rounded = Centres(aligned((n, d), np.float32), metric, None, np.empty(n, np.float32), inertia)
+        self._rounded = Centres(aligned((n, d), np.float32), metric, None, np.empty(n, np.float32), divisor)
         keep, slack = box_margins(np.float32, d)
         self._bound = Bound(self._rounded._replace(metric=view.metric), keep, slack * d)
         self._fenced = True
@@ -116,7 +110,7 @@ class CpuScreen:
         base = np.einsum("ij,ij->i", rows, rows).astype(np.float64)
         if view.spread is not None:
             base += view.spread[slots] * self._scale * self._scale
-            rounded.inertia[slots] = np.maximum(view.inertia[slots] / self._heaviest, _LEAST_INERTIA)  # type: ignore[index]
+            rounded.divisor[slots] = np.maximum(view.divisor[slots] / self._heaviest, _LEAST_DIVISOR)  # type: ignore[index]
         rounded.spread[slots] = base * self._keep - _UNDERFLOW  # type: ignore[index]
 
     def scan(self, lists: Lists, rows: Any, targets: Any, groups: Any = None, pick: Picker | None = None) -> None:

@@ -14,7 +14,7 @@ from gpuclust.core.merges import Merges
 
 @kernel
 def load_rows(
-    source: Stored, out: Stored, first: int, last: int, scale: float, squared: bool, inertia: np.ndarray | None
+    source: Stored, out: Stored, first: int, last: int, scale: float, squared: bool, divisor: np.ndarray | None
 ) -> None:
     n = len(out.starts)
     for i in range(first, last):
@@ -22,7 +22,7 @@ def load_rows(
         for t in range(n - i - 1):
             value = (read[t] if read[t] > 0 else 0.0) * scale
             value = value * value if squared else value
-            write[t] = value if inertia is None else value / (inertia[i] + inertia[i + 1 + t])
+            write[t] = value if divisor is None else value / (divisor[i] + divisor[i + 1 + t])
 
 
 @kernel

@@ -7,15 +7,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuclust.backends.cpu.candidates import take_first
 from gpuclust.backends.cpu.simd.arithmetic import LEAF, ROWS, gaps, tiles
 from gpuclust.backends.cpu.simd.lower import lower
 from gpuclust.backends.cpu.simd.selection import first_bit
-from gpuclust.backends.cpu.simd.vectors import WIDTH, as_truths, as_word, count_true, load, repeated, store, where
+from gpuclust.backends.cpu.simd.vectors import (
+    WIDTH,
+    as_ranks,
+    as_truths,
+    as_word,
+    count_true,
+    load,
+    repeated,
+    store,
+    where,
+)
 from gpuclust.backends.cpu.strips import Block, new_block, pack
-from gpuclust.backends.cpu.tree import DEPTH, MIXED, Tree, build, entry, label
+from gpuclust.backends.cpu.tree import DEPTH, MIXED, BoxTree, build, entry, label
 from gpuclust.backends.views import Centres, Lists, new_lists
 from gpuclust.core.jit import aligned, helper, i64, kernel, u32
 from gpuclust.core.threads import Pool, spans
+from gpuclust.core.ties import BELOW_RANK, ceiling
 
 _TASK_ROWS = 1024
 _PROBES = 12
@@ -26,7 +38,7 @@ class _Packet(NamedTuple):
     """One thread's scratch. The last axis of each array but `targets` and `stack` is the lane."""
 
     corners: np.ndarray  # (d,): the rows in the tree's coordinates
-    terms: np.ndarray  # (2,): a node is out of reach at a gap of limit * (terms[0] + its inertia) + terms[1]
+    terms: np.ndarray  # (2,): a node is out of reach at a gap of limit * (terms[0] + its divisor) + terms[1]
     labels: np.ndarray  # int32 (2,): the row's group, and its leaf's node
     low: np.ndarray  # (k,): the lists
     ids: np.ndarray
@@ -44,16 +56,16 @@ def _new_packet(d: int, k: int) -> _Packet:
 
 
 @helper
-def _board(tree: Tree, view: Any, packet: _Packet, slot: int, lane: int, ceiling: float) -> None:
+def _board(tree: BoxTree, view: Any, packet: _Packet, slot: int, lane: int, reach: float) -> None:
     index, place, norm = u32(tree.lane[slot] // LEAF), u32(tree.lane[slot] % LEAF), 0.0
     for c in range(len(tree.origin)):
         x = packet.corners[c, lane] = tree.leaves[index, c, place]
         norm += (tree.slack * x) * x
-    packet.terms[0, lane] = entry(view.inertia, slot, 0.5)
+    packet.terms[0, lane] = entry(view.divisor, slot, 0.5)
     packet.terms[1, lane] = (norm + tree.underflow - entry(view.spread, slot, 0.0)) / tree.keep
     packet.labels[0, lane], packet.labels[1, lane] = tree.groups[index, place], tree.node[index]
     for t in range(len(packet.low)):
-        packet.low[t, lane], packet.ids[t, lane] = ceiling, -1
+        packet.low[t, lane], packet.ids[t, lane] = ceiling(reach), -1
 
 
 @helper
@@ -69,7 +81,9 @@ def _insert(packet: _Packet, values: Any, slot: np.int32) -> None:
 
 
 @helper
-def _visit(tree: Tree, view: Centres, block: Block, packet: _Packet, index: int, active: Any) -> None:
+def _visit(
+    tree: BoxTree, view: Centres, block: Block, packet: _Packet, keys: np.ndarray, index: int, active: Any
+) -> None:
     """Offer a leaf's slots to the active lanes."""
     size = 0
     for t in range(LEAF):
@@ -77,7 +91,7 @@ def _visit(tree: Tree, view: Centres, block: Block, packet: _Packet, index: int,
         size += tree.slots[index, t] >= 0
     for top in range(0, size, ROWS):
         tiles(view, packet.targets[top:], block.panels, WIDTH, packet.values[top:])
-    groups, limits, hits = load(packet.labels, 0), load(packet.low, packet.low.size - WIDTH), 0
+    groups, limits, hits = load(packet.labels, 0), load(packet.low, packet.low.size - WIDTH) * (1 / BELOW_RANK), 0
     for t in range(size):
         hits |= (
             i64(as_word(active & (groups != tree.groups[index, t]) & (load(packet.values, t * WIDTH) < limits)) != 0)
@@ -86,12 +100,12 @@ def _visit(tree: Tree, view: Centres, block: Block, packet: _Packet, index: int,
     while hits:
         t = u32(first_bit(hits))
         hits &= hits - 1
-        values = where(active & (groups != tree.groups[index, t]), load(packet.values, t * WIDTH), np.inf)
-        _insert(packet, values, packet.targets[t])
+        ranks = as_ranks(load(packet.values, t * WIDTH), keys[u32(packet.targets[t])])
+        _insert(packet, where(active & (groups != tree.groups[index, t]), ranks, np.inf), packet.targets[t])
 
 
 @helper
-def _walk(tree: Tree, view: Centres, block: Block, packet: _Packet, lanes: int) -> int:
+def _walk(tree: BoxTree, view: Centres, block: Block, packet: _Packet, keys: np.ndarray, lanes: int) -> int:
     """Each lane first meets its own leaf, which gives it a limit, then the rest from the root. Counts the leaves."""
     stack, groups, homes = packet.stack, load(packet.labels, 0), load(packet.labels, WIDTH)
     node, allowed, depth = 0, lanes & as_word(homes != 0), 0
@@ -104,12 +118,12 @@ def _walk(tree: Tree, view: Centres, block: Block, packet: _Packet, lanes: int) 
         node = i64(packet.labels[1, u32(first_bit(lanes))])
         allowed = lanes & as_word(homes == node)
         lanes ^= allowed
-    inertias, extra, unit = load(packet.terms, 0), load(packet.terms, WIDTH), 1 / tree.keep
+    divisors, extra, unit = load(packet.terms, 0), load(packet.terms, WIDTH), 1 / tree.keep
     visits = 0
     while depth:
         depth -= 1
         node = u32(stack[u32(depth), 0])
-        reach = load(packet.low, packet.low.size - WIDTH) * unit * (inertias + tree.inertia[node]) + extra
+        reach = load(packet.low, packet.low.size - WIDTH) * unit * (divisors + tree.divisor[node]) + extra
         active = (
             as_truths(stack[u32(depth), 1]) & (load(packet.gaps, depth * WIDTH) < reach) & (groups != tree.group[node])
         )
@@ -117,7 +131,7 @@ def _walk(tree: Tree, view: Centres, block: Block, packet: _Packet, lanes: int) 
             continue
         left, right = i64(node + 1), i64(tree.right[node])
         if right < 0:
-            _visit(tree, view, block, packet, u32(~right), active)
+            _visit(tree, view, block, packet, keys, u32(~right), active)
             visits += 1
             continue
         to_left, to_right = gaps(view, packet.corners, tree.boxes, left), gaps(view, packet.corners, tree.boxes, right)
@@ -131,7 +145,7 @@ def _walk(tree: Tree, view: Centres, block: Block, packet: _Packet, lanes: int) 
 
 @kernel
 def _search(
-    tree: Tree, view: Centres, block: Block, packet: _Packet, lists: Lists, rows: np.ndarray, ceilings: np.ndarray
+    tree: BoxTree, view: Centres, block: Block, packet: _Packet, lists: Lists, rows: np.ndarray, ceilings: np.ndarray
 ) -> int:
     group, found = MIXED, np.inf  # the last group met, and the least distance found for it
     visits = 0
@@ -140,20 +154,22 @@ def _search(
         pack(view, block, queries)
         for lane in range(WIDTH):
             at = min(start + lane, len(rows) - 1)
-            slot, ceiling = rows[at], ceilings[at] if len(ceilings) else np.inf
+            slot, reach = rows[at], ceilings[at] if len(ceilings) else np.inf
             kin = len(ceilings) and tree.groups.flat[tree.lane[slot]] == group
-            _board(tree, view, packet, slot, lane, min(ceiling, found) if kin else ceiling)
-        visits += _walk(tree, view, block, packet, (1 << len(queries)) - 1)
+            _board(tree, view, packet, slot, lane, min(reach, found) if kin else reach)
+        visits += _walk(tree, view, block, packet, lists.keys, (1 << len(queries)) - 1)
         for lane, slot in enumerate(queries):
             for t in range(len(packet.low)):
                 lists.low[slot, t], lists.ids[slot, t] = packet.low[t, lane], packet.ids[t, lane]
-            lists.near[slot], lists.dist[slot] = packet.ids[0, lane], packet.low[0, lane]
+            take_first(view, lists, slot)
             found = min(found, packet.low[0, lane]) if packet.labels[0, lane] == group else packet.low[0, lane]
             group = packet.labels[0, lane]
     return visits
 
 
-def descend(pool: Pool, tree: Tree, view: Centres, lists: Lists, rows: np.ndarray, ceilings: np.ndarray | None) -> int:
+def descend(
+    pool: Pool, tree: BoxTree, view: Centres, lists: Lists, rows: np.ndarray, ceilings: np.ndarray | None
+) -> int:
     """As `Backend.descend`, through a labelled float64 tree. Returns how many times a packet visited a leaf."""
     d, lowered, limits = view.points.shape[1], lower(view), np.empty(0) if ceilings is None else ceilings
     step = WIDTH * (min(max(_TASK_ROWS, len(rows) // 64), (1 << 17) // d**2) // WIDTH + 1)

@@ -37,7 +37,7 @@ def pair_cells(view: View, slots: np.ndarray) -> float:
 
 
 def task_side(count: int, cells: float) -> int:
-    """The side of a square task. It ignores the number of threads, since it decides the order in which ties are met."""
+    """The side of a square task."""
     side = min(max(count / 16, (LEAST_TASK / cells) ** 0.5), (LARGEST_TASK / cells) ** 0.5)
     return int(side // RUN + 1) * RUN if side > RUN else max(int(side), 1)
 

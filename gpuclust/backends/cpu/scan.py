@@ -1,7 +1,7 @@
 """Filling candidate lists by comparing queries with every target.
 
 Where slots that are close in number are close in space, as after `arrange`, bounding boxes let a block of queries
-skip whole runs of targets. Which pairs meet, and in what order, never depends on the number of threads.
+skip whole runs of targets.
 """
 
 from collections.abc import Callable, Iterator
@@ -9,24 +9,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuclust.backends.cpu.candidates import conclude, reset
+from gpuclust.backends.cpu.candidates import reset
 from gpuclust.backends.cpu.pairwise import LARGEST_TASK, LEAST_TASK, pair_cells, task_side
 from gpuclust.backends.cpu.simd.arithmetic import ROWS, apart
 from gpuclust.backends.cpu.simd.lower import lower
 from gpuclust.backends.cpu.simd.selection import RUN, first_bit, insert, under
+from gpuclust.backends.cpu.simd.steps import count_ones
 from gpuclust.backends.cpu.strips import Block, block_lanes, by_view, new_block, pack, strip
 from gpuclust.backends.views import Centres, Lists, Members, Stored, View
-from gpuclust.core.jit import aligned, helper, kernel, u32
+from gpuclust.core.jit import aligned, helper, i64, kernel, u32, u64
 from gpuclust.core.threads import Pool, spans
+from gpuclust.core.ties import ceiling, ranked
 
 _LEAST_FENCED = 2048  # targets
+_MANY_HITS = 6  # in one run; they are then mostly ties, which are quicker to sift all at once
 
 Step = list[tuple[slice, slice]]  # the rows and the targets of tiles that can run at once
 Picker = Callable[[Iterator[Step]], Iterator[Step]]
 
 
 class Bound(NamedTuple):
-    """A distance, times the sum of the inertias, is at least keep * (the view's formula between boxes) - slack."""
+    """A distance, times the sum of the divisors, is at least keep * (the view's formula between boxes) - slack."""
 
     boxed: Centres
     keep: float = 1.0
@@ -40,10 +43,12 @@ class _Fence(NamedTuple):
 
 
 class _Lanes(NamedTuple):
-    """For each packed query, the value that a target must be under, and its group."""
+    """For each packed query: the value that a target must be under, its list's bound, its group and its key."""
 
     limits: np.ndarray
+    bounds: np.ndarray
     groups: np.ndarray
+    keys: np.ndarray
 
 
 @helper
@@ -81,12 +86,12 @@ def _fit_runs(view: Any, targets: np.ndarray, runs: np.ndarray) -> None:
 
 
 @helper
-def _heaviest(inertia: np.ndarray | None, slots: np.ndarray) -> float:
-    if inertia is None:
+def _heaviest(divisor: np.ndarray | None, slots: np.ndarray) -> float:
+    if divisor is None:
         return 0.5
     most = 0.0
     for slot in slots:
-        most = max(most, inertia[u32(slot)])
+        most = max(most, divisor[u32(slot)])
     return most
 
 
@@ -95,7 +100,7 @@ def _loosest(low: np.ndarray, slots: np.ndarray) -> float:
     most = 0.0
     for slot in slots:
         most = max(most, low[u32(slot), low.shape[1] - 1])
-    return most
+    return ceiling(most)
 
 
 @helper
@@ -107,26 +112,42 @@ def _sole_group(groups: np.ndarray, slots: np.ndarray) -> int:
 
 
 @helper
+def _outranking(values: np.ndarray, lanes: _Lanes, start: int, key: int, bound: float, unit: float) -> int:
+    """Of RUN lanes, those whose value ranks below their own bound or below the target's."""
+    hits = 0
+    for t in range(RUN):
+        c = u32(start + t)
+        value = values[c] * unit
+        hits |= i64((ranked(value, key) < lanes.bounds[c]) | (ranked(value, lanes.keys[c]) < bound)) << t
+    return hits
+
+
+@helper
 def _offer(
     block: Block, lanes: _Lanes, lists: Lists, queries: np.ndarray, r: int, group: int, mutual: bool, unit: float
 ) -> None:
     """Offer the strip's r-th target to each query's list and, if `mutual`, the reverse."""
     low, ids, last, j, per_unit = lists.low, lists.ids, lists.low.shape[1] - 1, block.rows[r], 1.0 / unit
-    limit = low[j, last] * per_unit if mutual else -np.inf
+    bound = low[j, last] if mutual else 0.0
+    limit = ceiling(bound) * per_unit if mutual else -np.inf
     for start in range(0, len(queries), RUN):
         hits = under(block.out, r, start, lanes.limits, limit, lanes.groups, group)
+        if not hits:
+            continue
         if len(queries) - start < RUN:
             hits &= (1 << (len(queries) - start)) - 1
+        if count_ones(u64(hits)) > _MANY_HITS:
+            hits &= _outranking(block.out[r], lanes, start, lists.keys[j], bound, unit)
         while hits:
             c = u32(start + first_bit(hits))
             hits &= hits - 1
-            i, value = queries[c], block.out[r, c]
-            if value < lanes.limits[c]:
-                insert(low, ids, i, value * unit, j)
-                lanes.limits[c] = low[i, last] * per_unit
-            if value < limit:
-                insert(low, ids, j, value * unit, i)
-                limit = low[j, last] * per_unit
+            i, value = queries[c], block.out[r, c] * unit
+            if ranked(value, lists.keys[j]) < lanes.bounds[c]:
+                insert(low, ids, i, ranked(value, lists.keys[j]), j)
+                lanes.bounds[c], lanes.limits[c] = low[i, last], ceiling(low[i, last]) * per_unit
+            if ranked(value, lanes.keys[c]) < bound:
+                insert(low, ids, j, ranked(value, lanes.keys[c]), i)
+                bound, limit = low[j, last], ceiling(low[j, last]) * per_unit
 
 
 @kernel
@@ -148,12 +169,13 @@ def _select(
         count, used = pack(view, block, rows)
         queries, rows = rows[:count], rows[count:]
         for c in range(count):
-            lanes.limits[c] = lists.low[queries[c], lists.low.shape[1] - 1] / unit
+            lanes.bounds[c], lanes.keys[c] = lists.low[queries[c], lists.low.shape[1] - 1], lists.keys[queries[c]]
+            lanes.limits[c] = ceiling(lanes.bounds[c]) / unit
             lanes.groups[c] = groups[queries[c]] if len(groups) else queries[c]
         group, home, loosest, heaviest = _sole_group(groups, queries), 0, np.inf, 0.0
         if fence is not None and len(fence.runs):
             _fit(view, queries, fence.own[0])
-            heaviest, loosest = _heaviest(fence.bound.boxed.inertia, queries), _loosest(lists.low, queries)
+            heaviest, loosest = _heaviest(fence.bound.boxed.divisor, queries), _loosest(lists.low, queries)
         # Starting among their neighbours tightens the queries' limits soonest. Boxes do not change the order.
         while fence is not None and home + 1 < runs and targets[(home + 1) * RUN] <= queries[0] <= targets[-1]:
             home += 1
@@ -165,7 +187,7 @@ def _select(
             if fence is not None and len(fence.runs):
                 gap = apart(fence.bound.boxed, fence.own, 0, fence.runs, run) * fence.bound.keep - fence.bound.slack
                 if gap > 0:
-                    gap *= unit / (heaviest + _heaviest(fence.bound.boxed.inertia, part))
+                    gap *= unit / (heaviest + _heaviest(fence.bound.boxed.divisor, part))
                     loosest = loosest if gap >= loosest else _loosest(lists.low, queries)
                     if gap >= loosest and not (mutual and gap < _loosest(lists.low, part)):
                         skipped += count * len(part)
@@ -208,7 +230,7 @@ def scan(
     fenced: bool = True,
     pick: Picker | None = None,
 ) -> float:
-    """As `Backend.scan`. Returns the share of pairs that boxes ruled out, which they only try if `fenced`.
+    """Fill lists as `Backend.scan` does. Returns the share of pairs that boxes ruled out, if `fenced` lets them try.
 
     With `pick`, only the tiles that it lets through are offered, to the lists as they stand: a Dask worker's share.
     """
@@ -229,7 +251,9 @@ def scan(
     def task(tile: tuple[slice, slice]) -> int:
         queries, part, fence = rows[tile[0]], tile[1], None
         block = new_block(view, queries)
-        lanes = _Lanes(*(aligned(block.out.shape[1:], dtype) for dtype in (block.out.dtype, np.int32)))
+        lanes = _Lanes(
+            *(aligned(block.out.shape[1:], dtype) for dtype in (block.out.dtype, float, np.int32, np.uint32))
+        )
         if bound is not None:
             own = np.empty((1, *runs.shape[1:]), runs.dtype)
             fence = _Fence(bound, runs[:0] if part.start % RUN else runs[part.start // RUN :], own)
@@ -246,5 +270,4 @@ def scan(
     for tiles in steps if pick is None else pick(steps):
         skipped += sum(pool.each(task, tiles))
         pairs += sum((down.stop - down.start) * (across.stop - across.start) for down, across in tiles)
-    conclude(lists, rows)
     return skipped / max(pairs, 1)

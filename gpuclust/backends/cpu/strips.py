@@ -143,7 +143,7 @@ def _centres_pack(view: Centres, block: Block, queries: np.ndarray) -> tuple[int
     line = pack_rows(block.panels, 0, view.points, queries, count)
     line = pack_rows(block.panels, line, view.offsets, queries, count)
     line = pack_rows(block.panels, line, view.spread, queries, count)
-    pack_rows(block.panels, line, view.inertia, queries, count)
+    pack_rows(block.panels, line, view.divisor, queries, count)
     fill_index(view, queries, count, block.by_column)
     return count, count
 

@@ -16,19 +16,21 @@ from gpuclust.backends.cpu.simd.selection import pop_least
 from gpuclust.backends.views import Centres
 from gpuclust.core.jit import aligned, helper, i64, kernel, u32
 from gpuclust.core.threads import Pool, spans
+from gpuclust.core.ties import BELOW_RANK, outranks
 
 DEPTH = 34  # slots have 31 bits
 MIXED = -1
 _TASK_LEAVES = 512
+_LEAST_REACH = 2.0**-1056  # on the level of 0, but it keeps other slots at 0 within reach
 
 
-class Tree(NamedTuple):
+class BoxTree(NamedTuple):
     """Nodes are in preorder, so a left child follows its parent."""
 
     right: np.ndarray  # by node: the right child, or ~(index of the leaf)
     parent: np.ndarray
     boxes: np.ndarray  # (nodes, 2, d)
-    inertia: np.ndarray  # by node: the largest within
+    divisor: np.ndarray  # by node: the largest within
     group: np.ndarray  # by node: the group of all within, or MIXED
     node: np.ndarray  # by leaf
     slots: np.ndarray  # (leaves, LEAF); spare lanes are -1
@@ -37,7 +39,7 @@ class Tree(NamedTuple):
     lane: np.ndarray  # by slot: leaf * LEAF + lane
     origin: np.ndarray
     scale: float  # a coordinate is (centre - origin) * scale
-    keep: float  # a true distance, scaled, is at least keep * (that in the tree) - slack * |query|^2 - underflow
+    keep: float  # a distance's rank, scaled, is at least keep * (that in the tree) - slack * |query|^2 - underflow
     slack: float
     underflow: float
 
@@ -51,7 +53,7 @@ class Trail(NamedTuple):
     gaps: np.ndarray  # (DEPTH,): from the query to those nodes
 
 
-def new_trail(tree: Tree) -> Trail:
+def new_trail(tree: BoxTree) -> Trail:
     dtype = tree.boxes.dtype
     point = np.empty((1, *tree.boxes.shape[1:]), dtype)
     return Trail(point, aligned((LEAF,), dtype), np.empty(DEPTH, np.uint32), np.empty(DEPTH))
@@ -93,7 +95,7 @@ def entry(array: np.ndarray | None, slot: int, default: float) -> float:
 
 
 @helper
-def place(tree: Tree, view: Any, slot: int) -> None:
+def place(tree: BoxTree, view: Any, slot: int) -> None:
     """Write a slot's centre into its lane, and widen its leaf's box to hold it."""
     index, lane = u32(tree.lane[slot] // LEAF), u32(tree.lane[slot] % LEAF)
     node = u32(tree.node[index])
@@ -101,22 +103,22 @@ def place(tree: Tree, view: Any, slot: int) -> None:
         tree.leaves[index, c, lane] = coordinate(view.points, view.offsets, tree.origin, slot, c) * tree.scale
         tree.boxes[node, 0, c] = min(tree.boxes[node, 0, c], tree.leaves[index, c, lane])
         tree.boxes[node, 1, c] = max(tree.boxes[node, 1, c], tree.leaves[index, c, lane])
-    tree.inertia[node] = max(tree.inertia[node], entry(view.inertia, slot, 0.5))
+    tree.divisor[node] = max(tree.divisor[node], entry(view.divisor, slot, 0.5))
 
 
 @helper
-def clear(tree: Tree, index: int, lane: int) -> None:
+def clear(tree: BoxTree, index: int, lane: int) -> None:
     tree.slots[index, lane] = -1
     for c in range(len(tree.origin)):
         tree.leaves[index, c, lane] = np.inf
 
 
 @helper
-def enclose(tree: Tree, node: int) -> bool:
+def enclose(tree: BoxTree, node: int) -> bool:
     """Fit an inner node to its children. Returns whether that changed it."""
     own, left, right = u32(node), u32(node + 1), u32(tree.right[u32(node)])
-    inertia = max(tree.inertia[left], tree.inertia[right])
-    changed, tree.inertia[own] = inertia != tree.inertia[own], inertia
+    divisor = max(tree.divisor[left], tree.divisor[right])
+    changed, tree.divisor[own] = divisor != tree.divisor[own], divisor
     for c in range(len(tree.origin)):
         low = min(tree.boxes[left, 0, c], tree.boxes[right, 0, c])
         high = max(tree.boxes[left, 1, c], tree.boxes[right, 1, c])
@@ -126,7 +128,7 @@ def enclose(tree: Tree, node: int) -> bool:
 
 
 @helper
-def remove(tree: Tree, slot: int) -> None:
+def remove(tree: BoxTree, slot: int) -> None:
     """Take a slot out of its leaf, and shrink the leaf's box. An empty box is infinitely far from everything."""
     index = tree.lane[slot] // LEAF
     clear(tree, index, tree.lane[slot] % LEAF)
@@ -139,7 +141,7 @@ def remove(tree: Tree, slot: int) -> None:
 
 
 @helper
-def refit_above(tree: Tree, slot: int) -> None:
+def refit_above(tree: BoxTree, slot: int) -> None:
     node = i64(tree.node[tree.lane[slot] // LEAF])
     while node:
         node = i64(tree.parent[node])
@@ -148,10 +150,10 @@ def refit_above(tree: Tree, slot: int) -> None:
 
 
 @kernel
-def _fill_leaves(tree: Tree, view: Centres, targets: np.ndarray, runs: np.ndarray, first: int, last: int) -> None:
+def _fill_leaves(tree: BoxTree, view: Centres, targets: np.ndarray, runs: np.ndarray, first: int, last: int) -> None:
     for index in range(first, last):
         node, start, stop = runs[index, 0], runs[index, 1], runs[index, 2]
-        tree.node[index], tree.inertia[node] = node, 0.0
+        tree.node[index], tree.divisor[node] = node, 0.0
         for c in range(len(tree.origin)):
             tree.boxes[node, 0, c], tree.boxes[node, 1, c] = np.inf, -np.inf
         for lane in range(stop - start):
@@ -163,14 +165,14 @@ def _fill_leaves(tree: Tree, view: Centres, targets: np.ndarray, runs: np.ndarra
 
 
 @kernel
-def _enclose_all(tree: Tree) -> None:
+def _enclose_all(tree: BoxTree) -> None:
     for node in range(len(tree.right) - 1, -1, -1):
         if tree.right[node] >= 0:
             enclose(tree, node)
 
 
 @kernel
-def label(tree: Tree, groups: np.ndarray) -> None:
+def label(tree: BoxTree, groups: np.ndarray) -> None:
     """Note the group of each lane and node. Without groups, each slot is its own."""
     for node in range(len(tree.right) - 1, -1, -1):
         right = tree.right[node]
@@ -185,7 +187,7 @@ def label(tree: Tree, groups: np.ndarray) -> None:
         tree.group[node] = MIXED if mixed else labels[0]
 
 
-def build(pool: Pool, view: Centres, targets: np.ndarray, dtype: Any = np.float64) -> Tree:
+def build(pool: Pool, view: Centres, targets: np.ndarray, dtype: Any = np.float64) -> BoxTree:
     """A tree over `targets`, yet to be labelled. Float32 needs a view with offsets."""
     (n, d), most = view.points.shape, len(targets)
     right, parent, runs = np.empty(2 * most, np.int32), np.empty(2 * most, np.int32), np.empty((most, 3), np.int32)
@@ -196,7 +198,7 @@ def build(pool: Pool, view: Centres, targets: np.ndarray, dtype: Any = np.float6
         origin, scale = frame(view.points) if dtype == np.float32 else (view.points[targets[most // 2]].copy(), 1.0)
         keep, slack = box_margins(dtype, d)
         underflow = d * float(np.finfo(dtype).tiny)
-    tree = Tree(
+    tree = BoxTree(
         right[:nodes].copy(),
         parent[:nodes].copy(),
         np.empty((nodes, 2, d), dtype),
@@ -207,7 +209,7 @@ def build(pool: Pool, view: Centres, targets: np.ndarray, dtype: Any = np.float6
         aligned((count, LEAF), np.int32),
         aligned((count, d, LEAF), dtype),
         np.empty(n, np.int32),
-        *(origin, scale, keep, slack, underflow),
+        *(origin, scale, keep * BELOW_RANK, slack, underflow),
     )
     lowered = lower(view)
     pool.each(lambda at: _fill_leaves(tree, lowered, targets, runs, at.start, at.stop), spans(count, _TASK_LEAVES))
@@ -216,8 +218,8 @@ def build(pool: Pool, view: Centres, targets: np.ndarray, dtype: Any = np.float6
 
 
 @helper
-def nearest(tree: Tree, view: Any, trail: Trail, slot: int, best: float) -> tuple[float, int]:
-    """The distance to a slot's nearest in another group, and that slot; or `best` and -1 if none is nearer.
+def nearest(tree: BoxTree, view: Any, trail: Trail, keys: np.ndarray, slot: int, best: float) -> tuple[float, int]:
+    """The distance to a slot's first-ranked neighbour in another group, and that slot; or else `best` and -1.
 
     It searches the slot's own leaf, and then each sibling on the way to the root.
     """
@@ -226,14 +228,14 @@ def nearest(tree: Tree, view: Any, trail: Trail, slot: int, best: float) -> tupl
     for c in range(len(tree.origin)):
         x = trail.point[0, 0, c] = trail.point[0, 1, c] = tree.leaves[index, c, lane]
         norm += (tree.slack * x) * x
-    # A node is out of reach when its gap is at least best * unit * (inertia + its inertia) + extra.
-    unit, inertia = tree.scale * tree.scale / tree.keep, entry(view.inertia, slot, 0.5)
+    # A node is out of reach when its gap is at least best * unit * (divisor + its divisor) + extra.
+    unit, divisor = tree.scale * tree.scale / tree.keep, entry(view.divisor, slot, 0.5)
     extra = (norm + tree.underflow) / tree.keep - entry(view.spread, slot, 0.0) * unit
-    plain = not tree.slack and not entry(view.inertia, slot, 0.0)  # the tree's distances are the view's
+    plain = not tree.slack and not entry(view.divisor, slot, 0.0)  # the tree's distances are the view's
     top = node = u32(tree.node[index])
-    depth, gap, near = 0, 0.0, -1
+    depth, gap, near, key = 0, 0.0, -1, u32(0)
     while True:
-        right, weight = tree.right[node], unit * (inertia + tree.inertia[node])
+        right, weight = tree.right[node], unit * (divisor + tree.divisor[node])
         if gap < best * weight + extra and tree.group[node] != group:
             if right >= 0:
                 left = u32(node + 1)
@@ -248,7 +250,8 @@ def nearest(tree: Tree, view: Any, trail: Trail, slot: int, best: float) -> tupl
             while value < best * weight + extra:
                 other = i64(tree.slots[~right, at])
                 distance = value if plain else pair(view, slot, other)
-                best, near = (distance, other) if distance < best else (best, near)
+                if outranks(distance, keys[other], best, key):
+                    best, near, key = max(distance, _LEAST_REACH), other, keys[other]
                 value, at = pop_least(trail.values)
         if depth:
             depth -= 1
@@ -258,4 +261,4 @@ def nearest(tree: Tree, view: Any, trail: Trail, slot: int, best: float) -> tupl
             node, top = u32(tree.right[above] if top == above + 1 else above + 1), above
             gap = apart(view, trail.point, 0, tree.boxes, node)
         else:
-            return best, near
+            return best * (best > _LEAST_REACH), near

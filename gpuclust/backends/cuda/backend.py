@@ -1,6 +1,7 @@
 """`CudaBackend`: the back-end protocol on one GPU. The contracts are in `gpuclust.backends.protocol`."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -10,14 +11,16 @@ from gpuclust.backends.cuda.budget import batches, lone_pairs
 from gpuclust.backends.cuda.card import Card, read_card
 from gpuclust.backends.cuda.codegen import rule_code, view_code
 from gpuclust.backends.cuda.launch import kernel
+from gpuclust.backends.cuda.rounds import Bookkeeper
 from gpuclust.backends.cuda.screen import CudaScreen
-from gpuclust.backends.cuda.sweep import WARP
+from gpuclust.backends.cuda.sweep import WARP, Request
 from gpuclust.backends.protocol import Item, Result
-from gpuclust.backends.views import SAME, Array, Centres, Line, Lists, Members, Stored, View, along
+from gpuclust.backends.views import SAME, Array, Centres, Line, Lineage, Lists, Members, Stored, View, along
 from gpuclust.core.merges import Merges
 from gpuclust.rules import Rule
 
 _UNPOOLED_BYTES = 2**28  # left for what does not come from the pool: compiled code and cuBLAS's workspace
+_WORTH_SORTING = 2**16  # values, which the host sorts in about a millisecond
 
 
 class CudaBackend:
@@ -76,9 +79,8 @@ class CudaBackend:
     def each(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         return [function(item) for item in items]
 
-    def minimum_at(self, least: Array, places: Array, values: Array) -> None:
-        """`np.minimum.at` for float64 without NaN, at int32 places. CuPy's own rounds the result to float32."""
-        kernel("minimum_at.cu", "minimum_at").over(len(places), least, places, values, len(places))
+    def argsort(self, values: np.ndarray) -> np.ndarray:
+        return np.argsort(values) if len(values) < _WORTH_SORTING else self.asarray(values).argsort().get()
 
     def duplicates(self, points: Array) -> Array:
         return layout.duplicates(self.xp, points)
@@ -86,8 +88,8 @@ class CudaBackend:
     def arrange(self, points: Array) -> Array:
         return layout.arrange(self.xp, points)
 
-    def load(self, source: Stored, scale: float, squared: bool, inertia: Array | None) -> Array:
-        return layout.load(self.xp, source, scale, squared, inertia)
+    def load(self, source: Stored, scale: float, squared: bool, divisor: Array | None) -> Array:
+        return layout.load(self.xp, source, scale, squared, divisor)
 
     def tabulate(self, view: View, slots: Array, line: Line = SAME, out: Any = None) -> Array:
         if isinstance(view, Members):
@@ -104,6 +106,7 @@ class CudaBackend:
             members.scan(self.xp, self.scratch, view, lists, rows, targets, groups)
         else:
             tiles.scan(self.xp, self.scratch, view, lists, rows, targets, groups)
+        self._settle(view, lists, Request(rows, exact=True))
 
     def descend(
         self,
@@ -115,32 +118,40 @@ class CudaBackend:
         ceilings: Array | None = None,
     ) -> None:
         tree.descend(self.xp, view, lists, rows, targets, groups, ceilings)
+        self._settle(view, lists, Request(rows, exact=True))
 
     def screen(self, view: Centres) -> CudaScreen:
         return CudaScreen(self, view)
 
     def settle(
-        self, view: View, lists: Lists, rows: Array, parents: Array | None = None, groups: Array | None = None
+        self, view: View, lists: Lists, rows: Array, parents: Any = None, groups: Any = None, limit: Any = None
     ) -> None:
+        self._settle(view, lists, Request(rows, parents, groups, limit))
+
+    def _settle(self, view: View, lists: Lists, request: Request) -> None:
         if isinstance(view, Members):
-            members.settle(self.xp, view, lists, rows, parents, groups)
+            members.settle(self.xp, view, lists, request)
             return
         launch = kernel("settle.cu", "settle", view_code(view))
         # A warp takes two passes, each as long as if all its lanes measured a pair.
-        for batch in batches(self.xp, len(rows), lone_pairs(view) // (2 * WARP)):
-            own = rows[batch]
-            launch.over(len(own), view, lists, own, len(own), parents, groups, threads_each=WARP)
+        for at in batches(self.xp, len(request.rows), lone_pairs(view) // (2 * WARP)):
+            launch.over(at.stop - at.start, view, lists, request._replace(rows=request.rows[at]), threads_each=WARP)
+
+    @cached_property
+    def _bookkeeper(self) -> Bookkeeper:
+        return Bookkeeper(self.xp)
+
+    def limit_at(self, lists: Lists, live: Array, share: float) -> Array:
+        return self._bookkeeper.limit_at(lists, live, share)
+
+    def review(self, lists: Lists, live: Array, limit: Array, ceiling: float, out: Merges) -> tuple[Array, int]:
+        return self._bookkeeper.review(lists, live, limit, ceiling, out)
+
+    def retire(self, lists: Lists, lineage: Lineage, merges: Merges, live: Array) -> Array:
+        return self._bookkeeper.retire(lists, lineage, merges, live)
 
     def shorten(self, edges: Merges, lists: Lists, rows: Array, groups: Array) -> Array:
-        xp, before = self.xp, edges.height.copy()
-        owners, near, dist = groups.take(rows), lists.near.take(rows), lists.dist.take(rows)
-        proven = groups.take(xp.where(near < 0, rows, near)) != owners
-        self.minimum_at(edges.height, owners, xp.where(proven, dist, np.inf))
-        least, first = edges.height.take(owners), xp.full(len(before), len(groups) - 1, np.int32)
-        xp.minimum.at(first, owners, xp.where(proven & (dist == least), rows, np.int32(len(groups) - 1)))
-        for ends, shorter in ((edges.kept, first), (edges.gone, lists.near.take(first))):
-            ends[:] = xp.where(edges.height < before, shorter, ends)
-        return rows[~proven & (dist < least)]
+        return self._bookkeeper.shorten(edges, lists, rows, groups)
 
     def inherit(self, lists: Lists, rule: Rule, merges: Merges, sizes: Array, parents: Array, lightest: float) -> None:
         launch = kernel("inherit.cu", "inherit", rule_code(rule))
@@ -153,6 +164,14 @@ class CudaBackend:
             merging.merge_centres(view, rule, merges, sizes, chained)
 
     def ordered(
-        self, view: Stored | Centres, rule: Rule, sizes: Array, ceiling: float = np.inf, lists: Lists | None = None
-    ) -> Iterator[Merges]:
-        return merging.ordered(self.xp, view, rule, sizes, ceiling, lists)
+        self,
+        view: Stored | Centres,
+        rule: Rule,
+        sizes: Array,
+        keys: Array,
+        live: Array,
+        ceiling: float,
+        out: Merges,
+        lists: Lists | None = None,
+    ) -> Iterator[int]:
+        return merging.ordered(self.xp, view, rule, sizes, keys, live, ceiling, out, lists)

@@ -1,14 +1,15 @@
 """Write the generated part of a translation unit: traced formulas and rules, and the choice of view."""
 
+import inspect
 import math
 import struct
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 
-from gpuclust.backends.views import Centres, Stored, View
+from gpuclust.backends.views import Centres, Stored, View, weighed
 from gpuclust.measures.formulas import CONSTANTS, Formula
 from gpuclust.measures.trace import trace
 from gpuclust.rules import Rule
@@ -133,17 +134,26 @@ def formula_code(formula: Formula) -> str:
             "void accumulate(Totals& totals, double x, double y, double column, const Metric& metric)"
         )
         + finish.function("double finish(const Totals& totals, const Metric& metric)")
+        + _traced("double weighed", weighed)
     )
 
 
 def rule_code(rule: Rule) -> str:
-    """Return the definition that ``rule.cuh`` lists. A rule's constant and flags are arguments, not code."""
-    return _update_code(rule.update)
+    """Return the definitions that ``rule.cuh`` lists. A rule's constant is an argument, not code."""
+    return _rule_code(replace(rule, beta=0.0))
 
 
 @cache
-def _update_code(update: Callable) -> str:
-    names = ("ac", "bc", "ab", "na", "nb", "nc", "beta")
-    body = Body()
-    body.lines.append(f"return {trace(update, body, *map(Value, names)).text};")
-    return '#include "rule.cuh"\n' + body.function(f"double update({', '.join(f'double {name}' for name in names)})")
+def _rule_code(rule: Rule) -> str:
+    ordinal = f"constexpr bool ORDINAL = {str(rule.ordinal).lower()};\n"
+    functions = _traced("double update", rule.update) + _traced("Summary summary", rule.summary)
+    return f'#include "rule.cuh"\n{ordinal}{functions}'
+
+
+def _traced(head: str, function: Callable) -> str:
+    """Return a function of reals as C++. A tuple of results becomes a struct."""
+    names, body = list(inspect.signature(function).parameters), Body()
+    result = trace(function, body, *map(Value, names))
+    text = f"{{{', '.join(value.text for value in result)}}}" if isinstance(result, tuple) else result.text
+    body.lines.append(f"return {text};")
+    return body.function(f"{head}({', '.join(f'double {name}' for name in names)})")

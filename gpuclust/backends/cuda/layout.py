@@ -45,9 +45,9 @@ def load_code(dtype: np.dtype) -> str:
     return f"using Value = {'float' if dtype == np.float32 else 'double'};\n"
 
 
-def load(xp: Any, source: Stored, scale: float, squared: bool, inertia: Array | None) -> Array:
+def load(xp: Any, source: Stored, scale: float, squared: bool, divisor: Array | None) -> Array:
     n = len(source.starts)
     out = xp.empty(n * (n - 1) // 2)
     launch = kernel("load.cu", "load", load_code(source.values.dtype))
-    launch(n, source.values, source.starts, n, scale, squared, inertia, out)
+    launch(n, source.values, source.starts, n, scale, squared, divisor, out)
     return out

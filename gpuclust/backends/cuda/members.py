@@ -13,7 +13,7 @@ from gpuclust.backends.cuda.budget import block_pairs, lone_pairs, paced, tile_p
 from gpuclust.backends.cuda.codegen import formula_code
 from gpuclust.backends.cuda.device import multiprocessors, to_device
 from gpuclust.backends.cuda.launch import MAX_GRID, ceil_div, kernel
-from gpuclust.backends.cuda.sweep import ENTRY_BYTES, WARP, collect, count_parts, empty_lists
+from gpuclust.backends.cuda.sweep import ENTRY_BYTES, WARP, Request, collect, count_parts, empty_lists
 from gpuclust.backends.cuda.tiles import TILE
 from gpuclust.backends.views import Array, Centres, Lists, Members
 from gpuclust.measures.formulas import Formula
@@ -108,7 +108,7 @@ def scan(xp: Any, scratch: int, view: Members, lists: Lists, rows: Array, target
         tiles.scan(xp, scratch, _clusters(view).table, lists, rows, targets, groups)
         return
     parts = count_parts(len(rows), min(len(targets) // (2 * TILE), scratch // 16 // (len(rows) * k * ENTRY_BYTES)))
-    partial = empty_lists(xp, len(rows) * parts, k)
+    partial = empty_lists(xp, len(rows) * parts, lists)
 
     def rank(block: Array, own: Band, others: Band, *strides: int) -> None:
         arguments = block, own.slots, len(own.slots), others.slots, len(others.slots), *strides, groups, own.at.start
@@ -122,13 +122,14 @@ def scan(xp: Any, scratch: int, view: Members, lists: Lists, rows: Array, target
     collect(partial, parts, rows, lists)
 
 
-def settle(xp: Any, view: Members, lists: Lists, rows: Array, parents: Array | None, groups: Array | None) -> None:
+def settle(xp: Any, view: Members, lists: Lists, request: Request) -> None:
+    rows, parents = request[:2]
     if not len(rows):
         return
     clusters, code = _clusters(view), members_code(view.metric.formula)
     chores, work = xp.empty((len(rows), lists.ids.shape[1]), np.int64), xp.zeros(len(rows) + 1, np.int64)
     launch = kernel("members_chores.cu", "count_chores", code)
-    launch.over(len(rows), clusters, lists, rows, len(rows), parents, groups, chores, work[1:], threads_each=WARP)
+    launch.over(len(rows), clusters, lists, request, chores, work[1:], threads_each=WARP)
     ends = xp.cumsum(chores)
     total = int(ends[-1])
     settling = Settling(clusters, ends.reshape(chores.shape), xp.empty((total, CHORE_RESULTS)))
@@ -138,9 +139,7 @@ def settle(xp: Any, view: Members, lists: Lists, rows: Array, parents: Array | N
         kernel("members_chores.cu", "do_chores", code)(len(entries), settling, lists, rows, parents, first, entries)
     for at in paced(xp, _runs(xp.cumsum(work).get(), lone_pairs(view) // WARP)):
         own, part = rows[at], settling._replace(chore_ends=settling.chore_ends[at])
-        kernel("settle.cu", "settle", code).over(
-            len(own), part, lists, own, len(own), parents, groups, threads_each=WARP
-        )
+        kernel("settle.cu", "settle", code).over(len(own), part, lists, request._replace(rows=own), threads_each=WARP)
 
 
 def _clusters(view: Members) -> SimpleNamespace:

@@ -1,7 +1,7 @@
 """The primitives that merge clusters: a batch of given merges, or the ordered loop."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from gpuclust.backends.cuda.budget import batches, block_pairs, lone_pairs
 from gpuclust.backends.cuda.codegen import rule_code, view_code
 from gpuclust.backends.cuda.device import multiprocessors
 from gpuclust.backends.cuda.launch import ceil_div, kernel
+from gpuclust.backends.cuda.rounds import GridBarrier
 from gpuclust.backends.cuda.sweep import WARP
 from gpuclust.backends.cuda.tiles import BLOCKS_PER_MULTIPROCESSOR
 from gpuclust.backends.views import Array, Centres, Lists, Stored
@@ -17,21 +18,10 @@ from gpuclust.core.merges import Merges
 from gpuclust.rules import Rule
 
 CLAIM_DOUBLES = source.constant(source.read("ordered.cu"), "CLAIM_DOUBLES")
-RESIDENT_BLOCKS = source.constant(source.read("ordered.cu"), "RESIDENT_BLOCKS")
+_SLOT_FIELD = 4  # of a claim read as int32
 # Steps of the ordered loop, or chained merges, in one launch: enough to make the round trip after it negligible.
 LAUNCH_STEPS = 8192
-
-
-class Neighbours(NamedTuple):
-    """The ordered loop's cache; see ``ordered.cu``."""
-
-    near: Array
-    dist: Array
-    rest: Array
-
-
-class GridBarrier(NamedTuple):
-    arrivals: Array
+ONE_BLOCK_CELLS = 2048  # slots times columns that one block sweeps in less time than a grid takes to meet
 
 
 def merge_stored(xp: Any, view: Stored, rule: Rule, merges: Merges, sizes: Array) -> None:
@@ -54,11 +44,11 @@ def merge_stored(xp: Any, view: Stored, rule: Rule, merges: Merges, sizes: Array
 def merge_centres(view: Centres, rule: Rule, merges: Merges, sizes: Array, chained: bool) -> None:
     launch = kernel("merge_centres.cu", "merge_centres", view_code(view) + rule_code(rule))
     if not chained:
-        launch.over(len(merges.kept), view, rule, merges, sizes, 1, threads_each=WARP)
+        launch.over(len(merges.kept), view, merges, sizes, 1, threads_each=WARP)
         return
     steps = min(max(block_pairs(view) // launch.threads, 1), LAUNCH_STEPS)
     for start in range(0, len(merges.kept), steps):
-        launch(1, view, rule, Merges(*(field[start : start + steps] for field in merges)), sizes, steps)
+        launch(1, view, Merges(*(field[start : start + steps] for field in merges)), sizes, steps)
 
 
 def ordered_code(view: Stored | Centres, rule: Rule) -> str:
@@ -67,37 +57,34 @@ def ordered_code(view: Stored | Centres, rule: Rule) -> str:
 
 
 def ordered(
-    xp: Any, view: Stored | Centres, rule: Rule, sizes: Array, ceiling: float, lists: Lists | None
-) -> Iterator[Merges]:
-    code = ordered_code(view, rule)
-    loop = kernel("ordered.cu", "merge_in_order", code)
-    slots = _live(xp, sizes)
-    if isinstance(view, Centres) and lists is not None:
-        neighbours = Neighbours(lists.near.copy(), lists.dist.copy(), lists.dist.copy())
-    else:
-        neighbours = Neighbours(xp.empty(len(sizes), np.int32), xp.empty(len(sizes)), xp.empty(len(sizes)))
-        find = kernel("ordered.cu", "find_neighbours", code)
-        for at in batches(xp, len(slots), lone_pairs(view) // max(len(slots), 1)):
-            find.over(at.stop - at.start, view, slots, len(slots), at.start, at.stop, neighbours, threads_each=WARP)
+    xp: Any,
+    view: Stored | Centres,
+    rule: Rule,
+    sizes: Array,
+    keys: Array,
+    live: Array,
+    ceiling: float,
+    out: Merges,
+    lists: Lists | None,
+) -> Iterator[int]:
+    code, left = ordered_code(view, rule), len(live)
+    find, loop = (kernel("ordered.cu", name, code) for name in ("find_neighbours", "merge_in_order"))
+    claims = xp.empty((left, CLAIM_DOUBLES))
+    start = Lists(xp.empty((0, 4), np.int32), None, None, None, keys) if lists is None else lists
+    for at in batches(xp, left, lone_pairs(view) // max(left, 1) if lists is None else left):
+        find.over(at.stop - at.start, view, start, live, left, at.start, at.stop, claims, threads_each=WARP)
 
-    most_blocks = RESIDENT_BLOCKS * multiprocessors()
-    boards = xp.empty(4 * most_blocks * CLAIM_DOUBLES)
-    barrier = GridBarrier(xp.zeros(1, np.uint32))
-    room = min(LAUNCH_STEPS, len(slots))
-    out = Merges(xp.empty(room, np.int32), xp.empty(room, np.int32), xp.empty(room))
-    outcome = xp.empty(2, np.int32)
-    while len(slots) > 1:
+    boards, barrier = xp.empty(4 * multiprocessors() * CLAIM_DOUBLES), GridBarrier(xp.zeros(1, np.uint32))
+    outcome, columns = xp.empty(2, np.int32), 1 if isinstance(view, Stored) else view.points.shape[1]
+    while left > 1:
         # A step measures a pair for each slot. With few slots it leaves multiprocessors idle, and is no quicker.
-        steps = min(max(lone_pairs(view) // max(len(slots), multiprocessors() * loop.threads), 1), LAUNCH_STEPS)
-        blocks = min(ceil_div(len(slots), loop.threads), most_blocks)
-        loop(blocks, view, rule, sizes, slots, len(slots), neighbours, ceiling, steps, out, outcome, boards, barrier)
+        steps = min(max(lone_pairs(view) // max(left, multiprocessors() * loop.threads), 1), LAUNCH_STEPS)
+        blocks = 1 if left * columns <= ONE_BLOCK_CELLS else min(ceil_div(left, loop.threads), multiprocessors())
+        room = Merges(*(field[len(live) - left :] for field in out))
+        loop(blocks, view, rule, sizes, keys, claims, left, ceiling, steps, room, outcome, boards, barrier)
         merged, finished = outcome.tolist()
-        if merged:
-            yield Merges(*(field[:merged].get() for field in out))
+        yield merged
         if finished:
             return
-        slots = _live(xp, sizes)
-
-
-def _live(xp: Any, sizes: Array) -> Array:
-    return xp.flatnonzero(sizes).astype(np.int32)
+        left -= merged
+        claims = claims[claims.view(np.int32)[:, _SLOT_FIELD] >= 0]

@@ -42,7 +42,7 @@ class Rounded(NamedTuple):
 
     coordinates: Array
     starts: Array
-    inertias: Array
+    divisors: Array
     slots: Array | None = None
     groups: Array | None = None
 
@@ -88,7 +88,7 @@ class CudaScreen:
         per_unit, stride = self._frame.scale**2 * self._frame.heaviest, _scrambling_stride(len(targets))
         for top in paced(xp, range(0, len(rows), height)):
             own = rows[top : top + height]
-            down, partial = self._gather(row_room, own, 0, 1, groups, WARP), empty_lists(xp, len(own) * parts, k)
+            down, partial = self._gather(row_room, own, 0, 1, groups, WARP), empty_lists(xp, len(own) * parts, lists)
             for left in paced(xp, range(0, len(targets), width), screened_pairs(self._depth) // (height * width)):
                 across = self._gather(target_room, targets, left, stride, groups, STAGE_TARGETS)
                 self._rank(Search(down, across, partial, parts, 1 / per_unit, per_unit), products)
@@ -149,7 +149,7 @@ def _frame(backend: Backend, view: Centres, depth: int) -> Frame:
     reaches = np.abs(sample - origin).max(axis=1)
     typical = float(np.median(reaches[reaches > 0])) if reaches.any() else 1.0
     exponent = min(max(_TYPICAL_EXPONENT - math.frexp(typical)[1], -_LARGEST_EXPONENT), _LARGEST_EXPONENT)
-    heaviest = 1.0 if view.inertia is None else 2.0 ** math.frexp(float(view.inertia.max()))[1]
+    heaviest = 1.0 if view.divisor is None else 2.0 ** math.frexp(float(view.divisor.max()))[1]
     return Frame(backend.asarray(origin), 2.0**exponent, heaviest, math.expm1((depth + 16) * 2.0**-21))
 
 

@@ -1,6 +1,6 @@
 """What the searches that take many launches share: lists that carry over."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,13 +14,24 @@ ENTRY_BYTES = 12
 _RESIDENT_WARPS = 16  # on each multiprocessor, enough to keep its memory system busy
 
 
+class Request(NamedTuple):
+    """See ``request.cuh``."""
+
+    rows: Array
+    parents: Array | None = None
+    groups: Array | None = None
+    limit: Array | None = None
+    exact: bool = False
+
+
 def count_parts(warps: int, most: int) -> int:
     """Return into how many parts, up to `most`, to split the targets so that a search by `warps` fills the device."""
     return max(min(_RESIDENT_WARPS * multiprocessors() // warps, most), 1)
 
 
-def empty_lists(xp: Any, count: int, k: int) -> Lists:
-    return Lists(xp.full((count, k), -1, np.int32), xp.full((count, k), np.inf), None, None)
+def empty_lists(xp: Any, count: int, like: Lists) -> Lists:
+    shape = count, like.ids.shape[1]
+    return Lists(xp.full(shape, -1, np.int32), xp.full(shape, np.inf), None, None, like.keys)
 
 
 def collect(partial: Lists, parts: int, rows: Array, lists: Lists) -> None:

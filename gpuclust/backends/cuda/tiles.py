@@ -10,8 +10,8 @@ from gpuclust.backends.cuda.budget import batches, tile_pairs
 from gpuclust.backends.cuda.codegen import view_code
 from gpuclust.backends.cuda.device import multiprocessors
 from gpuclust.backends.cuda.launch import MAX_GRID, ceil_div, kernel
-from gpuclust.backends.cuda.sweep import ENTRY_BYTES, collect
-from gpuclust.backends.views import Array, Lists, View, new_lists
+from gpuclust.backends.cuda.sweep import ENTRY_BYTES, collect, empty_lists
+from gpuclust.backends.views import Array, Lists, View
 
 TILE = source.constant(source.read("view.cuh"), "TILE")
 # A scan is split until each multiprocessor has this many blocks, so that the last of them leaves little idle.
@@ -58,7 +58,7 @@ def scan(xp: Any, scratch: int, view: View, lists: Lists, rows: Array, targets: 
         wanted = ceil_div(BLOCKS_PER_MULTIPROCESSOR * multiprocessors(), tiles)
         parts = max(min(wanted, len(others) // (2 * TILE), most_lists // len(own)), 1)
         shape = len(own) * parts, k
-        partial = Lists(xp.empty(shape, np.int32), xp.empty(shape), None, None)
+        partial = Lists(xp.empty(shape, np.int32), xp.empty(shape), None, None, lists.keys)
         launch((tiles, parts), view, own, len(own), others, len(others), groups, partial)
         collect(partial, parts, places, found)
 
@@ -68,7 +68,7 @@ def scan(xp: Any, scratch: int, view: View, lists: Lists, rows: Array, targets: 
         if pieces <= 1:
             search(own, targets, own, lists)
             continue
-        by_piece = new_lists(xp, len(own) * pieces, k)
+        by_piece = empty_lists(xp, len(own) * pieces, lists)
         for piece, across in enumerate(column_batches(xp, view, len(targets))):
             search(own, targets[across], xp.arange(piece, len(own) * pieces, pieces, dtype=np.int32), by_piece)
         collect(by_piece, pieces, own, lists)

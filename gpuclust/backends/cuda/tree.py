@@ -16,7 +16,7 @@ _OTHER_FEATURES = 4  # those before `BOX`
 _VISIT_COST = 256  # a query costs about as much as a tile spends on this many times 2^d pairs
 
 
-class Tree(NamedTuple):
+class BoxTree(NamedTuple):
     minima: Array
     targets: Array
     starts: Array
@@ -24,7 +24,7 @@ class Tree(NamedTuple):
     first_leaf: int
 
 
-def fit(xp: Any, view: Centres, targets: Array, groups: Array | None) -> Tree:
+def fit(xp: Any, view: Centres, targets: Array, groups: Array | None) -> BoxTree:
     """Leaves cover as many slots as leave them half to all of a warp's worth of targets, on average."""
     n, d = view.points.shape
     span = 1 << ((WARP * n // len(targets)).bit_length() - 1)
@@ -33,7 +33,7 @@ def fit(xp: Any, view: Centres, targets: Array, groups: Array | None) -> Tree:
     while WARP ** len(firsts) < leaves:
         firsts.append(WARP * (firsts[-1] + 1))
     starts = xp.searchsorted(targets, xp.arange(0, (leaves + 1) * span, span, dtype=np.int64))
-    tree = Tree(xp.empty((_OTHER_FEATURES + 2 * d, firsts[-1] + leaves)), targets, starts, groups, firsts[-1])
+    tree = BoxTree(xp.empty((_OTHER_FEATURES + 2 * d, firsts[-1] + leaves)), targets, starts, groups, firsts[-1])
     stop = firsts[-1] + leaves
     for first in reversed(firsts):
         launch = kernel("tree.cu", "fit_level", view_code(view))

@@ -16,11 +16,10 @@ import numpy as np
 from distributed import Client
 
 from gpuclust.backends.cpu import CpuBackend
-from gpuclust.backends.cpu.candidates import conclude
 from gpuclust.backends.cpu.pairwise import pair_cells
-from gpuclust.backends.dask.crew import Crew, DesertedError
 from gpuclust.backends.dask.ledger import Call, Ledger
 from gpuclust.backends.dask.replica import Reply
+from gpuclust.backends.dask.replicas import DesertedError, Replicas
 from gpuclust.backends.dask.roster import Roster
 from gpuclust.backends.dask.screen import LazyScreen
 from gpuclust.backends.dask.shares import Share, Stage, absorb
@@ -66,9 +65,9 @@ class DaskBackend(CpuBackend):
             raise RuntimeError(f"the Dask client given as backend is {client.status}")
         super().__init__(threads)
         self._client, self._roster, self._threads = client, Roster(client), threads or usable_cores()
-        self._table: tuple[Ledger, Crew] | None = None
+        self._table: tuple[Ledger, Replicas] | None = None
         self._deserted = False
-        kinds = [kit.backend for kit in self._roster.workers().values()]
+        kinds = [offer.backend for offer in self._roster.workers().values()]
         self.cluster = f"{len(kinds)} Dask {'GPU ' * ('cuda' in kinds)}worker{'s' * (len(kinds) != 1)}"
 
     def __exit__(self, *exception: object) -> None:
@@ -79,7 +78,9 @@ class DaskBackend(CpuBackend):
         return LazyScreen(partial(super().screen, view), self.asarray, partial(self._spread_scan, view, True))
 
     def scan(self, view: View, lists: Lists, rows: Any, targets: Any, groups: Any = None, pick: Any = None) -> None:
-        if not self._spread_scan(view, False, lists, rows, targets, groups):
+        if self._spread_scan(view, False, lists, rows, targets, groups):
+            self._conclude(view, lists, rows)
+        else:
             super().scan(view, lists, rows, targets, groups, pick)
 
     def tabulate(self, view: View, slots: np.ndarray, line: Line = SAME, out: Any = None) -> np.ndarray:
@@ -103,19 +104,17 @@ class DaskBackend(CpuBackend):
             self._replicated(view)[0].merging(view, rule, merges, sizes, chained)
         super().merge(view, rule, merges, sizes, chained)
 
-    def ordered(
-        self, view: Stored | Centres, rule: Rule, sizes: Any, ceiling: float = np.inf, lists: Lists | None = None
-    ) -> Iterator[Merges]:
+    def ordered(self, view: Stored | Centres, *arguments: Any, **options: Any) -> Iterator[int]:
         if isinstance(view, Centres):
             self._replicated(view)[0].disown(view)
-        return super().ordered(view, rule, sizes, ceiling, lists)
+        return super().ordered(view, *arguments, **options)
 
-    def _replicated(self, view: Centres | Members) -> tuple[Ledger, Crew]:
+    def _replicated(self, view: Centres | Members) -> tuple[Ledger, Replicas]:
         """The workers hold one table at a time."""
         if self._table is None or self._table[0].points is not view.points:
             self._forget()
             ledger = Ledger(view.points)
-            self._table = ledger, Crew(self._client, self._roster, ledger)
+            self._table = ledger, Replicas(self._client, self._roster, ledger)
         return self._table
 
     def _forget(self) -> None:
@@ -130,19 +129,19 @@ class DaskBackend(CpuBackend):
         sent = self._table is not None and self._table[0].points is view.points and self._table[1].started
         if not sent and work < _TABLE_CELLS * view.points.nbytes:
             return None
-        ledger, crew = self._replicated(view)
+        ledger, replicas = self._replicated(view)
         if (key := ledger.key(view)) is None:
             return None
-        kits, needed = self._roster.workers().values(), _replica_bytes(view, screened, width)
-        if kits and not sent and (most := max(kit.free for kit in kits)) < needed:
+        offers, needed = self._roster.workers().values(), _replica_bytes(view, screened, width)
+        if offers and not sent and (most := max(offer.free for offer in offers)) < needed:
             raise Refusal(
                 f"each Dask worker holds all {len(view.points):,} rows, which needs {format_size(needed)}, but none "
                 f"has more than {format_size(most)} free: use fewer, larger workers"
             )
-        kind = next((kit.backend for kit in kits), crew.kind)
+        kind = next((offer.backend for offer in offers), replicas.kind)
         if isinstance(view, Members):
             ledger.post_members(key, view)
-        return _Job(ledger, key, kind, max(len(crew.workers(kind, needed)), 1), work, needed)
+        return _Job(ledger, key, kind, max(len(replicas.workers(kind, needed)), 1), work, needed)
 
     def _run(self, job: _Job, pieces: Sequence[Call]) -> Iterator[tuple[int, Reply]]:
         """Waiting for a worker as long as the job would take here costs at most twice the better choice."""
@@ -170,6 +169,7 @@ class DaskBackend(CpuBackend):
             return False
         ledger = job.ledger
         ledger.post_slots("targets", targets)
+        ledger.post("keys", lists.keys)
         if groups is not None:
             ledger.post("groups", groups)
 
@@ -179,7 +179,9 @@ class DaskBackend(CpuBackend):
             return self._run(job, [methodcaller("scan", *arguments, share) for share in shares])
 
         symmetric = rows is targets and job.kind == "cpu"
-        count = _pieces(job, _PIECE_CELLS) if job.kind == "cpu" else min(_gpu_pieces(work), len(rows))
+        count = _pieces(job, _PIECE_CELLS if job.kind == "cpu" else _GPU_PIECE_CELLS)
+        if job.kind != "cpu":
+            count = min(max(count, math.ceil(work / _GPU_LARGEST_CELLS)), len(rows))
         if not symmetric:
             ledger.post_slots("rows", rows)
         with suppress(DesertedError):
@@ -190,9 +192,8 @@ class DaskBackend(CpuBackend):
                 # Each of these pieces returns a list for every row, and they may all be here at once.
                 size = len(rows) * (lists.ids[0].nbytes + lists.low[0].nbytes)
                 count = min(_pieces(job, _PIECE_CELLS + _BYTE_CELLS * size), max(self.free_memory() // 4 // size, 1))
-                for reply in _in_order(stage("rest", max(count, min(job.workers, 2)))):
+                for _, reply in stage("rest", max(count, min(job.workers, 2))):
                     self._absorb(lists, rows, reply)
-            conclude(lists, rows)
             return True
         return False
 
@@ -205,21 +206,6 @@ class DaskBackend(CpuBackend):
 
 def _pieces(job: _Job, cost: float) -> int:
     return max(min(job.workers, int(math.sqrt(job.work / cost))), 1)
-
-
-def _gpu_pieces(work: float) -> int:
-    """How the rows are divided can decide a GPU's ties, so this ignores the number of workers."""
-    even = 2 ** int(math.log2(max(work / _GPU_PIECE_CELLS, 1)) / 2)
-    return max(even, math.ceil(work / _GPU_LARGEST_CELLS))
-
-
-def _in_order(replies: Iterator[tuple[int, Reply]]) -> Iterator[Reply]:
-    early, due = {}, 0
-    for index, reply in replies:
-        early[index] = reply
-        while due in early:
-            yield early.pop(due)
-            due += 1
 
 
 def _replica_bytes(view: Centres | Members, screened: bool, width: int) -> int:

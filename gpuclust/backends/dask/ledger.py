@@ -58,7 +58,7 @@ class Ledger:
         elif view.offsets is None or view.spread is None or view.offsets.any():
             return None
         else:
-            outline = Centres(None, view.metric, None, np.array(view.spread), np.array(view.inertia))
+            outline = Centres(None, view.metric, None, np.array(view.spread), np.array(view.divisor))
         self._events.append(methodcaller("open", key, outline, len(getattr(view, "profiles", ()))))
         return key
 

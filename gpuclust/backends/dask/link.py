@@ -19,7 +19,7 @@ from distributed.protocol import Serialized, serialize
 from distributed.utils import nbytes
 
 from gpuclust.backends.dask.ledger import Call, Ledger, Seen
-from gpuclust.backends.dask.replica import Kit, Order
+from gpuclust.backends.dask.replica import Order, Resources
 
 # A table goes straight to each worker if all the copies come to less than this. That takes 21 ms for two copies of
 # 31 MB, where scattering takes 53 ms. A larger one leaves the client once, and the workers fetch it from each other.
@@ -34,10 +34,10 @@ class LostError(Exception):
 def _factory() -> Callable[..., Any]:
     """A local function is pickled whole, so the scheduler needs no gpuclust."""
 
-    def replica(kit: list[Any], *parts: np.ndarray) -> Any:
-        from gpuclust.backends.dask.replica import Kit, Replica
+    def replica(offer: list[Any], *parts: np.ndarray) -> Any:
+        from gpuclust.backends.dask.replica import Replica, Resources
 
-        return Replica(Kit(*kit), *parts)
+        return Replica(Resources(*offer), *parts)
 
     return replica
 
@@ -49,7 +49,7 @@ def _direct(client: Client) -> bool:
     return bool(client.direct_to_workers)
 
 
-def enlist(client: Client, ledger: Ledger, workers: dict[str, Kit]) -> list["Link"]:
+def enlist(client: Client, ledger: Ledger, workers: dict[str, Resources]) -> list["Link"]:
     """Start a replica on each of these workers."""
     points, parts = ledger.points, []
     if points.nbytes * len(workers) > _DIRECT_BYTES:
@@ -58,21 +58,21 @@ def enlist(client: Client, ledger: Ledger, workers: dict[str, Kit]) -> list["Lin
             parts += client.scatter(
                 pieces[start : start + len(workers)], list(workers), direct=_direct(client), hash=False
             )
-    return [Link(client, ledger, address, kit, parts) for address, kit in workers.items()]
+    return [Link(client, ledger, address, offer, parts) for address, offer in workers.items()]
 
 
 class Link:
     """`pending` is what the replica is doing: at first starting, then the last piece of work that it was given."""
 
-    def __init__(self, client: Client, ledger: Ledger, address: str, kit: Kit, parts: list[Any]) -> None:
-        self.address, self.kit, self.born = address, kit, time.monotonic()
+    def __init__(self, client: Client, ledger: Ledger, address: str, offer: Resources, parts: list[Any]) -> None:
+        self.address, self.offer, self.born = address, offer, time.monotonic()
         self.sent = 0  # bytes in the last call
         self._client, self._ledger, self._seen = client, ledger, Seen()
         # The first array in a message arrives misaligned, and would have to be copied. So the shape goes as one.
         shape = np.array(ledger.points.shape)
         self._opening: list[Call] = [methodcaller("load", shape, None if parts else ledger.points)]
         key = f"gpuclust-{uuid.uuid4().hex}"
-        self._actor = client.submit(_factory(), list(kit), *parts, key=key, workers=[address], actor=True)
+        self._actor = client.submit(_factory(), list(offer), *parts, key=key, workers=[address], actor=True)
         self.pending = self._start(self._started())
 
     def give(self, piece: Call) -> None:

@@ -31,7 +31,7 @@ MEMBERSHIP = ("order", "first", "count", "weights", "profiled")  # the fields of
 _USABLE_SHARE = 0.8  # of its memory limit; Dask pauses a worker there
 
 
-class Kit(NamedTuple):
+class Resources(NamedTuple):
     """What a worker has to offer."""
 
     backend: str
@@ -39,13 +39,13 @@ class Kit(NamedTuple):
     free: int  # bytes, on its GPU if it uses one
 
 
-def describe(worker: Worker) -> Kit:
+def describe(worker: Worker) -> Resources:
     """A worker chooses as `backend="auto"` does for a large job, so its own GPUCLUST_BACKEND counts."""
     with open_backend("auto", None, None, math.inf, known.clusters) as backend:
         free = backend.free_memory()
     if backend.name == "cpu" and (limit := worker.memory_manager.memory_limit):
         free = min(free, int(_USABLE_SHARE * limit) - psutil.Process().memory_info().rss)
-    return Kit(backend.name, worker.state.nthreads, max(free, 0))
+    return Resources(backend.name, worker.state.nthreads, max(free, 0))
 
 
 @dataclass
@@ -89,10 +89,12 @@ class _StoppableCpu(CpuBackend):
 class Replica:
     """A Dask actor, which the client calls through `run` and `close`. `parts` are the table's rows, or none yet."""
 
-    def __init__(self, kit: Kit, *parts: np.ndarray) -> None:
+    def __init__(self, offer: Resources, *parts: np.ndarray) -> None:
         self._stopped, self._busy = Event(), Lock()
         self._backend: Any = (
-            _StoppableCpu(kit.threads, self._stopped) if kit.backend == "cpu" else open_backend("cuda", None, None, 0)
+            _StoppableCpu(offer.threads, self._stopped)
+            if offer.backend == "cpu"
+            else open_backend("cuda", None, None, 0)
         ).__enter__()
         self._parts = parts
         self._arrays: dict[Hashable, Array] = {}
@@ -161,8 +163,8 @@ class Replica:
         if isinstance(view, Members):
             view = view._replace(profiles=xp.empty((profiles, len(points))))
         elif view.spread is not None:
-            spread, inertia = self._own(view.spread), self._own(view.inertia)
-            view = view._replace(offsets=xp.zeros(points.shape), spread=spread, inertia=inertia)
+            spread, divisor = self._own(view.spread), self._own(view.divisor)
+            view = view._replace(offsets=xp.zeros(points.shape), spread=spread, divisor=divisor)
         self._views[key] = view
         self._screens[key] = LazyScreen(partial(self._backend.screen, view), self._backend.asarray)
 
@@ -188,7 +190,7 @@ class Replica:
     def _lists(self, width: int) -> Lists:
         if ("lists", width) not in self._arrays:
             self._arrays["lists", width] = new_lists(self._backend.xp, len(self._arrays["points"]), width)
-        return self._arrays["lists", width]
+        return self._arrays["lists", width]._replace(keys=self._arrays["keys"])
 
     def scan(self, key: int, screened: bool, grouped: bool, width: int, share: Share) -> Reply:
         """The `ids` and `low` of a share of the scan of "rows" against "targets"."""

@@ -8,7 +8,7 @@ from typing import Any
 from distributed import Client
 
 import gpuclust
-from gpuclust.backends.dask.replica import Kit
+from gpuclust.backends.dask.replica import Resources
 
 logger = logging.getLogger("gpuclust")
 
@@ -43,27 +43,27 @@ class Roster:
 
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._kits: dict[str, Kit | None] = {}
+        self._kits: dict[str, Resources | None] = {}
         self._refreshed = 0.0
         if faults := self._refresh():
             raise RuntimeError(faults)
 
-    def workers(self, fresh: bool = False) -> dict[str, Kit]:
+    def workers(self, fresh: bool = False) -> dict[str, Resources]:
         """By address. Where some have a GPU, the others would only hold them up, and are left out."""
         if (fresh or time.monotonic() > self._refreshed + REFRESH_SECONDS) and (faults := self._refresh()):
             logger.warning("%s; going on without it", faults)
-        kits = {address: kit for address, kit in self._kits.items() if kit is not None}
-        return {address: kit for address, kit in kits.items() if kit.backend == "cuda"} or kits
+        offers = {address: offer for address, offer in self._kits.items() if offer is not None}
+        return {address: offer for address, offer in offers.items() if offer.backend == "cuda"} or offers
 
     def _refresh(self) -> str:
         """Returns what is wrong with the new workers."""
         present, version, faults = self._client.nthreads(), gpuclust.__version__, []
-        self._kits = {address: kit for address, kit in self._kits.items() if address in present}
+        self._kits = {address: offer for address, offer in self._kits.items() if address in present}
         new = [address for address in present if address not in self._kits]
         answers = self._client.run(_probe(), version, workers=new, on_error="return") if new else {}
         for address, answer in sorted(answers.items()):
             if isinstance(answer, list | tuple):
-                self._kits[address] = Kit(*answer)
+                self._kits[address] = Resources(*answer)
             elif not isinstance(answer, OSError):  # which means that it has just left
                 self._kits[address] = None
                 advice = f", but the client has {version}: install that version on every worker"

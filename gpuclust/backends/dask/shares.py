@@ -1,9 +1,7 @@
-"""How a scan is divided among CPU workers so that its lists are exactly those of the whole scan, ties included.
+"""How a scan is divided among CPU workers. A share is a selection of the tiles that the CPU back end would scan.
 
-The CPU back end scans in steps of tiles, and of two targets at equal distance keeps the one that it met first. So a
-share is a selection of those same tiles. A band of rows gives finished lists. A symmetric scan takes two stages:
-bands of its first step, which give every row a bound; then consecutive runs of the other tiles, each starting from
-those bounds. Inserting the runs' entries in order meets the ties in the order of the whole scan.
+A band of rows gives finished lists. A symmetric scan takes two stages: bands of its first step, which give every row
+a bound; then runs of the other tiles, each starting from those bounds.
 """
 
 from collections.abc import Iterator
@@ -54,7 +52,7 @@ class Share:
 
 @kernel
 def absorb(ids: np.ndarray, low: np.ndarray, rows: np.ndarray, more_ids: np.ndarray, more_low: np.ndarray) -> None:
-    """Insert the entries of the r-th further list into the list of rows[r], after their equals."""
+    """Insert the entries of the r-th further list into the list of rows[r]."""
     for r in range(len(rows)):
         for t in range(low.shape[1]):
             if more_ids[r, t] < 0 or more_low[r, t] >= low[rows[r], low.shape[1] - 1]:

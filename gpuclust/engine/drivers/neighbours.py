@@ -7,58 +7,53 @@ the new neighbour; only if not is there a search.
 
 import numpy as np
 
-from gpuclust.backends.views import Array, Lists, new_lists
+from gpuclust.backends.views import Array, Lineage, new_lists
+from gpuclust.core import ties
 from gpuclust.core.merges import Merges
 from gpuclust.engine.spaces.space import Query, Space
 
 
 class Neighbours:
     def __init__(self, space: Space, width: int) -> None:
+        backend, n = space.backend, len(space.sizes)
         self.space = space
-        self.lists = new_lists(space.backend.xp, len(space.sizes), width)
-        self.live = space.backend.xp.arange(len(space.sizes), dtype=np.int32)
-        self._parents = self.live.copy()
-        self._lightest = float(space.sizes.min())
-        self._fresh = True
+        self.lists = new_lists(backend.xp, n, width, space.keys)
+        self.live = backend.xp.arange(n, dtype=np.int32)
+        self.everything = backend.asarray(np.array([np.inf]))  # a limit
+        self._lineage = Lineage(self.live.copy(), backend.xp.zeros(n, np.int32))
+        self._lightest = float(backend.to_host(space.sizes).min())
 
-    def prove(self, level: float = np.inf) -> None:
-        """Prove the neighbour of every cluster that may have one within `level`."""
-        near, dist = self.lists.near, self.lists.dist
-        rows = self.live[near.take(self.live) < 0]
-        for search in self.space.searches() if self._fresh else [self._settle, *self.space.searches()]:
-            rows = rows[(near.take(rows) < 0) & (dist.take(rows) <= level)]
-            if not len(rows):
+    def prove(self, limit: Array, ceiling: float, out: Merges) -> int:
+        """Prove the neighbour of every cluster that is due under a limit, as in `Backend.limit_at`.
+
+        Writes the pairs of mutual neighbours below `ceiling` to `out`, and returns how many there are.
+        """
+        backend = self.space.backend
+        backend.settle(self.space.view, self.lists, self.live, parents=self._lineage.parents, limit=limit)
+        due, pairs = backend.review(self.lists, self.live, limit, ceiling, out)
+        for search in self.space.searches():
+            if not len(due):
                 break
-            search(self.lists, Query(rows, self.live))
-        self._fresh = False
+            search(self.lists, Query(due, self.live))
+            due, pairs = backend.review(self.lists, self.live, limit, ceiling, out)
+        return pairs
 
-    def level(self, rank: int) -> float:
-        """The rank-th lowest distance or bound, counting from 0."""
-        return float(self.space.backend.xp.partition(self.lists.dist.take(self.live), rank)[rank])
-
-    def _settle(self, lists: Lists, query: Query) -> None:
-        self.space.backend.settle(self.space.view, lists, query.rows, parents=self._parents)
+    def ranks(self) -> tuple[np.ndarray, np.ndarray]:
+        """On the host: the live slots, and the `dist` of each ranked by its own key."""
+        live, dist, keys = map(self.space.backend.to_host, (self.live, self.lists.dist, self.lists.keys))
+        return live, ties.ranks(dist.take(live), keys.take(live))
 
     def merge(self, merges: Merges) -> None:
         """Merge disjoint pairs of mutual neighbours."""
         space = self.space
-        space.backend.inherit(self.lists, space.rule, merges, space.sizes, self._parents, self._lightest)
+        space.backend.inherit(self.lists, space.rule, merges, space.sizes, self._lineage.parents, self._lightest)
         space.merge(merges)
-        self._forget(merges)
+        self.live = space.backend.retire(self.lists, self._lineage, merges, self.live)
 
-    def merge_chain(self, merges: Merges, ceiling: float) -> None:
-        """Apply a sequence of merges that leaves no pair within `ceiling`."""
+    def merge_chain(self, merges: Merges, floor: float) -> None:
+        """Apply a sequence of merges that leaves no pair below `floor`. The keys must be up to date already."""
+        backend = self.space.backend
         self.space.merge(merges, chained=True)
-        self.lists.ids[merges.kept], self.lists.low[merges.kept] = -1, ceiling
-        self._forget(merges)
-        self.space.backend.xp.maximum(self.lists.dist, ceiling, out=self.lists.dist)
-
-    def _forget(self, merges: Merges) -> None:
-        xp, near = self.space.backend.xp, self.lists.near
-        self._parents[merges.gone] = merges.kept
-        self.live = self.live[self.space.sizes.take(self.live) > 0]
-        changed: Array = xp.zeros(len(near), bool)
-        changed[merges.kept] = changed[merges.gone] = True
-        near[self.live[changed[near.take(self.live)]]] = -1
-        near[merges.kept] = -1
-        self.lists.dist[merges.kept] = xp.maximum(self.lists.low[merges.kept, 0], self.lists.dist[merges.kept])
+        self.lists.ids[merges.kept], self.lists.low[merges.kept] = -1, floor
+        self.live = backend.retire(self.lists, self._lineage, merges, self.live)
+        backend.xp.maximum(self.lists.dist, floor, out=self.lists.dist)

@@ -1,21 +1,22 @@
-"""Strictly the closest pair first: right for every rule. The loop itself runs inside the back end."""
-
-from collections.abc import Iterator
+"""Strictly the first-ranked pair first: right for every rule. The loop itself runs inside the back end."""
 
 import numpy as np
 
-from gpuclust.core.merges import Merges
+from gpuclust.backends.views import Array
+from gpuclust.engine.drivers.log import Log
 from gpuclust.engine.drivers.neighbours import Neighbours
 from gpuclust.engine.spaces import Matrix, Space
 
 _WIDTH = 4  # only the first neighbour is used
 
 
-def ordered(space: Space, ceiling: float = np.inf) -> Iterator[Merges]:
-    """Merge until one cluster is left, or the closest pair is beyond `ceiling`."""
-    lists = None
+def ordered(space: Space, log: Log, ceiling: float, live: Array | None = None) -> None:
+    """Merge the slots of `live`, or else all, until one cluster is left or the first pair reaches `ceiling`."""
+    backend, lists = space.backend, None
     if not isinstance(space, Matrix):
         neighbours = Neighbours(space, _WIDTH)
-        neighbours.prove()
+        neighbours.prove(neighbours.everything, 0.0, log.room())
         lists = neighbours.lists
-    return space.backend.ordered(space.view, space.rule, space.sizes, ceiling, lists)
+    live = backend.xp.arange(len(space.sizes), dtype=np.int32) if live is None else live
+    for count in backend.ordered(space.view, space.rule, space.sizes, space.keys, live, ceiling, log.room(), lists):
+        log.commit(count)

@@ -1,91 +1,103 @@
 """Merge every pair of mutual nearest neighbours at once, round after round. Needs a reducible rule.
 
-Some data has few such pairs at a time: one hub that swallows the rest, or a line with growing gaps. A thin round is
-replaced by a *window*: the clusters with the nearest neighbours get a small matrix, and merge there in order up to
-the height at which an outsider could take part. Once all that remain fit in a matrix, the work moves there for good.
+Some data has few such pairs at a time: one hub that swallows the rest, or rows that all tie. A thin round is followed
+by *windows*: the first-ranked clusters get a small matrix, and merge there in order for as long as no outsider could
+take part. Once all that remain fit in a matrix, the work moves there for good.
 """
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from gpuclust.backends.views import Array
 from gpuclust.core.merges import Merges
+from gpuclust.core.ties import floor_of
+from gpuclust.engine.drivers.log import Log
 from gpuclust.engine.drivers.neighbours import Neighbours
 from gpuclust.engine.drivers.ordered import ordered
 from gpuclust.engine.spaces import Matrix, Space
 
-_SCRAMBLE = np.uint32(0x9E3779B1)  # odd, so multiplying by it permutes the slots
-_TIE = 1 + 1e-14  # pairs that tie with a window's ceiling, up to rounding, still merge
+_WINDOWED = 0.5  # the share of clusters that windows may merge before a round is tried again
 
 
-class Pace(NamedTuple):
+class Schedule(NamedTuple):
     width: int = 16  # candidates in a list
     eager: float = 1.0  # the share of clusters, nearest first, whose neighbours a round proves
     thin: float = 0.01  # a round is thin if it merges a smaller share of the clusters
     window: int = 1024  # clusters in a window
     handover: int = 1024  # clusters at which to move to a matrix
-    then: "Pace | None" = None  # how to go on there; None for the ordered driver
+    then: "Schedule | None" = None  # how to go on there; None for the ordered driver
 
 
-def rounds(space: Space, pace: Pace) -> Iterator[Merges]:
-    backend, neighbours = space.backend, Neighbours(space, pace.width)
-    while (count := len(neighbours.live)) > pace.handover:
-        neighbours.prove(np.inf if pace.eager == 1 else neighbours.level(int(pace.eager * count)))
-        merges = _mutual_pairs(neighbours)
-        if len(merges.kept):
-            neighbours.merge(merges)
-            yield Merges(*map(backend.to_host, merges))
-        if len(merges.kept) < pace.thin * count:
-            if isinstance(space, Matrix):
+def rounds(space: Space, schedule: Schedule, log: Log, ceiling: float) -> None:
+    backend, neighbours, stalled = space.backend, Neighbours(space, schedule.width), False
+    while (count := len(neighbours.live)) > schedule.handover:
+        eager, before = stalled or schedule.eager == 1, log.count
+        limit = neighbours.everything if eager else backend.limit_at(neighbours.lists, neighbours.live, schedule.eager)
+        if pairs := neighbours.prove(limit, ceiling, log.room()):
+            neighbours.merge(log.commit(pairs))
+        if pairs < max(schedule.thin * count, 1):
+            live, ranks = neighbours.ranks()
+            neighbours.live = backend.asarray(live[ranks < ceiling])  # the others will never merge
+            if isinstance(space, Matrix) or len(neighbours.live) <= schedule.window:
                 break
-            if len(neighbours.live) > max(pace.window, pace.handover):
-                yield from _window(neighbours, pace.window)
+            _windows(neighbours, schedule, log, ceiling, pairs)
+            if stalled and log.count == before:
+                _break_cycle(neighbours, log)
+        stalled = log.count == before
+    if len(neighbours.live) < 2:
+        return
     if isinstance(space, Matrix):
-        yield from ordered(space)
-    elif count > 1:
-        slots = neighbours.live
-        slots = slots.take(backend.xp.argsort(neighbours.lists.dist.take(slots), kind="stable"))
-        space = Matrix.among(space, slots, neighbours.level(0))
-        del neighbours
-        yield from _renamed(ordered(space) if pace.then is None else rounds(space, pace.then), backend.to_host(slots))
+        ordered(space, log, ceiling, neighbours.live)
+        return
+    live, ranks = neighbours.ranks()
+    slots = backend.asarray(live[np.argsort(ranks)])
+    del neighbours
+    matrix, first = Matrix.among(space, slots, float(ranks.min())), log.count
+    if schedule.then is None:
+        ordered(matrix, log, ceiling)
+    else:
+        rounds(matrix, schedule.then, log, ceiling)
+    _rename(log.since(first), slots)
 
 
-def _mutual_pairs(neighbours: Neighbours) -> Merges:
-    """Disjoint pairs in which each is a nearest neighbour of the other."""
-    xp, (_, _, near, dist) = neighbours.space.backend.xp, neighbours.lists
-    rows = neighbours.live[near.take(neighbours.live) >= 0]
-    rows = rows[dist.take(rows) <= dist.take(near.take(rows))]
-    others = near.take(rows)
-    # Ties let pairs overlap. A pair goes ahead if it outranks the others at both its ends; scrambled ranks make a
-    # fixed share of a chain of ties do so.
-    ranks = rows.astype(np.uint32) * _SCRAMBLE
-    best = xp.zeros(len(near), np.uint32)
-    best[rows] = ranks
-    xp.maximum.at(best, others, ranks)
-    won = (best.take(rows) == ranks) & (best.take(others) == ranks)
-    rows, others = rows[won], others[won]
-    order = xp.argsort(xp.minimum(rows, others))
-    rows, others = rows.take(order), others.take(order)
-    return Merges(xp.minimum(rows, others), xp.maximum(rows, others), dist.take(rows))
+def _windows(neighbours: Neighbours, schedule: Schedule, log: Log, ceiling: float, pairs: int) -> None:
+    """Go on while a window merges more than the `pairs` of the last round."""
+    least = max((1 - _WINDOWED) * len(neighbours.live), schedule.window, schedule.handover)
+    while len(neighbours.live) > least and _window(neighbours, schedule.window, log, ceiling) > pairs:
+        pass
 
 
-def _window(neighbours: Neighbours, size: int) -> Iterator[Merges]:
-    backend, live = neighbours.space.backend, neighbours.live
-    xp = backend.xp
+def _window(neighbours: Neighbours, size: int, log: Log, ceiling: float) -> int:
+    """An outsider's `dist` and key rank it no lower than the ceiling, for every insider. Returns the merges made."""
+    space, backend = neighbours.space, neighbours.space.backend
     for _ in range(2):  # proving raises bounds, which lets others into the window
-        neighbours.prove(neighbours.level(min(2 * size, len(live) - 1)))
-    dist, ceiling = neighbours.lists.dist.take(live), neighbours.level(size)
-    inside, tied = dist < ceiling, dist == ceiling
-    slots = live[inside | (tied & (xp.cumsum(tied) <= size - inside.sum()))]
-    matrix = Matrix.among(neighbours.space, slots, float(dist.min()))
-    batches = list(_renamed(ordered(matrix, ceiling * _TIE), backend.to_host(slots)))
+        live, ranks = neighbours.ranks()
+        last = min(2 * size, len(live) - 1)
+        neighbours.prove(backend.asarray(np.partition(ranks, last)[last : last + 1]), 0.0, log.room())
+    live, ranks = neighbours.ranks()
+    ceiling = min(float(np.partition(ranks, size)[size]), ceiling)
+    if len(slots := backend.asarray(live[ranks < ceiling])) < 2:
+        return 0
+    matrix, first = Matrix.among(space, slots, float(ranks.min())), log.count
+    ordered(matrix, log, ceiling)
+    space.keys[slots] = matrix.keys
     del matrix
-    if sum(len(batch.kept) for batch in batches):
-        merges = Merges(*map(np.concatenate, zip(*batches, strict=True)))
-        neighbours.merge_chain(Merges(*map(backend.asarray, merges)), ceiling)
-        yield merges
+    if log.count > first:
+        neighbours.merge_chain(_rename(log.since(first), slots), floor_of(ceiling))
+    return log.count - first
 
 
-def _renamed(batches: Iterator[Merges], slots: np.ndarray) -> Iterator[Merges]:
-    return (Merges(slots[kept], slots[gone], height) for kept, gone, height in batches)
+def _break_cycle(neighbours: Neighbours, log: Log) -> None:
+    """Where rounding puts one distance on two levels, neighbours can form a cycle. Merge its first-ranked pair."""
+    live, ranks = neighbours.ranks()
+    row = int(live[ranks.argmin()])
+    near, room = int(neighbours.lists.near[row]), log.room()
+    room.kept[0], room.gone[0], room.height[0] = min(row, near), max(row, near), neighbours.lists.dist[row]
+    neighbours.merge(log.commit(1))
+
+
+def _rename(merges: Merges, slots: Array) -> Merges:
+    """In place, from the slots of a matrix to those that they stand for."""
+    merges.kept[:], merges.gone[:] = slots.take(merges.kept), slots.take(merges.gone)
+    return merges

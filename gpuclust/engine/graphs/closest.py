@@ -81,7 +81,7 @@ class Agglomeration:
         if absent is None:
             kind = STORED if centres is None else CENTRES
         else:
-            kind = WHOLE if absent == np.inf or not rule.averages else BY_HALVES if rule.halves else BY_SIZE
+            kind = WHOLE if absent == np.inf or rule.over_pairs != "mean" else BY_HALVES if rule.halves else BY_SIZE
         clusters = np.zeros(n, CLUSTER)
         clusters["size"], clusters["key"] = 0 if kind == BY_HALVES else weights, keys
         clusters["merged"], clusters["mark"] = -1 - np.arange(n, dtype=np.int32), -1

@@ -52,7 +52,7 @@ def from_connectivity(
     if isinstance(source, PairList):
         held = listed.READING_BYTES * listed.count_entries(source.y)
     else:
-        held = source.held(backend) + 8 * n * source.width * rule.inertial
+        held = source.held(backend) + 8 * n * source.width * (rule.over_means == "ward")
     _admit(backend, limit, rule, n, entries // 2, listed.READING_BYTES * entries, held)
     edges = listed.read_links(connectivity, n)
     _admit(backend, limit, rule, n, len(edges.first), held=held)
@@ -63,7 +63,7 @@ def from_connectivity(
     exponent = data.exponent if isinstance(data, Prepared) else 0
     with np.errstate(over="ignore", under="ignore"):
         ceiling = float(np.ldexp(ceiling, -exponent))
-    if rule.inertial:
+    if rule.over_means == "ward":
         assert isinstance(data, Prepared)
         if data.metric.formula is not EUCLIDEAN:
             raise ValueError("Ward linkage with connectivity needs a dense table with no missing values")
@@ -137,7 +137,10 @@ def _join_the_rest(merges: Merges, n: int, absent: float) -> Merges:
 
 def assemble(rule: Rule, merges: Merges, n: int, max_height: float, linked: bool) -> np.ndarray:
     """The linkage matrix of the merges up to `max_height`. If `linked`, each must stay between linked clusters."""
-    monotone, low = rule.reducible and not (linked and rule.inertial), merges.height < ceiling_of(max_height)
+    monotone, low = (
+        rule.reducible and not (linked and rule.over_means == "ward"),
+        merges.height < ceiling_of(max_height),
+    )
     if not monotone:  # any merge after a high one is high too, or holds one that is
         low = np.logical_and.accumulate(low)
     merges = merges if low.all() else Merges(*(part[low] for part in merges))

@@ -13,11 +13,15 @@ class Matrix(Space):
     faster if the slots that go first are the lowest.
     """
 
-    def __init__(self, backend: Backend, rule: Rule, sizes: Array, values: Array, starts: Array | None = None) -> None:
-        super().__init__(backend, rule, sizes)
+    def __init__(
+        self, backend: Backend, rule: Rule, sizes: Array, keys: Array, values: Array, starts: Array | None = None
+    ) -> None:
+        super().__init__(backend, rule, sizes, keys)
         self.view = Stored(values, condensed_starts(backend.xp, len(sizes)) if starts is None else starts)
 
     @classmethod
     def among(cls, space: Space, slots: Array, least: float) -> "Matrix":
         """Some of another space's clusters, none nearer than `least`. Slot t stands for its slots[t]."""
-        return cls(space.backend, space.rule, space.sizes[slots], space.tabulate(slots, least))
+        return cls(
+            space.backend, space.rule, space.sizes.take(slots), space.keys.take(slots), space.tabulate(slots, least)
+        )

@@ -12,6 +12,7 @@ from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Array, Centres, Lists, Members
 from gpuclust.core.jit import kernel
 from gpuclust.core.merges import Merges, grouped
+from gpuclust.core.ties import BELOW_RANK
 from gpuclust.engine.spaces.points import Index
 from gpuclust.engine.spaces.space import Query, Search, Space
 from gpuclust.engine.spaces.summaries import Summaries
@@ -41,8 +42,10 @@ def _follow(merges: Merges, halves: bool, sizes: np.ndarray, roots: np.ndarray, 
 class MemberSpace(Space):
     """Who belongs where is kept on the host; it changes once a round, and is small beside the distances."""
 
-    def __init__(self, backend: Backend, rule: Rule, sizes: Array, data: Prepared, index: Index, profiles: int) -> None:
-        super().__init__(backend, rule, sizes)
+    def __init__(
+        self, backend: Backend, rule: Rule, sizes: Array, keys: Array, data: Prepared, index: Index, profiles: int
+    ) -> None:
+        super().__init__(backend, rule, sizes, keys)
         n = len(sizes)
         self._data = data
         self._owners = np.arange(n, dtype=np.int32)
@@ -55,7 +58,7 @@ class MemberSpace(Space):
             # The mean square is exact for an average of squares and bounds their maximum; else only means do.
             bounding = "average" if self._squares else "median" if rule.halves else "centroid"
             metric = data.metric._replace(formula=SQEUCLIDEAN)
-            self._means = Summaries(backend, RULES[bounding], sizes.copy(), data.points, metric, index)
+            self._means = Summaries(backend, RULES[bounding], sizes.copy(), keys, data.points, metric, index)
         self._publish(np.ones(n, np.int32))
 
     def searches(self) -> list[Search]:
@@ -68,7 +71,7 @@ class MemberSpace(Space):
         if not self._squares:
             step = self.backend.chunk // lists.low.shape[1]
             for part in (rows[start : start + step] for start in range(0, len(rows), step)):
-                lists.low[part] = xp.sqrt(xp.maximum(lists.low[part], 0.0)) * self._data.floor
+                lists.low[part] = xp.sqrt(xp.maximum(lists.low[part], 0.0)) * (self._data.floor * BELOW_RANK)
         self.backend.settle(self.view, lists, rows)
         if len(rows) >= _JUDGED_ROWS and int((lists.near[rows] >= 0).sum()) < _USEFUL_BOUNDS * len(rows):
             self._means = None

@@ -13,8 +13,8 @@ Index = Literal["tree", "screen", "scan"]
 class Points(Space):
     """Enough for the spanning tree, which never asks for the distance between two clusters."""
 
-    def __init__(self, backend: Backend, rule: Rule, sizes: Array, view: Centres, index: Index) -> None:
-        super().__init__(backend, rule, sizes)
+    def __init__(self, backend: Backend, rule: Rule, sizes: Array, keys: Array, view: Centres, index: Index) -> None:
+        super().__init__(backend, rule, sizes, keys)
         self.view = view
         self.index = index
         self.screen: Screen | None = backend.screen(view) if index == "screen" else None

@@ -27,14 +27,15 @@ Search = Callable[[Lists, Query], None]
 
 
 class Space:
-    """Clusters in slots, with `sizes` and a `view` as in `gpuclust.backends.views`."""
+    """Clusters in slots, with `sizes`, the tie rule's `keys` and a `view` as in `gpuclust.backends.views`."""
 
     view: Any
 
-    def __init__(self, backend: Backend, rule: Rule, sizes: Array) -> None:
+    def __init__(self, backend: Backend, rule: Rule, sizes: Array, keys: Array) -> None:
         self.backend = backend
         self.rule = rule
         self.sizes = sizes
+        self.keys = keys
 
     def searches(self) -> list[Search]:
         """Ways to fill lists and prove neighbours, cheapest first. The last proves them all."""

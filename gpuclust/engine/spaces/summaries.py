@@ -14,20 +14,24 @@ from gpuclust.engine.spaces.points import Index, Points
 from gpuclust.measures.formulas import Metric
 from gpuclust.rules import Rule
 
-_ROUNDED_REACH = 1e3  # centres within this many least distances of an origin lose under 1e-12 to rounding
+# Centres within this many least distances of an origin lose about 1e-14 to rounding, which keeps ties together.
+_ROUNDED_REACH = 30
+_SMALL_TABULATION = 1 << 25  # cells, which take less time than the array operations that would halve them
 
 
-def inertias(rule: Rule, sizes: Array) -> Array:
-    return 0.5 / sizes if rule.inertial else 0.5 + 0.0 * sizes
+def divisors(backend: Backend, rule: Rule, sizes: Array) -> Array:
+    return backend.asarray(np.full(len(sizes), rule.divisor(backend.to_host(sizes))))
 
 
 class Summaries(Points):
     """The metric's formula is SQEUCLIDEAN."""
 
-    def __init__(self, backend: Backend, rule: Rule, sizes: Array, points: Array, metric: Metric, index: Index) -> None:
+    def __init__(
+        self, backend: Backend, rule: Rule, sizes: Array, keys: Array, points: Array, metric: Metric, index: Index
+    ) -> None:
         xp = backend.xp
-        view = Centres(points, metric, xp.zeros(points.shape), xp.zeros(len(points)), inertias(rule, sizes))
-        super().__init__(backend, rule, sizes, view, index)
+        view = Centres(points, metric, xp.zeros(points.shape), xp.zeros(len(points)), divisors(backend, rule, sizes))
+        super().__init__(backend, rule, sizes, keys, view, index)
 
     def merge(self, merges: Merges, chained: bool = False) -> None:
         super().merge(merges, chained)
@@ -36,12 +40,14 @@ class Summaries(Points):
 
     def tabulate(self, slots: Array, least: float) -> Array:
         """Where it costs no digits, adds the offsets in first, which halves the work."""
-        xp, (points, metric, offsets, spread, inertia) = self.backend.xp, self.view
+        xp, (points, metric, offsets, spread, divisor) = self.backend.xp, self.view
+        if len(slots) ** 2 * points.shape[1] < _SMALL_TABULATION:
+            return super().tabulate(slots, least)
         centres = points[slots]
         centres -= points[slots[:1]]
         centres += offsets[slots]
         reach = float(xp.einsum("ij,ij->i", centres, centres).max())
-        if reach > _ROUNDED_REACH**2 * least * float(inertia[slots].min()):
+        if reach > _ROUNDED_REACH**2 * least * float(divisor[slots].min()):
             return super().tabulate(slots, least)
-        rounded = Centres(centres, metric, None, spread[slots], inertia[slots])
+        rounded = Centres(centres, metric, None, spread[slots], divisor[slots])
         return self.backend.tabulate(rounded, xp.arange(len(slots), dtype=np.int32))

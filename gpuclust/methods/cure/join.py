@@ -100,7 +100,7 @@ class _Merger:
             tree = trees.build(Pool(1), view, slots)
             trees.label(tree, slots)
             tree.group[:] = NONE  # owners change, so no node may be skipped as one cluster's own
-            self._index = Index(lower(view), tree, trees.new_trail(tree))
+            self._index = Index(lower(view), tree, trees.new_trail(tree), slots.astype(np.uint32))
         else:
             xp = backend.xp
             self._view = Centres(backend.asarray(points), metric._replace(columns=xp.ones(d)))

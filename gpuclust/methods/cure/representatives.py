@@ -54,8 +54,9 @@ class Index(NamedTuple):
     """A tree over the representatives, grouped by owner."""
 
     source: Any  # a view of `shrunk`, lowered
-    tree: trees.Tree
+    tree: trees.BoxTree
     trail: trees.Trail
+    keys: np.ndarray
 
 
 @helper
@@ -154,7 +155,7 @@ def _search(clusters: Clusters, queue: Queue, index: Index, slot: int) -> int:
     """Find a cluster's nearest. Returns the most pairs that it may have measured."""
     best, near, row, pairs = np.inf, slot, i64(clusters.first_pick[slot]), 0
     while row != NONE:
-        best, other = trees.nearest(index.tree, index.source, index.trail, row, best)
+        best, other = trees.nearest(index.tree, index.source, index.trail, index.keys, row, best)
         near = near if other < 0 else i64(clusters.owners[other])
         row, pairs = i64(clusters.next_pick[row]), pairs + len(clusters.owners)
     set_neighbour(queue, slot, best, near)

@@ -14,7 +14,7 @@ from gpuclust.core.merges import Merges
 from gpuclust.measures.formulas import EUCLIDEAN, JENSENSHANNON, MINKOWSKI, Metric
 from gpuclust.rules import RULES
 from tests.cuda import emulated
-from tests.cuda.helpers import blank_lists, condensed, download, make_view, matrix, slots, upload
+from tests.cuda.helpers import blank_lists, condensed, download, make_view, matrix, run_ordered, slots, upload
 from tests.cuda.marks import on_the_emulator
 from tests.cuda.searches import assert_nearest
 from tests.support.cards import CARDS, RTX_3060
@@ -114,14 +114,14 @@ def test_screen(cuda, monkeypatch, launches):
 def test_the_ordered_loop_and_chained_merges(cuda, monkeypatch, launches):
     rule, view = RULES["centroid"], make_view("summaries", N)
     sent = slowed(cuda, monkeypatch, condensed(matrix(make_view("table", N))))
-    assert sum(len(merges.kept) for merges in cuda.ordered(sent, rule, cuda.asarray(np.ones(N)))) == N - 1
-    assert_bounded([(arguments[4] - arguments[3]) * N for _, arguments in launches["find_neighbours"]])
-    assert_bounded([arguments[4] * arguments[7] for _, arguments in launches["merge_in_order"]])
+    assert len(run_ordered(cuda, sent, rule, cuda.asarray(np.ones(N)))) == N - 1
+    assert_bounded([(arguments[5] - arguments[4]) * N for _, arguments in launches["find_neighbours"]])
+    assert_bounded([arguments[5] * arguments[7] for _, arguments in launches["merge_in_order"]])
 
     chain, sizes = Merges(slots(np.zeros(N - 1)), EVERY[1:], np.ones(N - 1)), cuda.asarray(np.ones(N))
     cuda.merge(slowed(cuda, monkeypatch, view), rule, upload(cuda, chain), sizes, chained=True)
     assert sizes.get()[0] == N
-    assert_bounded([len(arguments[2].kept) * WARP for _, arguments in launches["merge_centres"]])
+    assert_bounded([len(arguments[1].kept) * WARP for _, arguments in launches["merge_centres"]])
 
 
 @on_the_emulator

@@ -17,14 +17,14 @@ from gpuclust import linkage
 from gpuclust.backends.cpu import scan
 from gpuclust.backends.dask.replica import Replica
 from gpuclust.backends.dask.roster import Roster
-from gpuclust.engine.drivers import Pace
+from gpuclust.engine.drivers import Schedule
 from gpuclust.engine.plan import Plan
 from gpuclust.engine.spaces import members
 from tests.backends.dask.conftest import wait_until
 from tests.support.cluster import local_client
 
 TABLE = np.random.default_rng(0).integers(3, size=(1500, 12))  # full of ties
-PACE = Pace(16, eager=0.5, thin=0.03, window=100, handover=100)
+PACE = Schedule(16, eager=0.5, thin=0.03, window=100, handover=100)
 SUMMARIES = Plan("rounds", "summaries", "screen", PACE)
 
 

@@ -20,7 +20,7 @@ from gpuclust.backends.cuda import why_unusable
 from gpuclust.backends.dask import backend, link
 from gpuclust.backends.views import Centres, Lists
 from gpuclust.core.merges import Merges
-from gpuclust.engine.drivers import Pace
+from gpuclust.engine.drivers import Schedule
 from gpuclust.engine.plan import Plan
 from gpuclust.engine.spaces import members
 from gpuclust.measures.formulas import SQEUCLIDEAN, Metric
@@ -30,12 +30,12 @@ from tests.support.cluster import local_client
 from tests.support.data import hub
 from tests.support.naive import assert_same_tree
 
-PACE = Pace(16, eager=0.5, thin=0.03, window=150, handover=200)
+PACE = Schedule(16, eager=0.5, thin=0.03, window=150, handover=200)
 ROUTES = [
     ("ward", "euclidean", Plan("rounds", "summaries", "screen", PACE)),
     ("ward", "euclidean", Plan("rounds", "summaries", "scan", PACE._replace(width=4))),
     ("weighted", "sqeuclidean", Plan("rounds", "summaries", "screen", PACE)),
-    ("single", "euclidean", Plan("spanning tree", "points", "screen", Pace(4), arranged=True)),
+    ("single", "euclidean", Plan("spanning tree", "points", "screen", Schedule(4), arranged=True)),
     ("complete", "euclidean", Plan("rounds", "members", "screen", PACE, profiles=3)),
     ("average", "euclidean", Plan("rounds", "members", "scan", PACE, profiles=3)),
 ]
@@ -164,7 +164,7 @@ def test_a_gpu_worker(exchanges, force, monkeypatch, caplog, emulate):
         with open_backend(client, None, None, 0) as spread:
             assert spread.cluster == "1 Dask GPU worker"
         for method, metric, route in ROUTES[0], ROUTES[3], ROUTES[5]:
-            force(route._replace(pace=route.pace._replace(window=20, handover=30)))
+            force(route._replace(schedule=route.schedule._replace(window=20, handover=30)))
             exchanges.clear()
             assert_same_tree(linkage(table, method, metric, backend=client), hierarchy.linkage(table, method, metric))
             assert exchanges[0].pieces > 1

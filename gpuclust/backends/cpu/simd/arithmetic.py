@@ -13,6 +13,7 @@ from gpuclust.backends.cpu.simd import indirect
 from gpuclust.backends.cpu.simd.lanes import F64, HELD_ROWS, I64, PANEL_BYTES, ROWS, Lanes, data, extent, rolled
 from gpuclust.backends.cpu.simd.lower import constants_of, tagged
 from gpuclust.backends.cpu.simd.vectors import REALS, WIDTH
+from gpuclust.backends.views import weighed
 from gpuclust.measures.trace import trace
 
 LEAF = 32  # points in a leaf of the tree
@@ -26,9 +27,9 @@ class _Table:
 
     def __init__(self, context: Any, builder: ir.IRBuilder, kind: Any, view: ir.Value) -> None:
         fields = {name: (kind[at], builder.extract_value(view, at)) for at, name in enumerate(kind.fields)}
-        self.points, self.offsets, self.spread, self.inertia = (
+        self.points, self.offsets, self.spread, self.divisor = (
             data(context, builder, *fields[name]) if name in fields and fields[name][0] != types.none else None
-            for name in ("points", "offsets", "spread", "inertia")
+            for name in ("points", "offsets", "spread", "divisor")
         )
         self.builder = builder
         self.d = extent(context, builder, *fields["points"], 1)
@@ -88,11 +89,11 @@ class _Table:
         return trace(self.formula.finish, lanes, tuple(totals), self.constants(lanes))
 
     def weigh(self, lanes: Lanes, value: ir.Value, first: Callable, second: Callable) -> ir.Value:
-        """Bring in the spreads and inertias, given two readers of either."""
-        for array, operator in ((self.spread, "add"), (self.inertia, "divide")):
-            if array is not None:
-                value = lanes.apply(operator, [value, lanes.apply("add", [first(array), second(array)])])
-        return value
+        """Bring in the spreads and divisors, given two readers of either."""
+        if self.spread is None:
+            return value
+        divisors = [lanes.constant(0.5) if self.divisor is None else read(self.divisor) for read in (first, second)]
+        return trace(weighed, lanes, value, first(self.spread), second(self.spread), *divisors)
 
 
 @intrinsic
@@ -100,7 +101,7 @@ def tiles(_: Any, view: Any, rows: Any, panels: Any, used: Any, out: Any) -> Any
     """out[r, lane] = distance from slot rows[r] to each lane, for ROWS rows and at least the lanes below `used`.
 
     A panel holds one line of lanes for each column of the points, then of the offsets if there are any, then one of
-    spreads and one of inertias.
+    spreads and one of divisors.
     """
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
@@ -114,7 +115,7 @@ def tiles(_: Any, view: Any, rows: Any, panels: Any, used: Any, out: Any) -> Any
         stride = extent(context, builder, out, arguments[4], 1)
         tail = table.d if table.offsets is None else builder.add(table.d, table.d)
         lines = {table.points: I64(0), table.offsets: table.d, table.spread: tail}
-        lines[table.inertia] = builder.add(tail, I64(1))
+        lines[table.divisor] = builder.add(tail, I64(1))
         if not table.dense:
             indirect.emit_tile(*table.elsewhere, table.points, slots, packed, depth, arguments[3], results, stride)
 
@@ -146,23 +147,6 @@ def tiles(_: Any, view: Any, rows: Any, panels: Any, used: Any, out: Any) -> Any
                 lanes.store(value, results, at)
 
     return types.none(view, rows, panels, types.int64, out), generate
-
-
-@intrinsic
-def across(_: Any, view: Any, slot: Any, panels: Any, panel: Any) -> Any:
-    """The formula from a row of a dense table to each lane of panels[panel], which is (d, WIDTH)."""
-
-    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
-        table, lanes = _Table(context, builder, view, arguments[0]), Lanes(builder, F64, WIDTH)
-        packed = data(context, builder, panels, arguments[2])
-
-        def pairs(lanes: Lanes, column: ir.Value) -> list:
-            line = builder.mul(table.cell(arguments[3], column), I64(WIDTH))
-            return [(lanes.load(packed, line), lanes.repeat(table.points, table.cell(arguments[1], column)))]
-
-        return table.finish(lanes, *table.sweep(lanes, I64(0), table.d, pairs, 1, False))
-
-    return REALS(view, types.int64, panels, types.int64), generate
 
 
 @intrinsic
@@ -266,9 +250,17 @@ def update(_: Any, rule: Any, ac: Any, bc: Any, ab: Any, na: Any, nb: Any, nc: A
 
 
 @intrinsic
-def flag(_: Any, rule: Any, name: Any) -> Any:
-    """One of the rule's flags, as a constant."""
-    if not isinstance(name, types.StringLiteral):
-        return None
-    value = getattr(tagged(rule), name.literal_value)
-    return types.boolean(rule, name), lambda context, *_: context.get_constant(types.boolean, value)
+def summary(_: Any, rule: Any, na: Any, nb: Any, spread_a: Any, spread_b: Any, square: Any) -> Any:
+    """`Rule.summary`."""
+    result = types.UniTuple(types.float64, 3)
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
+        return context.make_tuple(builder, result, trace(tagged(rule).summary, Lanes(builder, F64, 1), *arguments[1:]))
+
+    return result(rule, *[types.float64] * 5), generate
+
+
+@intrinsic
+def is_ordinal(_: Any, rule: Any) -> Any:
+    """`Rule.ordinal`, as a constant."""
+    return types.boolean(rule), lambda context, *_: context.get_constant(types.boolean, tagged(rule).ordinal)

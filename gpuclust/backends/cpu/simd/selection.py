@@ -10,8 +10,7 @@ from numba.extending import intrinsic
 
 from gpuclust.backends.cpu.simd.arithmetic import LEAF
 from gpuclust.backends.cpu.simd.lanes import F64, I32, I64, Lanes, data, extent
-from gpuclust.backends.cpu.simd.vectors import WIDTH, counting, load, lowest, repeated, where
-from gpuclust.core.jit import helper, i64, u64
+from gpuclust.core.jit import helper, u64
 
 RUN = 64  # values tested at once
 AHEAD = 128  # scattered entries to be fetching at once: they then cost 3.6 ns each, against 5.2 at 32
@@ -95,25 +94,7 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
 
 @helper
-def first_least(values: np.ndarray, offset: int, veil: np.ndarray, start: int, stop: int) -> tuple[float, int]:
-    """The least of values[offset + t] + veil[t] for t from `start` to `stop`, and its first t. NaN is passed over."""
-    best, place = np.inf, 0
-    if stop - start < WIDTH:
-        for t in range(start, stop):
-            if values[u64(offset + t)] + veil[u64(t)] < best:
-                best, place = values[u64(offset + t)], t
-        return best, place
-    least, places = repeated(np.inf), repeated(0.0)
-    for left in range(start, stop, WIDTH):
-        at = min(left, stop - WIDTH)
-        sums = load(values, offset + at) + load(veil, at)
-        places, least = where(sums < least, repeated(float(at)), places), where(sums < least, sums, least)
-    best = lowest(least)
-    return best, i64(lowest(where(least == best, places + counting(), np.inf)))
-
-
-@helper
-def rank(ascending: np.ndarray, count: int, item: int) -> int:
+def count_below(ascending: np.ndarray, count: int, item: int) -> int:
     """How many of the first `count` are below `item`. It has no branch to mispredict."""
     below = 0
     while count > 1:

@@ -12,6 +12,7 @@ from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from gpuclust.backends.cpu.simd.lanes import F64, I64, PANEL_BYTES, Lanes, data
+from gpuclust.core.ties import KEY_SHIFT, LEVEL
 
 WIDTH = PANEL_BYTES // 8  # the lanes of a float64 panel
 
@@ -62,12 +63,6 @@ def repeated(_: Any, number: Any) -> Any:
 
 
 @intrinsic
-def counting(_: Any) -> Any:
-    """Each lane's number, as a real."""
-    return REALS(), lambda *_: ir.Constant(ir.VectorType(F64, WIDTH), list(range(WIDTH)))
-
-
-@intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
         return _lanes(builder).load(data(context, builder, array, arguments[0]), arguments[1])
@@ -94,8 +89,18 @@ def where(_: Any, condition: Any, chosen: Any, otherwise: Any) -> Any:
 
 
 @intrinsic
-def lowest(_: Any, vector: Any) -> Any:
-    return vector.dtype(vector), lambda _, builder, __, arguments: _lanes(builder).fold("minimum", arguments[0])
+def as_ranks(_: Any, distances: Any, key: Any) -> Any:
+    """`ties.ranked` for finite distances."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
+        lanes = _lanes(builder)
+        bits = builder.bitcast(arguments[0], lanes.vector(I64))
+        level, half = lanes.broadcast(I64(LEVEL)), lanes.broadcast(I64(LEVEL // 2))
+        bits = builder.and_(builder.add(lanes.intrinsic("smax", [bits, level]), half), builder.neg(level))
+        place = builder.sub(lanes.broadcast(builder.lshr(arguments[1], I64(KEY_SHIFT))), half)
+        return builder.bitcast(builder.add(bits, place), arguments[0].type)
+
+    return REALS(REALS, types.int64), generate
 
 
 @intrinsic

@@ -11,7 +11,7 @@ from distributed import Client
 
 from gpuclust.backends.dask.ledger import Call, Ledger
 from gpuclust.backends.dask.link import Link, LostError, enlist
-from gpuclust.backends.dask.replica import Kit, Reply
+from gpuclust.backends.dask.replica import Reply, Resources
 from gpuclust.backends.dask.roster import REFRESH_SECONDS, Roster
 
 logger = logging.getLogger("gpuclust")
@@ -35,7 +35,7 @@ class Traffic(NamedTuple):
     working: float  # seconds, summed over the workers
 
 
-class Crew:
+class Replicas:
     """The replicas of one table."""
 
     def __init__(self, client: Client, roster: Roster, ledger: Ledger) -> None:
@@ -45,14 +45,14 @@ class Crew:
         self.started = False  # whether any work has been asked for
         self.kind = "cpu"  # the back end that it was last asked of
 
-    def workers(self, kind: str, needed: int) -> dict[str, Kit]:
+    def workers(self, kind: str, needed: int) -> dict[str, Resources]:
         """Those with this back end that hold a replica, or have `needed` bytes for one."""
         return {
-            address: kit
-            for address, kit in self._roster.workers().items()
-            if kit.backend == kind
+            address: offer
+            for address, offer in self._roster.workers().items()
+            if offer.backend == kind
             and self._losses[address] < _LOSSES
-            and (address in self._links or kit.free >= needed)
+            and (address in self._links or offer.free >= needed)
         }
 
     def run(self, pieces: Sequence[Call], kind: str, needed: int, patience: float) -> Iterator[tuple[int, Reply]]:
@@ -99,10 +99,10 @@ class Crew:
         else:
             time.sleep(nap)
 
-    def _muster(self, workers: dict[str, Kit]) -> None:
+    def _muster(self, workers: dict[str, Resources]) -> None:
         for link in [link for address, link in self._links.items() if address not in workers]:
             self._drop(link)
-        if new := {address: kit for address, kit in workers.items() if address not in self._links}:
+        if new := {address: offer for address, offer in workers.items() if address not in self._links}:
             try:
                 self._links |= {link.address: link for link in enlist(self._client, self._ledger, new)}
             except OSError:  # one of them left while the table was being scattered

@@ -1,0 +1,109 @@
+"""The bookkeeping of a round. The contracts are in `Backend.limit_at`, `review`, `retire` and `shorten`."""
+
+import numpy as np
+
+from gpuclust.backends.cpu.candidates import is_due
+from gpuclust.backends.views import Lineage, Lists
+from gpuclust.core.jit import helper, i64, kernel, u32, u64
+from gpuclust.core.merges import Merges
+from gpuclust.core.threads import Pool, spans
+from gpuclust.core.ties import ceiling_of, floor, least_key, pair_key
+
+_TASK_ROWS = 1 << 15
+_SAMPLE = 1024
+
+
+def limit_at(lists: Lists, live: np.ndarray, share: float) -> np.ndarray:
+    sample = np.sort(lists.dist.take(live[:: len(live) // _SAMPLE + 1]))
+    return np.array([ceiling_of(sample[min(int(share * len(sample)), len(sample) - 1)])])
+
+
+@kernel
+def _review(
+    lists: Lists, live: np.ndarray, limit: float, ceiling: float, due: np.ndarray, pairs: np.ndarray
+) -> tuple[int, int]:
+    due_count = pair_count = u64(0)
+    for i in live:
+        near = lists.near[u32(i)]
+        due[due_count] = pairs[pair_count] = i
+        due_count += u64(is_due(lists, i, limit))
+        pair_count += u64((near > i) & (lists.near[u32(max(near, i))] == i) & (lists.dist[u32(i)] < ceiling))
+    return i64(due_count), i64(pair_count)
+
+
+def review(
+    pool: Pool, lists: Lists, live: np.ndarray, limit: float, ceiling: float, out: Merges
+) -> tuple[np.ndarray, int]:
+    def task(at: slice) -> tuple[np.ndarray, ...]:
+        due, kept = np.empty((2, at.stop - at.start), np.int32)
+        due_count, pair_count = _review(lists, live[at], limit, ceiling, due, kept)
+        kept = kept[:pair_count]
+        return due[:due_count], kept, lists.near.take(kept), lists.dist.take(kept)
+
+    due, *fields = zip(*pool.each(task, spans(len(live), _TASK_ROWS)), strict=True)
+    count = sum(map(len, fields[0]))
+    for parts, field in zip(fields, out, strict=True):
+        np.concatenate(parts, out=field[:count])
+    return np.concatenate(due), count
+
+
+@kernel
+def _record(lists: Lists, lineage: Lineage, kept: np.ndarray, gone: np.ndarray, stamp: int) -> None:
+    for t in range(len(kept)):
+        a, b = u32(kept[t]), u32(gone[t])
+        lineage.parents[b], lineage.stamps[a], lineage.stamps[b] = a, stamp, stamp
+        lists.keys[a] = min(lists.keys[a], lists.keys[b])
+        lists.near[a], lists.dist[a] = -1, max(lists.dist[a], lists.low[a, 0])
+
+
+@kernel
+def _remaining(lists: Lists, lineage: Lineage, live: np.ndarray, stamp: int, out: np.ndarray) -> int:
+    count = u64(0)
+    for i in live:
+        near = lists.near[u32(i)]
+        lists.near[u32(i)] = -1 if lineage.stamps[u32(i if near < 0 else near)] == stamp else near
+        out[count] = i
+        count += u64(lineage.parents[u32(i)] == i)
+    return i64(count)
+
+
+def retire(pool: Pool, lists: Lists, lineage: Lineage, merges: Merges, live: np.ndarray) -> np.ndarray:
+    stamp, left = len(live), np.empty_like(live)
+    pool.each(
+        lambda at: _record(lists, lineage, merges.kept[at], merges.gone[at], stamp),
+        spans(len(merges.kept), _TASK_ROWS),
+    )
+    parts = pool.each(
+        lambda at: left[at][: _remaining(lists, lineage, live[at], stamp, left[at])], spans(len(live), _TASK_ROWS)
+    )
+    return np.concatenate(parts)
+
+
+@helper
+def _may_shorten(edges: Merges, lists: Lists, row: int, group: int) -> bool:
+    """Whether the row's edge, or else the first-ranked that it could have, outranks its group's."""
+    level, held = floor(lists.dist[row]), floor(edges.height[group])
+    if level != held:
+        return level < held
+    keys, near, ends = lists.keys, lists.near[row], (edges.kept[group], edges.gone[group])
+    other = least_key(lists.dist[row]) if near < 0 else i64(keys[near])
+    return ends[0] != ends[1] and pair_key(keys[row], other) < pair_key(keys[ends[0]], keys[ends[1]])
+
+
+@kernel
+def shorten(edges: Merges, lists: Lists, rows: np.ndarray, groups: np.ndarray, doubtful: np.ndarray) -> int:
+    """Writes the rows to return into `doubtful`, and returns their count."""
+    unproven = u64(0)
+    for i in rows:
+        group, near = u32(groups[u32(i)]), lists.near[u32(i)]
+        proven = groups[u32(i if near < 0 else near)] != groups[u32(i)]
+        shorter = _may_shorten(edges, lists, u32(i), group)
+        if proven & shorter:
+            edges.kept[group], edges.gone[group], edges.height[group] = i, near, lists.dist[u32(i)]
+        doubtful[unproven] = i
+        unproven += u64(shorter & ~proven)
+    count = u64(0)
+    for i in doubtful[:unproven]:
+        doubtful[count] = i
+        count += u64(_may_shorten(edges, lists, u32(i), u32(groups[u32(i)])))
+    return i64(count)
