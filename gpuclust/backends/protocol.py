@@ -8,26 +8,46 @@ size of its arguments plus `Backend.scratch` bytes.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, Literal, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
-from gpuclust.backends.views import SAME, Array, Centres, Line, Lineage, Lists, Stored, View
+from gpuclust.backends.views import SAME, Array, Centres, Line, Lineage, Lists, Members, Stored, View
 from gpuclust.core.merges import Merges
 from gpuclust.rules import Rule
 
+PrecisionName = Literal["integer", "half", "single"]  # coarsest first
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
+class Precision(NamedTuple):
+    """A way in which a back end can screen a table."""
+
+    name: PrecisionName
+    cost: float  # of a pair, as a share of what it costs in float64
+    row_bytes: int  # that the screen holds
+
+
 class Screen(Protocol):
-    """A low-precision copy of a `Centres` view whose formula is SQEUCLIDEAN."""
+    """A low-precision copy of a `Centres` view, which bounds its distances from below."""
 
     def refresh(self, slots: Array) -> None:
         """Read these slots from the view again, after merges. Centres stay within the points' convex hull."""
 
-    def scan(self, lists: Lists, rows: Array, targets: Array, groups: Array | None = None) -> None:
-        """As `Backend.scan`, but by rigorous lower bounds. It leaves `near` and `dist` to `Backend.settle`."""
+    def scan(
+        self, lists: Lists, rows: Array, targets: Array, groups: Array | None = None, members: Members | None = None
+    ) -> None:
+        """As `Backend.scan`, but by rigorous lower bounds. It leaves `near` and `dist` to `Backend.settle`.
+
+        With `members`, whose points the view must be, it scans those clusters.
+        """
+
+    def tabulate(self, members: Members, slots: Array) -> Array:
+        """As `Backend.tabulate`, and as exact, for `farthest` clusters of the view's points.
+
+        Only the pairs of points whose bounds let them be the farthest are measured in float64.
+        """
 
 
 class Backend(Protocol):
@@ -107,7 +127,11 @@ class Backend(Protocol):
         padding just above it. A row's ceiling may be lowered to a distance found for another row of its group.
         """
 
-    def screen(self, view: Centres) -> Screen: ...
+    def precisions(self, view: Centres | Members) -> Sequence[Precision]:
+        """The screens that can serve this view, cheapest first. There may be none."""
+
+    def screen(self, view: Centres, precision: str = "single") -> Screen:
+        """A screen of one of the `precisions` of this view, or of a `Members` view of its points."""
 
     def settle(
         self,

@@ -58,6 +58,11 @@ class Members(NamedTuple):
     profiled: Array  # int32, by slot; -1 for none
     profiles: Array  # (any, n)
 
+    @property
+    def table(self) -> Centres:
+        """The view of the points themselves."""
+        return Centres(self.points, self.metric)
+
 
 View = Stored | Centres | Members
 

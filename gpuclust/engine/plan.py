@@ -84,6 +84,7 @@ class Plan(NamedTuple):
     profiles: int = 0  # rows of the members space's profiles
     scratch: int = 1 << 16
     arranged: bool = False  # the rows are first sorted into a k-d tree
+    screens: float = math.inf  # bytes for them
     sampled: int = 0  # or by their distance to the nearest of this many
 
 

@@ -13,6 +13,7 @@ from gpuclust.core.progress import Advance
 from gpuclust.core.ties import ceiling_of, row_keys
 from gpuclust.engine import drivers, first_contact, plan
 from gpuclust.engine.spaces import Matrix, MemberSpace, Points, Space, Summaries
+from gpuclust.engine.spaces.points import Search
 from gpuclust.engine.spaces.summaries import divisors
 from gpuclust.inputs.precomputed import Distances
 from gpuclust.measures import Prepared
@@ -153,16 +154,17 @@ def _soonest_first(backend: Backend, data: Prepared, sampled: int) -> Array:
 def _table_space(backend: Backend, rule: Rule, slots: Slots, data: Prepared, route: plan.Plan) -> Space:
     xp, view = backend.xp, Centres(data.points, data.metric)
     sizes, keys = backend.asarray(slots.weights.copy()), backend.asarray(slots.keys.copy())
+    search = Search(route.search, route.screens)
     match route.space:
         case "matrix":
             if rule.over_means == "ward":
                 view = view._replace(spread=xp.zeros(len(sizes)), divisor=divisors(backend, rule, slots.weights))
             return Matrix(backend, rule, sizes, keys, backend.tabulate(view, xp.arange(len(sizes), dtype=np.int32)))
         case "summaries":
-            return Summaries(backend, rule, sizes, keys, data.points, data.metric, route.search)
+            return Summaries(backend, rule, sizes, keys, data.points, data.metric, search)
         case "members":
-            return MemberSpace(backend, rule, sizes, keys, data, route.search, route.profiles)
-    return Points(backend, rule, sizes, keys, view, route.search)
+            return MemberSpace(backend, rule, sizes, keys, data, search, route.profiles)
+    return Points(backend, rule, sizes, keys, view, search)
 
 
 def _from_distances(

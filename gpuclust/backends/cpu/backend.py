@@ -9,10 +9,12 @@ from gpuclust.backends.cpu import candidates, centres, layout, matrix, ordered, 
 from gpuclust.backends.cpu.simd import minplus
 from gpuclust.backends.cpu.simd.lower import lower, lower_rule
 from gpuclust.backends.cpu.strips import BLOCK_BYTES
-from gpuclust.backends.views import SAME, Centres, Line, Lineage, Lists, Stored, View, condensed_starts
+from gpuclust.backends.protocol import Precision
+from gpuclust.backends.views import SAME, Centres, Line, Lineage, Lists, Members, Stored, View, condensed_starts
 from gpuclust.core.memory import free_host_memory
 from gpuclust.core.merges import Merges
 from gpuclust.core.threads import Pool, spans
+from gpuclust.measures.formulas import SQEUCLIDEAN
 from gpuclust.rules import Rule
 
 _TASK_ENTRIES = 1 << 19  # matrix entries in a task
@@ -108,7 +110,11 @@ class CpuBackend:
         tree.label(boxes, np.empty(0, np.int32) if groups is None else groups)
         packets.descend(self._pool, boxes, view, lists, rows, ceilings)
 
-    def screen(self, view: Centres) -> centres.CpuScreen:
+    def precisions(self, view: Centres | Members) -> list[Precision]:
+        squares = isinstance(view, Centres) and view.metric.formula is SQEUCLIDEAN
+        return [Precision("single", 0.25, 4 * view.points.shape[1] + 8)] if squares else []
+
+    def screen(self, view: Centres, precision: str = "single") -> Any:
         return centres.CpuScreen(self._pool, view)
 
     def settle(

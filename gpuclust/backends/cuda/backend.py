@@ -14,9 +14,10 @@ from gpuclust.backends.cuda.launch import kernel
 from gpuclust.backends.cuda.rounds import Bookkeeper
 from gpuclust.backends.cuda.screen import CudaScreen
 from gpuclust.backends.cuda.sweep import WARP, Request
-from gpuclust.backends.protocol import Item, Result
+from gpuclust.backends.protocol import Item, Precision, Result
 from gpuclust.backends.views import SAME, Array, Centres, Line, Lineage, Lists, Members, Stored, View, along
 from gpuclust.core.merges import Merges
+from gpuclust.measures.formulas import SQEUCLIDEAN
 from gpuclust.rules import Rule
 
 _UNPOOLED_BYTES = 2**28  # left for what does not come from the pool: compiled code and cuBLAS's workspace
@@ -120,7 +121,11 @@ class CudaBackend:
         tree.descend(self.xp, view, lists, rows, targets, groups, ceilings)
         self._settle(view, lists, Request(rows, exact=True))
 
-    def screen(self, view: Centres) -> CudaScreen:
+    def precisions(self, view: Centres | Members) -> list[Precision]:
+        squares = isinstance(view, Centres) and view.metric.formula is SQEUCLIDEAN
+        return [Precision("half", 0.05, 2 * view.points.shape[1] + 72)] if squares else []
+
+    def screen(self, view: Centres, precision: str = "half") -> Any:
         return CudaScreen(self, view)
 
     def settle(

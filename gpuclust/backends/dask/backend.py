@@ -74,11 +74,14 @@ class DaskBackend(CpuBackend):
         self._forget()
         super().__exit__(*exception)
 
-    def screen(self, view: Centres) -> Any:
-        return LazyScreen(partial(super().screen, view), self.asarray, partial(self._spread_scan, view, True))
+    def screen(self, view: Centres, precision: str = "single") -> Any:
+        def elsewhere(lists: Lists, rows: Any, targets: Any, groups: Any = None, members: Any = None) -> bool:
+            return self._spread_scan(view if members is None else members, precision, lists, rows, targets, groups)
+
+        return LazyScreen(partial(super().screen, view, precision), self.asarray, elsewhere)
 
     def scan(self, view: View, lists: Lists, rows: Any, targets: Any, groups: Any = None, pick: Any = None) -> None:
-        if self._spread_scan(view, False, lists, rows, targets, groups):
+        if self._spread_scan(view, None, lists, rows, targets, groups):
             self._conclude(view, lists, rows)
         else:
             super().scan(view, lists, rows, targets, groups, pick)
@@ -158,9 +161,10 @@ class DaskBackend(CpuBackend):
             raise
 
     def _spread_scan(
-        self, view: View, screened: bool, lists: Lists, rows: Any, targets: Any, groups: Any = None
+        self, view: View, precision: str | None, lists: Lists, rows: Any, targets: Any, groups: Any = None
     ) -> bool:
-        """Returns whether the workers have filled the lists."""
+        """Returns whether the workers have filled the lists: through a screen of this precision, if any."""
+        screened = precision is not None
         if not len(rows):
             return False
         work = len(rows) * len(targets) * pair_cells(view, targets) * (_SCREENED if screened else 1)
@@ -174,7 +178,7 @@ class DaskBackend(CpuBackend):
             ledger.post("groups", groups)
 
         def stage(name: Stage, count: int) -> Iterator[tuple[int, Reply]]:
-            arguments = job.key, screened, groups is not None, lists.ids.shape[1]
+            arguments = job.key, precision, groups is not None, lists.ids.shape[1]
             shares = (Share(name, index, count, len(rows)) for index in range(count))
             return self._run(job, [methodcaller("scan", *arguments, share) for share in shares])
 

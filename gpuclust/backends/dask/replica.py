@@ -11,7 +11,7 @@ from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from functools import partial
 from threading import Event, Lock
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 import psutil
@@ -22,6 +22,7 @@ from gpuclust.backends import known, open_backend, trust
 from gpuclust.backends.cpu import CpuBackend
 from gpuclust.backends.dask.screen import LazyScreen
 from gpuclust.backends.dask.shares import Share, portion
+from gpuclust.backends.protocol import PrecisionName
 from gpuclust.backends.views import Array, Centres, Lists, Members, new_lists
 from gpuclust.core.merges import Merges
 from gpuclust.core.threads import Pool
@@ -99,7 +100,7 @@ class Replica:
         self._parts = parts
         self._arrays: dict[Hashable, Array] = {}
         self._views: dict[int, Any] = {}
-        self._screens: dict[int, LazyScreen] = {}
+        self._screens: dict[tuple[int, str], LazyScreen] = {}
 
     def run(self, order: Order | Serialized) -> Reply:
         if isinstance(order, Serialized):  # a worker in the client's own process gets it as it was sent
@@ -166,7 +167,6 @@ class Replica:
             spread, divisor = self._own(view.spread), self._own(view.divisor)
             view = view._replace(offsets=xp.zeros(points.shape), spread=spread, divisor=divisor)
         self._views[key] = view
-        self._screens[key] = LazyScreen(partial(self._backend.screen, view), self._backend.asarray)
 
     def merge(self, key: int, rule: Rule, merges: Merges, before: np.ndarray, chained: bool) -> None:
         """Repeat the client's merges. `before` holds the sizes that the kept and the gone slots had."""
@@ -175,11 +175,25 @@ class Replica:
         sizes, moves = self._arrays["sizes"], Merges(*map(self._own, merges))
         sizes[moves.kept], sizes[moves.gone] = map(self._own, before)
         self._backend.merge(self._views[key], rule, moves, sizes, chained)
-        self._screens[key].refresh(merges.kept)
+        for (owner, _), screen in self._screens.items():
+            if owner == key:
+                screen.refresh(merges.kept)
 
     def _view(self, key: int) -> Centres | Members:
         view = self._views[key]
         return view._replace(**{name: self._arrays[name] for name in MEMBERSHIP}) if isinstance(view, Members) else view
+
+    def _search(self, key: int, precision: str | None) -> Callable:
+        """A scan of the view: through the screen of this precision or else the next finer, if the worker has one."""
+        view, names = self._view(key), get_args(PrecisionName)
+        finer = [] if precision is None else names[names.index(precision) :]
+        name = next((offered.name for offered in self._backend.precisions(view) if offered.name in finer), None)
+        if name is None:
+            return partial(self._backend.scan, view)
+        table = view.table if isinstance(view, Members) else view
+        make = partial(self._backend.screen, table, name)
+        screen = self._screens.setdefault((key, name), LazyScreen(make, self._backend.asarray))
+        return partial(screen.scan, members=view) if isinstance(view, Members) else screen.scan
 
     def _slots(self, name: str) -> Array:
         if (name, "slots") not in self._arrays:
@@ -192,18 +206,18 @@ class Replica:
             self._arrays["lists", width] = new_lists(self._backend.xp, len(self._arrays["points"]), width)
         return self._arrays["lists", width]._replace(keys=self._arrays["keys"])
 
-    def scan(self, key: int, screened: bool, grouped: bool, width: int, share: Share) -> Reply:
+    def scan(self, key: int, precision: str | None, grouped: bool, width: int, share: Share) -> Reply:
         """The `ids` and `low` of a share of the scan of "rows" against "targets"."""
         backend, lists, targets = self._backend, self._lists(width), self._slots("targets")
         rows = self._slots("rows") if share.stage == "band" else targets
         groups = self._arrays["groups"] if grouped else None
-        scan: Any = self._screens[key].scan if screened else partial(backend.scan, self._view(key))
+        scan = self._search(key, precision)
         if backend.name == "cuda":
             span = portion(len(rows), share.index, share.count)
             scan(lists, rows[span], targets, groups)
         else:
             lists.ids[rows], lists.low[rows] = -1, self._arrays["bounds"][:, None] if share.stage == "rest" else np.inf
-            scan(lists, rows, targets, groups, share)
+            scan(lists, rows, targets, groups, pick=share)
             span = share.covered or slice(0, 0)
         return Reply(span, tuple(backend.to_host(array.take(rows[span], axis=0)) for array in lists[:2]))
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpuclust.backends.protocol import Screen
-from gpuclust.backends.views import Array
+from gpuclust.backends.views import Array, Members
 
 
 class LazyScreen:
@@ -27,12 +27,17 @@ class LazyScreen:
         if self._screen is not None:
             self._stale.append(np.array(slots))
 
-    def scan(self, *arguments: Any) -> None:
-        if self._elsewhere is not None and self._elsewhere(*arguments):
-            return
+    def scan(self, *arguments: Any, **options: Any) -> None:
+        if self._elsewhere is None or not self._elsewhere(*arguments, **options):
+            self._current().scan(*arguments, **options)
+
+    def tabulate(self, members: Members, slots: Array) -> Array:
+        return self._current().tabulate(members, slots)
+
+    def _current(self) -> Screen:
         if self._screen is None:
             self._screen = self._make()
         elif self._stale:
             self._screen.refresh(self._asarray(np.unique(np.concatenate(self._stale))))
             self._stale = []
-        self._screen.scan(*arguments)
+        return self._screen

@@ -30,12 +30,14 @@ class Neighbours:
         """
         backend = self.space.backend
         backend.settle(self.space.view, self.lists, self.live, parents=self._lineage.parents, limit=limit)
-        due, pairs = backend.review(self.lists, self.live, limit, ceiling, out)
-        for search in self.space.searches():
-            if not len(due):
-                break
-            search(self.lists, Query(due, self.live))
+        pairs = 0
+
+        def left(_: Array) -> Query:
+            nonlocal pairs
             due, pairs = backend.review(self.lists, self.live, limit, ceiling, out)
+            return Query(due, self.live)
+
+        self.space.search(self.lists, left(self.live), left)
         return pairs
 
     def ranks(self) -> tuple[np.ndarray, np.ndarray]:

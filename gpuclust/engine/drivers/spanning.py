@@ -3,9 +3,12 @@
 Its merges are edges, which name one point of each side and come in no order of height.
 """
 
+from functools import partial
+
 import numpy as np
 
-from gpuclust.backends.views import Array, new_lists
+from gpuclust.backends.protocol import Backend
+from gpuclust.backends.views import Array, Lists, new_lists
 from gpuclust.core.merges import Merges
 from gpuclust.core.union_find import connect
 from gpuclust.engine.drivers.log import Log
@@ -21,16 +24,14 @@ def spanning_tree(space: Space, width: int, log: Log, ceiling: float) -> None:
     while len(counts) > 1:
         ends = xp.zeros((2, len(counts)), np.int32)
         edges = Merges(ends[0], ends[1], xp.full(len(counts), ceiling))
-        rows = points
+        left = partial(_doubtful, backend, edges, lists, Query(points, points, groups))
+        query = Query(points, points, groups, edges.height)
         if len(counts) < n:
             edges.height[int(counts.argmax())] = 0.0  # the largest need not look: the others will come to it
-            rows = backend.shorten(edges, lists, rows, groups)
+            rows = backend.shorten(edges, lists, points, groups)
             backend.settle(space.view, lists, rows, groups=groups)
-            rows = backend.shorten(edges, lists, rows, groups)
-        for search in space.searches():
-            if len(rows):
-                search(lists, Query(rows, points, groups, edges.height.take(groups.take(rows))))
-                rows = backend.shorten(edges, lists, rows, groups)
+            query = left(rows)
+        space.search(lists, query, left)
         # Two components may find the same edge, and one that finds none is left with a loop.
         useful, labels = connect(len(counts), *backend.to_host(groups.take(ends)))
         if not len(taken := backend.asarray(useful.nonzero()[0])):
@@ -39,3 +40,10 @@ def spanning_tree(space: Space, width: int, log: Log, ceiling: float) -> None:
         for found, room in zip(edges, log.room(), strict=True):
             room[: len(taken)] = found.take(taken)
         log.commit(len(taken))
+
+
+def _doubtful(backend: Backend, edges: Merges, lists: Lists, query: Query, rows: Array) -> Query:
+    """Shorten the edges by what these rows have proven, and ask for those of them that may yet find a shorter one."""
+    groups: Array = query.groups
+    rows = backend.shorten(edges, lists, rows, groups)
+    return query._replace(rows=rows, ceilings=edges.height.take(groups.take(rows)))

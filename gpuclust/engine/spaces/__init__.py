@@ -3,7 +3,7 @@
 from gpuclust.engine.spaces.matrix import Matrix
 from gpuclust.engine.spaces.members import MemberSpace
 from gpuclust.engine.spaces.points import Points
-from gpuclust.engine.spaces.space import Search, Space
+from gpuclust.engine.spaces.space import Space
 from gpuclust.engine.spaces.summaries import Summaries
 
-__all__ = ["Matrix", "MemberSpace", "Points", "Search", "Space", "Summaries"]
+__all__ = ["Matrix", "MemberSpace", "Points", "Space", "Summaries"]

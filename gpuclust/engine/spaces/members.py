@@ -6,25 +6,29 @@ largest clusters keep a *profile*, their distance to every point, so a cluster t
 for each point once.
 """
 
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
 import numpy as np
 
-from gpuclust.backends.protocol import Backend
+from gpuclust.backends.protocol import Backend, Screen
 from gpuclust.backends.views import Array, Centres, Lists, Members
 from gpuclust.core.jit import kernel
 from gpuclust.core.merges import Merges, grouped
 from gpuclust.core.ties import BELOW_RANK
-from gpuclust.engine.spaces.points import Index
-from gpuclust.engine.spaces.space import Query, Search, Space
+from gpuclust.engine.spaces.ladder import Ladder, Rung
+from gpuclust.engine.spaces.points import Search, screens
+from gpuclust.engine.spaces.space import Space
 from gpuclust.engine.spaces.summaries import Summaries
 from gpuclust.measures import Prepared
 from gpuclust.measures.formulas import SQEUCLIDEAN
 from gpuclust.rules import RULES, Rule
 
+_TABULATED_POINTS = 3  # in the mean cluster: with fewer, too many pairs of points are the farthest for bounds to pay
 _PROFILE_POINTS = 32  # a profile costs about three searches, so a cluster needs this many points
 _PROFILE_ROWS = 4096  # more beyond these rows, where many such clusters would take turns to have one
 _PROFILE_SKEW = 16  # and this many times the mean
-_USEFUL_BOUNDS = 0.25  # summaries are dropped once they prove a smaller share of the rows
-_JUDGED_ROWS = 64
 
 
 @kernel
@@ -39,11 +43,55 @@ def _follow(merges: Merges, halves: bool, sizes: np.ndarray, roots: np.ndarray, 
         shares[a] = shares[b] = shares[a] / 2 if halves else 1.0
 
 
+class _Tree(NamedTuple):
+    """The exact search through boxes, as a screen."""
+
+    backend: Backend
+    view: Centres
+
+    def refresh(self, slots: Array) -> None:
+        pass
+
+    def scan(self, lists: Lists, rows: Array, targets: Array, groups: None = None) -> None:
+        self.backend.descend(self.view, lists, rows, targets)
+
+
+class _ByMeans(NamedTuple):
+    """A screen of the clusters' means. With a `floor`, the metric is at least that times their distance."""
+
+    backend: Backend
+    screen: Screen
+    floor: float | None
+
+    def refresh(self, slots: Array) -> None:
+        self.screen.refresh(slots)
+
+    def scan(self, lists: Lists, rows: Array, targets: Array, groups: None = None) -> None:
+        self.screen.scan(lists, rows, targets)
+        if self.floor is not None:
+            xp, step = self.backend.xp, self.backend.chunk // lists.low.shape[1]
+            for part in (rows[start : start + step] for start in range(0, len(rows), step)):
+                lists.low[part] = xp.sqrt(xp.maximum(lists.low[part], 0.0)) * (self.floor * BELOW_RANK)
+
+
+class _ByMembers(NamedTuple):
+    """A screen of the points, folded over the space's clusters."""
+
+    screen: Screen
+    space: Space
+
+    def refresh(self, slots: Array) -> None:
+        pass
+
+    def scan(self, lists: Lists, rows: Array, targets: Array, groups: None = None) -> None:
+        self.screen.scan(lists, rows, targets, members=self.space.view)
+
+
 class MemberSpace(Space):
     """Who belongs where is kept on the host; it changes once a round, and is small beside the distances."""
 
     def __init__(
-        self, backend: Backend, rule: Rule, sizes: Array, keys: Array, data: Prepared, index: Index, profiles: int
+        self, backend: Backend, rule: Rule, sizes: Array, keys: Array, data: Prepared, search: Search, profiles: int
     ) -> None:
         super().__init__(backend, rule, sizes, keys)
         n = len(sizes)
@@ -52,34 +100,42 @@ class MemberSpace(Space):
         self._weights = np.ones(n)
         self._profiled = np.full(n, -1, np.int32)
         self._profiles = backend.xp.empty((profiles, n))
-        self._squares = data.metric.formula is SQEUCLIDEAN
-        self._means = None
-        if index != "scan":
-            # The mean square is exact for an average of squares and bounds their maximum; else only means do.
-            bounding = "average" if self._squares else "median" if rule.halves else "centroid"
-            metric = data.metric._replace(formula=SQEUCLIDEAN)
-            self._means = Summaries(backend, RULES[bounding], sizes.copy(), keys, data.points, metric, index)
         self._publish(np.ones(n, np.int32))
+        self._means: Summaries | None = None
+        self._by_means: list[Rung] = []
+        self._by_members = (
+            [] if search.kind == "scan" else [self._member_rung(*p) for p in backend.precisions(self.view)]
+        )
+        squares = data.metric.formula is SQEUCLIDEAN
+        if search.kind != "scan" and (squares or data.floor):
+            # The mean square is exact for an average of squares and bounds their maximum; else only means do.
+            bounding = RULES["average" if squares else "median" if rule.halves else "centroid"]
+            metric = data.metric._replace(formula=SQEUCLIDEAN)
+            self._means = Summaries(backend, bounding, sizes.copy(), keys, data.points, metric, Search("scan"))
+            view, floor = self._means.view, None if squares else data.floor
+            rungs = screens(backend, view) if search.kind == "screen" else [Rung(partial(_Tree, backend, view), 0.0)]
+            self._by_means = [replace(r, make=lambda r=r: _ByMeans(backend, r.make(), floor)) for r in rungs]  # type: ignore[misc]
+        self._mean_costs = [rung.cost for rung in self._by_means]
+        self.ladder = Ladder([*self._by_means, *self._by_members], search.room, backend.symmetric_cost)
 
-    def searches(self) -> list[Search]:
-        return [self._scan] if self._means is None else [self._bounded, self._scan]
+    def _member_rung(self, name: str, cost: float, row_bytes: int) -> Rung:
+        table = self.view.table
+        return Rung(lambda: _ByMembers(self.backend.screen(table, name), self), cost, row_bytes * len(table.points))
 
-    def _bounded(self, lists: Lists, query: Query) -> None:
-        assert self._means is not None
-        xp, rows = self.backend.xp, query.rows
-        self._means.bound(lists, query._replace(rows=query.targets) if len(rows) == len(query.targets) else query)
-        if not self._squares:
-            step = self.backend.chunk // lists.low.shape[1]
-            for part in (rows[start : start + step] for start in range(0, len(rows), step)):
-                lists.low[part] = xp.sqrt(xp.maximum(lists.low[part], 0.0)) * (self._data.floor * BELOW_RANK)
-        self.backend.settle(self.view, lists, rows)
-        if len(rows) >= _JUDGED_ROWS and int((lists.near[rows] >= 0).sum()) < _USEFUL_BOUNDS * len(rows):
-            self._means = None
+    def tabulate(self, slots: Array, least: float) -> Array:
+        rung = next((rung for rung in self.ladder.rungs if rung in self._by_members), None)
+        if rung is None or not self.rule.ordinal or len(slots) * _TABULATED_POINTS > len(self._owners):
+            return super().tabulate(slots, least)
+        self.ladder.rungs, self._by_means, self._means = [], [], None
+        return (rung.screen or rung.make()).screen.tabulate(self.view, slots)
 
     def merge(self, merges: Merges, chained: bool = False) -> None:
         backend, n = self.backend, len(self._owners)
+        if not any(rung in self.ladder.rungs for rung in self._by_means):
+            self._means, self._by_means = None, []
         if self._means is not None:
             self._means.merge(merges, chained)
+            self.ladder.refresh(backend.xp.unique(merges.kept) if chained else merges.kept)
         before = backend.to_host(self.sizes).copy()
         sizes, roots, shares = before.copy(), np.arange(n, dtype=np.int32), np.ones(n)
         _follow(Merges(*map(backend.to_host, merges)), self.rule.halves, sizes, roots, shares)
@@ -92,6 +148,8 @@ class MemberSpace(Space):
         counts = np.bincount(self._owners, minlength=n).astype(np.int32)
         self._update_profiles(roots, shares, counts, unprofiled)
         self._publish(counts)
+        for rung, cost in zip(self._by_means, self._mean_costs, strict=False):
+            rung.cost = cost * (np.count_nonzero(counts) / n) ** 2
 
     def _update_profiles(self, roots: Array, shares: Array, counts: Array, unprofiled: Array) -> None:
         """Give the largest clusters profiles, built on those of their parts."""

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Array, Lists
 from gpuclust.core.merges import Merges
+from gpuclust.engine.spaces.ladder import Ladder
 from gpuclust.rules import Rule
 
 
@@ -23,9 +24,6 @@ class Query(NamedTuple):
         return self._replace(rows=self.targets, ceilings=None) if wide else self
 
 
-Search = Callable[[Lists, Query], None]
-
-
 class Space:
     """Clusters in slots, with `sizes`, the tie rule's `keys` and a `view` as in `gpuclust.backends.views`."""
 
@@ -36,10 +34,22 @@ class Space:
         self.rule = rule
         self.sizes = sizes
         self.keys = keys
+        self.ladder = Ladder([], 0, backend.symmetric_cost)
 
-    def searches(self) -> list[Search]:
-        """Ways to fill lists and prove neighbours, cheapest first. The last proves them all."""
-        return [self._scan]
+    def search(self, lists: Lists, query: Query, left: Callable[[Array], Query]) -> None:
+        """Prove the neighbours of the query's rows. `left(rows)` takes stock, and gives those still to be proven."""
+
+        def attempt(screen: Any, rows: Array) -> Array:
+            nonlocal query
+            wide = query._replace(rows=rows).widened(self.backend)
+            screen.scan(lists, *wide[:3])
+            self.backend.settle(self.view, lists, wide.rows, groups=query.groups)
+            query = left(query.rows)
+            return query.rows
+
+        if len(self.ladder.climb(query.rows, len(query.targets), attempt)):
+            self._search_exactly(lists, query)
+            left(query.rows)
 
     def merge(self, merges: Merges, chained: bool = False) -> None:
         self.backend.merge(self.view, self.rule, merges, self.sizes, chained)
@@ -48,5 +58,5 @@ class Space:
         """The condensed distances among `slots`, of which none is below `least`."""
         return self.backend.tabulate(self.view, slots)
 
-    def _scan(self, lists: Lists, query: Query) -> None:
+    def _search_exactly(self, lists: Lists, query: Query) -> None:
         self.backend.scan(self.view, lists, *query.widened(self.backend)[:3])

@@ -10,7 +10,7 @@ import numpy as np
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Array, Centres
 from gpuclust.core.merges import Merges
-from gpuclust.engine.spaces.points import Index, Points
+from gpuclust.engine.spaces.points import Points, Search
 from gpuclust.measures.formulas import Metric
 from gpuclust.rules import Rule
 
@@ -27,16 +27,15 @@ class Summaries(Points):
     """The metric's formula is SQEUCLIDEAN."""
 
     def __init__(
-        self, backend: Backend, rule: Rule, sizes: Array, keys: Array, points: Array, metric: Metric, index: Index
+        self, backend: Backend, rule: Rule, sizes: Array, keys: Array, points: Array, metric: Metric, search: Search
     ) -> None:
         xp = backend.xp
         view = Centres(points, metric, xp.zeros(points.shape), xp.zeros(len(points)), divisors(backend, rule, sizes))
-        super().__init__(backend, rule, sizes, keys, view, index)
+        super().__init__(backend, rule, sizes, keys, view, search)
 
     def merge(self, merges: Merges, chained: bool = False) -> None:
         super().merge(merges, chained)
-        if self.screen is not None:
-            self.screen.refresh(self.backend.xp.unique(merges.kept) if chained else merges.kept)
+        self.ladder.refresh(self.backend.xp.unique(merges.kept) if chained else merges.kept)
 
     def tabulate(self, slots: Array, least: float) -> Array:
         """Where it costs no digits, adds the offsets in first, which halves the work."""
