@@ -1,5 +1,7 @@
 import functools
 import os
+from collections import Counter
+from contextlib import nullcontext
 
 import pytest
 
@@ -8,6 +10,8 @@ from tests.cuda import emulated, emulator
 from tests.cuda.marks import ON_THE_EMULATOR
 
 _EMULATING = pytest.StashKey[bool]()
+# The forward order runs the code for sm_80 and later, and the reversed order the code for sm_75.
+_THREAD_ORDERS = {"forward": {"reverse": False}, "reversed": {"reverse": True, "capability": 75}}
 
 
 def pytest_addoption(parser):
@@ -33,6 +37,27 @@ def pytest_runtest_setup(item):
         pytest.skip("needs up to 20 GB of memory: pass --huge")
 
 
+def _test_of(item):
+    return item.nodeid.partition("[")[0]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection_modifyitems(config, items):
+    """Order ``-m gpu`` so that a run cut short has seen the most.
+
+    Tests that run nowhere else come first; then one case of each other test, then a second of each, and so on.
+    """
+    shared = {_test_of(item) for item in items if not item.get_closest_marker("gpu")}
+    yield
+    if config.option.markexpr == "gpu":
+        seen, turns = Counter(), {}
+        for item in reversed(items):  # the first cases of a test tend to be the trivial ones
+            test = _test_of(item)
+            seen[test] += 1
+            turns[item] = seen[test] if test in shared else 0
+        items.sort(key=turns.get)
+
+
 @functools.cache
 def _why_no_gpu():
     from gpuclust.backends.cuda import why_unusable
@@ -52,6 +77,29 @@ def backend(request):
         pytest.skip("no usable NVIDIA GPU")
     else:
         yield "cpu" if request.param == "cpu" else "cuda"
+
+
+@pytest.fixture(
+    params=[
+        pytest.param("forward", marks=ON_THE_EMULATOR),
+        pytest.param("reversed", marks=ON_THE_EMULATOR),
+        pytest.param("gpu", marks=pytest.mark.gpu),
+    ]
+)
+def cuda(request, on_gpu):
+    """A `CudaBackend` on the emulator in each thread order, and on a real GPU."""
+    from gpuclust.backends.cuda import CudaBackend
+
+    if on_gpu and (reason := _why_no_gpu()):
+        pytest.skip(reason)
+    with nullcontext() if on_gpu else emulated(**_THREAD_ORDERS[request.param]), CudaBackend() as backend:
+        yield backend
+
+
+@pytest.fixture
+def on_gpu(request):
+    """Whether the test has a real GPU, and so can afford a large input."""
+    return request.node.get_closest_marker("gpu") is not None
 
 
 @pytest.fixture(autouse=True)

@@ -1,4 +1,4 @@
-"""Tests of the CUDA back end, and the emulator that runs them without a GPU."""
+"""The emulator, which runs the CUDA back end without a GPU, and the tests of the emulator itself."""
 
 from tests.cuda.emulator import emulated, why_no_emulator
 

@@ -13,10 +13,10 @@ from gpuclust.backends.views import Centres, Members
 from gpuclust.core.merges import Merges
 from gpuclust.measures.formulas import EUCLIDEAN, JENSENSHANNON, MINKOWSKI, Metric
 from gpuclust.rules import RULES
+from tests.backends.cuda.helpers import blank_lists, condensed, download, make_view, matrix, run_ordered, slots, upload
+from tests.backends.cuda.searches import assert_nearest
 from tests.cuda import emulated
-from tests.cuda.helpers import blank_lists, condensed, download, make_view, matrix, run_ordered, slots, upload
 from tests.cuda.marks import on_the_emulator
-from tests.cuda.searches import assert_nearest
 from tests.support.cards import CARDS, RTX_3060
 
 N, PAIRS = 200, 2 * TILE**2

@@ -6,10 +6,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 from gpuclust.backends.cuda import CudaBackend, budget, screen
+from tests.backends.cuda.helpers import blank_lists, make_view, matrix, slots, table, upload
+from tests.backends.cuda.searches import assert_bounds, hard_tables, searched, some_slots, summarised
 from tests.cuda import emulated
-from tests.cuda.helpers import blank_lists, make_view, matrix, slots, table, upload
 from tests.cuda.marks import on_the_emulator
-from tests.cuda.searches import assert_bounds, hard_tables, searched, some_slots, summarised
 
 BOTH_ROUTES = pytest.mark.parametrize("d", [9, 130], ids=["fused", "cublas"])
 

@@ -12,8 +12,8 @@ from gpuclust.backends.cuda import tree
 from gpuclust.backends.views import Centres
 from gpuclust.core.ties import ceiling_of
 from gpuclust.measures.formulas import FORMULAS, Metric
-from tests.cuda.helpers import make_view, matrix, slots, table, upload
-from tests.cuda.searches import assert_nearest, hard_tables, searched, some_slots, summarised
+from tests.backends.cuda.helpers import make_view, matrix, slots, table, upload
+from tests.backends.cuda.searches import assert_nearest, hard_tables, searched, some_slots, summarised
 
 
 def arranged(cuda, points):

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gpuclust.core.ties import ranks
-from tests.cuda.helpers import blank_lists, download, slots, upload
+from tests.backends.cuda.helpers import blank_lists, download, slots, upload
 
 
 def hard_tables(n, d):

@@ -10,8 +10,8 @@ from gpuclust.backends.cuda.launch import kernel
 from gpuclust.backends.views import Lists, Members, Stored, condensed_starts
 from gpuclust.core.merges import Merges
 from gpuclust.rules import RULES
+from tests.backends.cuda.helpers import make_view, matrix, run_ordered, slots, table, upload
 from tests.cuda import emulated
-from tests.cuda.helpers import make_view, matrix, run_ordered, slots, table, upload
 from tests.cuda.marks import ON_THE_EMULATOR
 
 pytestmark = ON_THE_EMULATOR

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gpuclust.backends.views import Stored
-from tests.cuda.helpers import make_view, upload
+from tests.backends.cuda.helpers import make_view, upload
 
 
 @pytest.mark.parametrize(("n", "d"), [(1, 1), (500, 1), (500, 7)])

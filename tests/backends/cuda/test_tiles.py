@@ -10,7 +10,7 @@ from gpuclust.backends.views import Centres
 from gpuclust.core.ties import ranks
 from gpuclust.measures.formulas import FORMULAS, Formula, Metric
 from gpuclust.measures.trace import OPERATORS
-from tests.cuda.helpers import VIEW_KINDS, blank_lists, download, make_view, matrix, slots, table, upload
+from tests.backends.cuda.helpers import VIEW_KINDS, blank_lists, download, make_view, matrix, slots, table, upload
 
 
 def _real_terms(x, y, column, k):

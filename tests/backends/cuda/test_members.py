@@ -10,10 +10,10 @@ from scipy.spatial.distance import cdist
 from gpuclust.backends.cuda import CudaBackend, budget
 from gpuclust.backends.views import Members
 from gpuclust.measures.formulas import EUCLIDEAN, Metric
+from tests.backends.cuda.helpers import blank_lists, download, slots, upload
+from tests.backends.cuda.searches import assert_bounds, assert_nearest, searched
 from tests.cuda import emulated
-from tests.cuda.helpers import blank_lists, download, slots, upload
 from tests.cuda.marks import on_the_emulator
-from tests.cuda.searches import assert_bounds, assert_nearest, searched
 
 # The sizes of the clusters. A negative one has a profile.
 MIXES = {

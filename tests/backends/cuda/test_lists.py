@@ -8,7 +8,7 @@ from gpuclust.backends.views import Lists
 from gpuclust.core.merges import Merges
 from gpuclust.core.ties import ranks
 from gpuclust.rules import RULES
-from tests.cuda.helpers import VIEW_KINDS, blank_lists, download, make_view, matrix, slots, upload
+from tests.backends.cuda.helpers import VIEW_KINDS, blank_lists, download, make_view, matrix, slots, upload
 
 N = 60
 

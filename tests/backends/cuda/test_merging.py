@@ -10,8 +10,18 @@ from gpuclust.backends.views import Stored, condensed_starts
 from gpuclust.core.merges import Merges
 from gpuclust.core.ties import levels, row_keys
 from gpuclust.rules import RULES
+from tests.backends.cuda.helpers import (
+    blank_lists,
+    condensed,
+    download,
+    make_view,
+    matrix,
+    run_ordered,
+    slots,
+    table,
+    upload,
+)
 from tests.cuda import emulated
-from tests.cuda.helpers import blank_lists, condensed, download, make_view, matrix, run_ordered, slots, table, upload
 from tests.cuda.marks import on_the_emulator
 
 ON_CENTRES = ["average", "weighted", "centroid", "median", "ward"]
