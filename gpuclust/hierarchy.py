@@ -56,7 +56,8 @@ def linkage(
         them with ``metric="precomputed"``. A sparse one lists pairs, in either triangle or both, and a stored zero is
         a distance. It may be on the host or on a GPU, and is never modified.
     method : {"single", "complete", "average", "weighted", "centroid", "median", "ward", "flexible"}
-        How far apart two clusters are. Centroid, median and Ward linkage of a table need the Euclidean metric.
+        How far apart two clusters are. Centroid, median and Ward linkage of a table need the Euclidean metric. Ward
+        linkage also takes ``"gower"``, and then equals R's ``ward.D2``.
     metric : str or callable
         How far apart two rows are: any metric of `pdist`. Ignored for a condensed vector.
     optimal_ordering : bool
@@ -255,6 +256,8 @@ def _require_linkable(rule: Rule, pairs: Pairs | PairList) -> None:
 
 
 def _require_euclidean(rule: Rule, pairs: Pairs, metric: Any) -> None:
+    if rule.over_means == "ward" and pairs.measure is MEASURES["gower"]:
+        return
     if pairs.measure not in (MEASURES["euclidean"], MEASURES["minkowski"]) or pairs.params.get("p", 2) != 2:
         raise ValueError(
             f"method={rule.name!r} needs the Euclidean metric, not {metric!r}. For cosine distance, scale the rows to "

@@ -16,7 +16,7 @@ from gpuclust.backends.protocol import Backend
 from gpuclust.backends.trust import Check, CheckError
 from gpuclust.engine.plan import Plan
 from gpuclust.measures import Prepared
-from gpuclust.measures.formulas import EUCLIDEAN, SQEUCLIDEAN
+from gpuclust.measures.formulas import EUCLIDEAN
 from gpuclust.pairs.known import stored_like, stored_type
 from gpuclust.pairs.source import Pairs
 from gpuclust.rules import Rule
@@ -123,9 +123,7 @@ def _table_like(backend: Backend, rule: Rule, data: Prepared) -> tuple[np.ndarra
         points = backend.to_host(data.points.take(backend.asarray(np.arange(known.ROWS) * n // known.ROWS), axis=0))
     else:
         points = known.table(d := min(d, known.MOST_COLUMNS))
-    # Rules that square their distances have had the root taken off the formula already.
-    formula = EUCLIDEAN if rule.squared and metric.formula is SQEUCLIDEAN else metric.formula
-    metric = metric._replace(formula=formula, columns=metric.columns[:d])
+    metric = metric._replace(columns=metric.columns[:d])
     return points, data._replace(points=backend.asarray(points), metric=metric, exponent=0)
 
 

@@ -101,7 +101,8 @@ def _from_table(
 ) -> Merges:
     data = source.read(backend) if isinstance(source, Pairs) else source
     assert isinstance(data, Prepared)
-    units = Units(data.exponent, data.metric.formula.root_of is not None and (rule.squared or rule.ordinal))
+    units = Units(data.exponent, rule.squared or (rule.ordinal and data.metric.formula.root_of is not None))
+    given = data.metric if rule.squared else None
     if units.squared:
         data = squared(data)._replace(exponent=data.exponent, floor=data.floor)
     copies = concatenated([])
@@ -112,7 +113,8 @@ def _from_table(
     if len(slots.rows) == 1:
         return copies
     job = plan.Job.for_table(backend, rule, len(slots.rows), data)
-    route = first_contact.vetted(plan.choose(job, budget), agglomerate, backend, rule, source, data)
+    checked = data._replace(metric=given or data.metric)
+    route = first_contact.vetted(plan.choose(job, budget), agglomerate, backend, rule, source, checked)
     if route.arranged or route.sampled:
         order = backend.arrange(data.points) if route.arranged else _soonest_first(backend, data, route.sampled)
         slots, data = slots.take(backend.to_host(order)), data._replace(points=data.points.take(order, axis=0))

@@ -272,6 +272,21 @@ for _norm in (EUCLIDEAN, CITYBLOCK, MINKOWSKI):
     weighted(_norm), weighted(INCOMPLETE[_norm])
 
 
+@cache
+def square_of(formula: Formula) -> Formula:
+    """The formula's square, which Ward linkage works on."""
+
+    def finish(totals: Reals, k: Reals) -> Real:
+        distance = formula.finish(totals, k)
+        return distance * distance
+
+    return formula.root_of or replace(formula, name=f"squared_{formula.name}", finish=finish)
+
+
+for _coefficient in (GOWER, EVEN_GOWER, CITYBLOCK, weighted(CITYBLOCK)):
+    square_of(_coefficient)
+
+
 # For the CPU alone.
 
 _ROW_COST = 1000  # of a pair of rows of unknown length

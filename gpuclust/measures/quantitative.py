@@ -22,6 +22,7 @@ from gpuclust.measures.formulas import (
     STEEP,
     Formula,
     Metric,
+    square_of,
     weighted,
 )
 from gpuclust.measures.magnitudes import Span, finite_magnitudes
@@ -171,10 +172,9 @@ def scaled_norm(device: Device, table: Array, factors: np.ndarray, p: float = 2.
 
 
 def squared(data: Prepared) -> Prepared:
-    """The squares of Euclidean distances."""
-    formula, columns, constants = data.metric
-    assert formula.root_of is not None
-    return data._replace(metric=Metric(formula.root_of, columns, constants), exponent=2 * data.exponent, floor=0.0)
+    """The squares of the distances."""
+    metric = data.metric._replace(formula=square_of(data.metric.formula))
+    return data._replace(metric=metric, exponent=2 * data.exponent, floor=0.0)
 
 
 def sqeuclidean(device: Device, table: Array, **options: Any) -> Prepared:

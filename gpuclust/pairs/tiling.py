@@ -17,6 +17,7 @@ from gpuclust.core.options import Options
 from gpuclust.core.progress import reporting
 from gpuclust.core.threads import spans
 from gpuclust.inputs.precomputed import Distances
+from gpuclust.measures.formulas import square_of
 from gpuclust.pairs.source import Pairs, point_view
 
 Tile = tuple[slice, slice]  # positions down, and positions across
@@ -62,11 +63,9 @@ class Tiling:
         return side
 
     def squared(self) -> "Tiling":
-        """The same pass over the squares of Euclidean distances."""
+        """The same pass over the squares of the distances."""
         assert isinstance(self.view, Centres)
-        square = self.view.metric.formula.root_of
-        assert square is not None
-        view = self.view._replace(metric=self.view.metric._replace(formula=square))
+        view = self.view._replace(metric=self.view.metric._replace(formula=square_of(self.view.metric.formula)))
         return replace(self, view=view, exponent=2 * self.exponent)
 
     def blocks(self, start: int, stop: int) -> list[slice]:

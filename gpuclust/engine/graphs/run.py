@@ -66,7 +66,7 @@ def from_connectivity(
     if rule.over_means == "ward":
         assert isinstance(data, Prepared)
         if data.metric.formula is not EUCLIDEAN:
-            raise ValueError("Ward linkage with connectivity needs a dense table with no missing values")
+            raise ValueError("Ward linkage with connectivity needs a dense Euclidean table with no missing values")
         centres = Centres(*squared(data).table)
         merges = merges_along(rule, edges, weights, None, ceiling, advance, centres=centres)
     else:
