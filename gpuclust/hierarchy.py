@@ -16,7 +16,6 @@ from gpuclust.distance import pdist
 from gpuclust.engine import effort, first_contact, plan
 from gpuclust.engine.graphs import run as graphs
 from gpuclust.engine.graphs.threshold import merges_up_to
-from gpuclust.engine.run import agglomerate
 from gpuclust.inputs import arrays
 from gpuclust.measures import MEASURES, lookup
 from gpuclust.pairs.listed import PairList
@@ -120,28 +119,22 @@ def linkage(
     else:
         opened = pairs.open(backend, n_jobs, effort.measured_pairs(rule, pairs))
     with opened as device, reporting(progress, n - 1, "merge") as advance:
+        if isinstance(pairs, PairList) or linked:
+            budget = graphs.budget(device, memory_limit, rule, pairs, connectivity)
+        else:
+            budget = plan.budget(device, memory_limit, rule, pairs)
         weights, weight_unit = _weights(device, sample_weight, n)
         unit = math.sqrt(weight_unit) if rule.over_means == "ward" else 1.0
-        ceiling = max_height / unit
+        job = weights, max_height / unit, budget, advance
         if linked:
-            merges = graphs.from_connectivity(
-                device, rule, pairs, connectivity, weights, ceiling, memory_limit, advance
-            )
+            merges = graphs.from_connectivity(device, rule, pairs, connectivity, *job)
         elif isinstance(pairs, PairList):
-            merges = graphs.from_pair_list(device, rule, pairs, weights, ceiling, memory_limit, advance)
-        elif max_height < math.inf:
-            budget = plan.budget(device, memory_limit, rule, pairs)
-            merges = merges_up_to(device, rule, pairs, weights, ceiling, budget, advance)
+            merges = graphs.from_pair_list(device, rule, pairs, *job)
         else:
-            merges = None
-        if merges is None:
-            z = agglomerate(device, rule, pairs, weights, plan.budget(device, memory_limit, rule, pairs), advance)
-            if unit != 1:
-                rescale(z[:, 2], factor=unit)
-        else:
-            rescale(merges.height, factor=unit)
-            z = graphs.assemble(rule, merges, n, max_height, linked)
-            advance(n - 1)
+            merges = merges_up_to(device, rule, pairs, *job)
+        rescale(merges.height, factor=unit)
+        z = graphs.assemble(device, rule, merges, n, max_height, linked)
+        advance(n - 1)
     return ordering.ordered(read_tree(z), pairs, options) if optimal_ordering and isinstance(pairs, Pairs) else z
 
 

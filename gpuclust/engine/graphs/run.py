@@ -8,11 +8,12 @@ import numpy as np
 
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Centres
-from gpuclust.core.memory import admit
-from gpuclust.core.merges import Merges, concatenated, linkage_matrix, rescale
+from gpuclust.core.memory import Refusal, admit, require
+from gpuclust.core.merges import Merges, Ties, concatenated, linkage_matrix, rescale
 from gpuclust.core.progress import Advance
 from gpuclust.core.ties import ceiling_of, floor_of, row_keys
 from gpuclust.core.union_find import connect
+from gpuclust.engine import run
 from gpuclust.engine.graphs import closest, spanning
 from gpuclust.measures import Prepared
 from gpuclust.measures.formulas import EUCLIDEAN
@@ -25,14 +26,27 @@ from gpuclust.rules import Rule
 _ASSEMBLY_BYTES = 160  # for each row, while the linkage matrix is made
 
 
+def budget(backend: Backend, memory_limit: Any, rule: Rule, source: Pairs | PairList, connectivity: Any) -> int:
+    """The bytes left for the edges and the merging. Refuses a hopeless job before anything is read."""
+    n, held = source.n, 0
+    if isinstance(source, PairList):
+        entries = listed.count_entries(source.y)
+        held = listed.READING_BYTES * entries * (connectivity is not None)
+    else:
+        held = source.held(backend) + 8 * n * source.width * (rule.over_means == "ward")
+    if connectivity is not None:
+        entries = listed.count_entries(connectivity)
+    least = max(memory(rule, n, entries // 2), listed.READING_BYTES * entries)  # each may be listed both ways
+    most = max(least, memory(rule, n, entries))
+    return admit(backend, memory_limit, held + least, _task(rule, n, entries), most=held + most) - held
+
+
 def from_pair_list(
-    backend: Backend, rule: Rule, source: PairList, weights: np.ndarray, ceiling: float, limit: Any, advance: Advance
+    backend: Backend, rule: Rule, source: PairList, weights: np.ndarray, ceiling: float, budget: int, advance: Advance
 ) -> Merges:
     """Those of the dense matrix that has `absent` for every pair not listed, at least up to the ceiling."""
-    n, entries, absent = source.n, listed.count_entries(source.y), source.absent
-    _admit(backend, limit, rule, n, entries // 2, listed.READING_BYTES * entries)  # each may be listed both ways
-    edges = source.read(backend)
-    _admit(backend, limit, rule, n, len(edges.first))
+    n, absent, edges = source.n, source.absent, source.read(backend)
+    _require_room(rule, n, len(edges.first), budget)
     merges = merges_along(rule, edges, weights, absent, ceiling, advance)
     return concatenated([merges, _join_the_rest(merges, n, absent)]) if absent < math.inf else merges
 
@@ -44,18 +58,12 @@ def from_connectivity(
     connectivity: Any,
     weights: np.ndarray,
     ceiling: float,
-    limit: Any,
+    budget: int,
     advance: Advance,
 ) -> Merges:
     """Those between linked clusters, at least up to the ceiling."""
-    n, entries = source.n, listed.count_entries(connectivity)
-    if isinstance(source, PairList):
-        held = listed.READING_BYTES * listed.count_entries(source.y)
-    else:
-        held = source.held(backend) + 8 * n * source.width * (rule.over_means == "ward")
-    _admit(backend, limit, rule, n, entries // 2, listed.READING_BYTES * entries, held)
-    edges = listed.read_links(connectivity, n)
-    _admit(backend, limit, rule, n, len(edges.first), held=held)
+    edges = listed.read_links(connectivity, source.n)
+    _require_room(rule, source.n, len(edges.first), budget)
     if isinstance(source, PairList):
         edges = edges._replace(distance=source.look_up(backend, edges.first, edges.second))
         return merges_along(rule, edges, weights, None, ceiling, advance)
@@ -78,15 +86,18 @@ def from_connectivity(
 
 def memory(rule: Rule, n: int, m: int) -> int:
     """Peak bytes for n rows and m edges, these included."""
-    working = (spanning if rule.name == "single" else closest).memory(n, m)
+    working = (spanning if rule.over_pairs == "min" else closest).memory(n, m)
     return listed.EDGE_BYTES * m + max(working, _ASSEMBLY_BYTES * n)
 
 
-def _admit(backend: Backend, limit: Any, rule: Rule, n: int, m: int, reading: int = 0, held: int = 0) -> None:
-    task = f"{rule.name} linkage of {n:,} rows along {m:,} pairs"
+def _task(rule: Rule, n: int, m: int) -> str:
+    return f"{rule.name} linkage of {n:,} rows along {m:,} pairs"
+
+
+def _require_room(rule: Rule, n: int, m: int, budget: int) -> None:
     if m > closest.MOST_EDGES:
-        raise MemoryError(f"{task} is too large: the limit is {closest.MOST_EDGES:,} pairs")
-    admit(backend, limit, held + max(memory(rule, n, m), reading), task)
+        raise Refusal(f"{_task(rule, n, m)} is too large: the limit is {closest.MOST_EDGES:,} pairs")
+    require(memory(rule, n, m), budget, _task(rule, n, m))
 
 
 def merges_along(
@@ -102,7 +113,7 @@ def merges_along(
     """The merges below `absent`, at least up to the ceiling. See `Agglomeration`; here no height is squared."""
     keys = row_keys(np.arange(len(weights))) if keys is None else keys
     advance(0)
-    if rule.name == "single":
+    if rule.over_pairs == "min":
         forest = spanning.spanning_forest(edges, keys)
         return Merges(*forest.take(forest.distance < floor_of(math.inf if absent is None else absent)))
     if rule.squared and centres is None:
@@ -135,14 +146,14 @@ def _join_the_rest(merges: Merges, n: int, absent: float) -> Merges:
     return Merges(np.full(len(rows) - 1, rows[0]), rows[1:], np.full(len(rows) - 1, absent))
 
 
-def assemble(rule: Rule, merges: Merges, n: int, max_height: float, linked: bool) -> np.ndarray:
+def assemble(backend: Backend, rule: Rule, merges: Merges, n: int, max_height: float, linked: bool) -> np.ndarray:
     """The linkage matrix of the merges up to `max_height`. If `linked`, each must stay between linked clusters."""
-    monotone, low = (
-        rule.reducible and not (linked and rule.over_means == "ward"),
-        merges.height < ceiling_of(max_height),
-    )
-    if not monotone:  # any merge after a high one is high too, or holds one that is
-        low = np.logical_and.accumulate(low)
-    merges = merges if low.all() else Merges(*(part[low] for part in merges))
-    ties: Any = "edges" if rule.name == "single" else "clusters"
-    return linkage_matrix(merges, n, ties=ties, monotone=monotone, balanced=not linked)
+    monotone = rule.reducible and not (linked and rule.over_means == "ward")
+    if not (low := merges.height < ceiling_of(max_height)).all():
+        if not monotone:  # any merge after a high one is high too, or holds one that is
+            low = np.logical_and.accumulate(low)
+        merges = Merges(*(part[low] for part in merges))
+    if not linked:
+        return run.assemble(backend, rule, merges, n)
+    ties: Ties = "edges" if rule.over_pairs == "min" else "clusters"
+    return linkage_matrix(merges, n, ties=ties, monotone=monotone, balanced=False)

@@ -23,11 +23,11 @@ from gpuclust.engine import plan
 from gpuclust.engine.graphs import closest
 from gpuclust.engine.graphs.run import loosened, memory, merges_along
 from gpuclust.engine.graphs.spanning import spanning_forest
-from gpuclust.engine.run import agglomerate
+from gpuclust.engine.run import merges_of
 from gpuclust.inputs.precomputed import Distances
 from gpuclust.measures import Prepared
 from gpuclust.pairs.listed import Edges, measure
-from gpuclust.pairs.source import Pairs
+from gpuclust.pairs.source import Pairs, stored
 from gpuclust.pairs.within import sample_rows, summing, within
 from gpuclust.rules import Rule
 
@@ -40,6 +40,8 @@ _SMALL_COMPONENT = 128  # rows; as a pair list, a larger one costs more than a c
 _BATCH_EDGES = 1 << 17  # a pair list this long stays in the cache
 _EDGE_BYTES = 200  # for an edge of a batch, with its rows and temporary arrays
 _ROW_BYTES = 400  # the least budget for a row
+_LABEL_BYTES = 80  # for a row's component, and the merges so far
+_GIANT_SHARE = 0.9  # of the rows; a copy of so many saves too little
 _SEARCH_SHARE = 0.9  # of the progress bar
 
 
@@ -47,13 +49,13 @@ def merges_up_to(
     backend: Backend, rule: Rule, pairs: Pairs, weights: np.ndarray, ceiling: float, budget: int, advance: Advance
 ) -> Merges:
     """The whole tree's merges, at least up to the ceiling. No weight is below 1."""
-    data = pairs.read(backend, infinite=True)
-    widened = pairs.held_as_points(backend) - pairs.held(backend)
-    job = _Job(backend, rule, data, weights, loosened(ceiling), budget - widened, pairs)
-    splits = rule.reducible and pairs.function is None and pairs.n > _LEAST_ROWS and job.budget > _ROW_BYTES * pairs.n
-    if splits and job.gains_from_pairs():
-        return job.from_pairs(advance)
-    return job.whole(advance)
+    n, ceiling = pairs.n, loosened(ceiling)
+    if ceiling < math.inf and rule.reducible and pairs.function is None and n > _LEAST_ROWS:
+        spare = budget - (pairs.held_as_points(backend) - pairs.held(backend))
+        if spare > _ROW_BYTES * n:
+            job = _Job(backend, rule, pairs.read(backend, infinite=True), weights, ceiling, spare)
+            return job.from_pairs(advance) if job.gains_from_pairs() else job.as_a_whole(advance, budget)
+    return merges_of(backend, rule, pairs, np.arange(n, dtype=np.int32), weights, budget, advance, ceiling)
 
 
 @dataclass(frozen=True)
@@ -64,14 +66,6 @@ class _Job:
     weights: np.ndarray
     ceiling: float
     budget: int
-    pairs: Pairs
-
-    def whole(self, advance: Advance) -> Merges:
-        z = agglomerate(self.backend, self.rule, self.pairs, self.weights, self.budget, advance)
-        rows = list(range(self.pairs.n))
-        for left in z[:, 0].astype(int).tolist():
-            rows.append(rows[left])
-        return Merges(*np.array(rows, np.int32)[z[:, :2].T.astype(int, order="C")], z[:, 2].copy())
 
     @property
     def batch_edges(self) -> int:
@@ -106,10 +100,11 @@ class _Job:
         logger.info("%s linkage of %d rows, from the pairs within %g", self.rule.name, n, self.ceiling)
         searched = int(_SEARCH_SHARE * (n - 1))
         batches = self.close_pairs(np.arange(n, dtype=np.int32), lambda done: advance(searched * done // total))
-        if self.rule.name == "single":
+        if self.rule.over_pairs == "min":
             return Merges(*_forest(batches, n))
         most = min(max(_LISTED_SHARE * total, n), closest.MOST_EDGES)
-        components, kept = _Components(n), [] if self.rule.ordinal else None
+        components = _Components(n)
+        kept: list[Edges] | None = [] if self.rule.ordinal else None
         for edges in batches:
             count = components.add(edges)
             if kept is not None and count <= most and memory(self.rule, n, count) <= self.budget // 2:
@@ -125,10 +120,15 @@ class _Job:
     def by_component(self, labels: np.ndarray, advance: Advance) -> Iterator[Merges]:
         sizes, done = np.bincount(labels), 0
         small = sizes <= min(_SMALL_COMPONENT, math.isqrt(2 * self.batch_edges))
-        rows = grouped(labels)
-        if (~small & (sizes > 1)).any():
-            yield self.whole(advance)
+        rows, ends, large = grouped(labels), np.cumsum(sizes), np.flatnonzero(~small & (sizes > 1))
+        largest, budget = int(sizes.max()), self.budget - _LABEL_BYTES * len(labels)
+        if len(large) and (largest > _GIANT_SHARE * len(labels) or self.copy_bytes(largest) > budget // 4):
+            yield self.as_a_whole(advance, budget)
             return
+        for label in large:
+            members = rows[ends[label] - sizes[label] : ends[label]]
+            yield self.of_component(members, budget - self.copy_bytes(len(members)), _after(done, advance))
+            done += len(members) - 1
         small &= sizes > 1
         rows, sizes = rows[np.repeat(small, sizes)], sizes[small]
         starts = np.append(0, np.cumsum(sizes))
@@ -136,6 +136,29 @@ class _Job:
         for first, last in pairwise([*np.flatnonzero(np.diff(batches, prepend=-1)), len(sizes)]):
             yield self.of_small_components(rows[starts[first] : starts[last]], sizes[first:last])
             advance(done + int(starts[last] - last))
+
+    def as_a_whole(self, advance: Advance, budget: int) -> Merges:
+        rows = np.arange(len(self.weights), dtype=np.int32)
+        return merges_of(self.backend, self.rule, self.data, rows, self.weights, budget, advance, self.ceiling)
+
+    def copy_bytes(self, count: int) -> int:
+        """Of the input for so many of the rows."""
+        if isinstance(self.data, Distances):
+            return self.data.values.itemsize * math.comb(count, 2)
+        return 8 * count * self.data.points.shape[1] * (1 if self.data.residues is None else 2)
+
+    def of_component(self, rows: np.ndarray, budget: int, advance: Advance) -> Merges:
+        backend, data, chosen = self.backend, self.data, self.backend.asarray(rows)
+        if isinstance(data, Distances):
+            values, starts = stored(backend, data)
+            condensed, at = backend.xp.empty(math.comb(len(rows), 2), values.dtype), 0
+            for place, start in enumerate(backend.to_host(starts[chosen[:-1]]), 1):
+                condensed[at : at + len(rows) - place] = values[start + chosen[place:]]
+                at += len(rows) - place
+            data = data._replace(values=condensed, n=len(rows), square=False)
+        else:
+            data = data.take(chosen)
+        return merges_of(backend, self.rule, data, rows, self.weights[rows], budget, advance, self.ceiling)
 
     def of_small_components(self, rows: np.ndarray, sizes: np.ndarray) -> Merges:
         """`rows` has one component after another, each ascending."""
@@ -151,6 +174,10 @@ class _Job:
         merges = merges_along(self.rule, edges, self.weights[rows], math.inf, ceiling, lambda _: None, row_keys(rows))
         rescale(merges.height, exponent)
         return Merges(rows[merges.kept], rows[merges.gone], merges.height)
+
+
+def _after(done: int, advance: Advance) -> Advance:
+    return lambda more: advance(done + more)
 
 
 class _Components:

@@ -38,6 +38,8 @@ def test_the_tree_is_that_of_the_filled_matrix(method, seed):
     given = listing(square, [links, np.triu(links), np.tril(links)][seed // 2 % 3])
     z = linkage(given, method, "precomputed", absent=absent, sample_weight=weights, max_height=height)
     assert_same_tree(z, naive_forest(np.where(links, square, absent), method, weights, max_height=height))
+    filled = squareform(np.where(links, square, absent), checks=False)
+    assert_same_tree(z, linkage(filled, method, sample_weight=weights, max_height=height))
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -115,6 +117,10 @@ def test_bad_arguments_are_refused(arguments, message):
 def test_a_job_that_cannot_fit_is_refused_unread():
     with pytest.raises(MemoryError, match="working memory"):
         linkage(of_pairs((0, 1, np.nan), n=10**6), metric="precomputed", memory_limit="10MB")
+    with pytest.raises(MemoryError, match="working memory"):
+        linkage(of_pairs((0, 1, 1), n=10**11), metric="precomputed")
+    with pytest.raises(MemoryError, match="working memory"):
+        linkage(np.broadcast_to(1.0, (10**11, 2)), max_height=1)
 
 
 @pytest.mark.parametrize("absent", [None, 2.0])

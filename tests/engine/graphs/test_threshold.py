@@ -59,7 +59,7 @@ def test_tied_rows_follow_the_rule_across_components(method, seed, from_pairs, m
     rng = np.random.default_rng(seed)
     x = (rng.integers(0, 3, (120, 3)) + 9 * rng.integers(0, 3, (120, 3)) * (rng.random((120, 1)) < 0.7)) / 10
     weights, height = rng.integers(1, 4, 120) / 3 if seed % 2 else None, [0.1, 0.2, 0.0][seed % 3]
-    monkeypatch.setattr(threshold, "_BATCH_EDGES", [1 << 17, 1000][seed % 2])
+    monkeypatch.setattr(threshold, "_BATCH_EDGES", [1 << 17, 1000, 12][seed % 3 - seed // 3])
     y = pdist(x) if seed > 3 else x
     z = linkage(y, method, sample_weight=weights, max_height=height)
     assert_same_tree(z, naive_forest(squareform(pdist(x)), method, weights, x=x, max_height=height), atol=1e-14)
@@ -76,7 +76,7 @@ def test_other_metrics_and_scales(method, kind, from_pairs):
         "huge": (x * 1e200, "euclidean"),
         "huge distances": (pdist(x) * 1e200, "euclidean"),
     }[kind]
-    whole = naive_forest(squareform(pdist(y, metric)), method) if kind == "bits" else linkage(y, method, metric)
+    whole = linkage(y, method, metric)
     height = whole[8 if kind == "bits" else 60, 2]
     z = linkage(y, method, metric, max_height=height)
     assert_is_bottom(z, whole, height)
@@ -87,6 +87,15 @@ def test_every_back_end(backend, stored, from_pairs, monkeypatch):
     monkeypatch.setattr(threshold, "_SMALL_COMPONENT", 10)
     y = pdist(groups(0)[:120]) if stored else groups(0)[:120]
     assert_is_bottom(linkage(y, "average", max_height=2.0, backend=backend), linkage(y, "average"), 2.0)
+
+
+@pytest.mark.parametrize("method", REDUCIBLE)
+def test_infinite_distances_never_join(method, from_pairs):
+    y = pdist(groups(2)[:200])
+    y[np.random.default_rng(0).random(len(y)) < 0.05] = np.inf
+    weights = np.full(200, 4.0)
+    whole = linkage(y, method, sample_weight=weights)
+    assert_is_bottom(linkage(y, method, max_height=4.0, sample_weight=weights), whole, 4.0)
 
 
 def test_a_height_that_ties_with_the_ceiling_is_kept(from_pairs):
