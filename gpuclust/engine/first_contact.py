@@ -46,14 +46,14 @@ def vetted(route: Plan, agglomerate: Callable, backend: Backend, rule: Rule, pai
     if isinstance(pairs, _KnownPairs):
         return pairs.route
     if backend.name == "cuda" and trust.enabled():
-        name = f"{rule.name} linkage of {_kind(pairs, data)} ({', '.join(_stages(route))})"
-        trust.require(backend, Check(name, partial(_check, agglomerate, shrunk(route), rule, pairs, data)))
+        name = f"{rule.name} linkage of {_kind(data)} ({', '.join(_stages(route))})"
+        trust.require(backend, Check(name, partial(_check, agglomerate, shrunk(route), rule, data)))
     return route
 
 
-def _kind(pairs: Pairs, data: Any) -> str:
+def _kind(data: Any) -> str:
     if not isinstance(data, Prepared):
-        return f"a {stored_type(pairs)} matrix"
+        return f"a {stored_type(data.values)} matrix"
     few = data.metric.formula.binary and len(data.points) < known.ROWS  # too few to stand for a larger table
     width = known.width_class(data.points.shape[1])
     return f"{'a few rows' if few else 'a table'} of {width} under the formula {data.metric.formula.name}"
@@ -100,14 +100,14 @@ class _Watched:
         return getattr(self._backend, name)
 
 
-def _check(agglomerate: Callable, route: Plan, rule: Rule, pairs: Pairs, data: Any, backend: Backend) -> None:
+def _check(agglomerate: Callable, route: Plan, rule: Rule, data: Any, backend: Backend) -> None:
     if isinstance(data, Prepared):
         points, data = _table_like(backend, rule, data)
         square = known.distances(points, data.metric._replace(columns=backend.to_host(data.metric.columns)))
         small = _KnownPairs(points, route, data)
         _check_duplicates(backend, points)
     else:
-        stored, square = stored_like(pairs)
+        stored, square = stored_like(data.values, data.square)
         small = _KnownPairs(stored, route)
     z = agglomerate(_Watched(backend), rule, small, np.ones(known.ROWS), _BUDGET, lambda done: None)
     _replay(z, square, rule)

@@ -28,20 +28,20 @@ def cost(pairs: Pairs) -> int:
     return _costs[kind] if pairs.measure else 1
 
 
-def stored_like(pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
-    """Stored distances of the type and layout that `pairs` has, and their square matrix."""
+def stored_like(values: Any, is_square: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Stored distances of the type that `values` has, square or condensed, and their square matrix."""
     points = known.table(3)
-    square = np.linalg.norm(points[:, None] - points, axis=2).astype(stored_type(pairs))
-    return square if pairs.y.ndim == 2 else square[np.triu_indices(known.ROWS, 1)], square.astype(float)
+    square = np.linalg.norm(points[:, None] - points, axis=2).astype(stored_type(values))
+    return square if is_square else square[np.triu_indices(known.ROWS, 1)], square.astype(float)
 
 
-def stored_type(pairs: Pairs) -> str:
-    return "float32" if getattr(pairs.y, "dtype", None) == np.float32 else "float64"
+def stored_type(values: Any) -> str:
+    return "float32" if getattr(values, "dtype", None) == np.float32 else "float64"
 
 
 def _kind(pairs: Pairs) -> str:
     if pairs.measure is None:
-        return f"a {stored_type(pairs)} matrix"
+        return f"a {stored_type(pairs.y)} matrix"
     settings = "".join(f", {name}={value!r}" for name, value in sorted(_settings(pairs).items()))
     weighted = ", weighted" * (pairs.params.get("w") is not None)
     return f"a table{' of bits' * pairs.packed} under {pairs.metric}{settings}{weighted}"
@@ -71,7 +71,7 @@ def _prepared_on_host(pairs: Pairs) -> tuple[Pairs, Prepared]:
 
 def _run(pairs: Pairs, backend: Backend) -> None:
     if pairs.measure is None:
-        stored, square = stored_like(pairs)
+        stored, square = stored_like(pairs.y, pairs.y.ndim == 2)
         small = Pairs(stored, "precomputed", {})
     else:
         small, data = _prepared_on_host(pairs)

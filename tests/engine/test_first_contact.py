@@ -14,6 +14,7 @@ from gpuclust.backends import known, open_backend, trust
 from gpuclust.backends.cuda import CudaBackend
 from gpuclust.backends.views import Centres
 from gpuclust.engine import first_contact, plan
+from gpuclust.engine.graphs import threshold
 from gpuclust.measures import MEASURES
 from gpuclust.measures.formulas import CHEBYSHEV, CITYBLOCK, Metric
 from gpuclust.pairs.known import _prepared_on_host
@@ -221,3 +222,11 @@ def test_a_driver_that_never_finishes_is_stopped():
     pairs = Pairs(CONDENSED, "precomputed", {})
     with CudaBackend() as cuda, pytest.raises(trust.CheckError, match="no progress"):
         first_contact.vetted(plan.Plan("ordered", "matrix"), spin, cuda, RULES["ward"], pairs, pairs.read(cuda))
+
+
+@pytest.mark.parametrize("y", [TABLE, CONDENSED])
+def test_the_components_below_a_height_are_checked_too(y, monkeypatch):
+    monkeypatch.setattr(threshold, "_LEAST_ROWS", 0)
+    monkeypatch.setattr(threshold, "_SMALL_COMPONENT", 1)
+    heights = linkage(y, "average", max_height=TREE[5, 2], backend="cuda")[:7, 2]
+    assert_allclose(heights, [*TREE[:6, 2], np.inf])
