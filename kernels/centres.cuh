@@ -33,6 +33,15 @@ __device__ inline double between(const Centres& view, int i, int j) {
   for (int k = 0; k < view.points_width; k++)
     add_column(totals, view.metric, view.metric.columns[k], view.points[x + k], HAS_OFFSETS ? view.offsets[x + k] : 0.0,
                view.points[y + k], HAS_OFFSETS ? view.offsets[y + k] : 0.0);
+#ifdef HAS_SECOND_PASS
+  if (needs_second(totals, view.metric)) {
+    Metric metric = second_metric(totals, view.metric);
+    second::Totals again = {};
+    for (int k = 0; k < view.points_width; k++)
+      second::accumulate(again, view.points[x + k], view.points[y + k], metric.columns[k], metric);
+    return with_spread(view, i, j, second::finish(again, metric));
+  }
+#endif
   return with_spread(view, i, j, finish(totals, view.metric));
 }
 
@@ -88,4 +97,19 @@ __device__ __forceinline__ void measure_tile(const Centres& view, Span rows, Spa
 #pragma unroll
     for (int c = 0; c < LANE_COLUMNS; c++)
       tile[r][c] = with_spread(view, rows[tile_row(r)], columns[tile_column(c)], finish(totals[r][c], view.metric));
+#ifdef HAS_SECOND_PASS
+  // One copy of `between` serves all the pairs that need it, and the tile stays in registers.
+  static_assert(WARP_ROWS * LANE_COLUMNS <= 32);
+  u32 waiting = 0;
+#pragma unroll
+  for (int at = 0; at < WARP_ROWS * LANE_COLUMNS; at++)
+    waiting |= (u32)needs_second(totals[at / LANE_COLUMNS][at % LANE_COLUMNS], view.metric) << at;
+  for (; waiting; waiting &= waiting - 1) {
+    int own = __ffs(waiting) - 1;
+    double value = between(view, rows[tile_row(own / LANE_COLUMNS)], columns[tile_column(own % LANE_COLUMNS)]);
+#pragma unroll
+    for (int at = 0; at < WARP_ROWS * LANE_COLUMNS; at++)
+      if (at == own) tile[at / LANE_COLUMNS][at % LANE_COLUMNS] = value;
+  }
+#endif
 }

@@ -11,7 +11,7 @@ from gpuclust.backends.protocol import Backend
 from gpuclust.backends.trust import Check, CheckError
 from gpuclust.backends.views import Centres, Members, View, new_lists
 from gpuclust.core.merges import Merges
-from gpuclust.measures.formulas import SQEUCLIDEAN, Metric
+from gpuclust.measures.formulas import SQEUCLIDEAN, Metric, evaluate
 from gpuclust.rules import RULES
 
 ROWS = 150  # two whole tiles and a part of one
@@ -35,13 +35,7 @@ def distances(points: np.ndarray, metric: Metric) -> np.ndarray:
     """The square matrix, from the formula as it is written."""
     formula, columns, constants = metric
     cells = points.view(np.uint64) if formula.binary else points
-
-    def from_row(row: np.ndarray) -> np.ndarray:
-        terms = (np.broadcast_to(term, cells.shape) for term in formula.terms(row, cells, columns, constants))
-        return formula.finish(tuple(formula.reduce.reduce(term.astype(float), axis=1) for term in terms), constants)
-
-    with np.errstate(all="ignore"):
-        return np.array([from_row(row) for row in cells])
+    return np.array([evaluate(formula, row, cells, columns, constants) for row in cells])
 
 
 def require_close(found: Any, expected: Any, what: str, largest: float | None = None) -> None:

@@ -11,7 +11,14 @@ from gpuclust.core.jit import OPTIONS, frozen, kernel
 from gpuclust.inputs.arrays import Array, Device
 from gpuclust.measures import incomplete
 from gpuclust.measures.doubled import Doubled
-from gpuclust.measures.formulas import INCOMPLETE_CORRELATION, INCOMPLETE_COSINE, INCOMPLETE_RANKS, SQEUCLIDEAN, Metric
+from gpuclust.measures.formulas import (
+    INCOMPLETE_CORRELATION,
+    INCOMPLETE_COSINE,
+    INCOMPLETE_RANKS,
+    SQEUCLIDEAN,
+    WEIGHTED_INCOMPLETE_COSINE,
+    Metric,
+)
 from gpuclust.measures.keys import row_keys
 from gpuclust.measures.measure import (
     PairCheck,
@@ -29,6 +36,7 @@ CONSTANT_ROWS = "correlation is undefined for constant rows"
 ZERO_ROWS = "cosine is undefined for all-zero rows"
 _CORRELATION_OVERLAP = 3  # two shared values always correlate perfectly
 _NO_CORRELATION = "have no correlation: one of them is constant on the columns that they share"
+_NARROW = 2.0**-12
 _VANISHING = 1e-75  # the fourth power of anything smaller may underflow
 
 
@@ -127,20 +135,32 @@ def _incomplete(device: Device, table: Array, weights: Array | None, centred: bo
         """Returns which rows may have no direction on the columns that they share with another."""
         xp.multiply(rows, row_scales(xp, incomplete.known_magnitudes(xp, rows).max(axis=1)), out=out)
         if not centred:
-            if weights is not None:
-                out *= xp.sqrt(weights)
-            return (abs(out) < _VANISHING).sum(axis=1) >= shared
-        # About its median a row loses few digits to the mean of any part of it, even if it has outliers.
+            return (abs(out if weights is None else out * xp.sqrt(weights)) < _VANISHING).sum(axis=1) >= shared
         ascending = xp.sort(out, axis=1)
-        median = xp.take_along_axis(ascending, ((out == out).sum(axis=1) // 2)[:, None], axis=1)
-        out -= median
-        return _has_level_run(xp, ascending - median, shared, (8 * d * flatness(d)) ** 0.5)
+        origin = _row_origins(xp, ascending)
+        out -= origin
+        return _has_level_run(xp, ascending - origin, shared, (8 * d * flatness(d)) ** 0.5)
 
     suspects = by_pieces(device, rescale, table, incomplete.surely_shared(device, table, overlap), points)
-    metric = make_metric(device, INCOMPLETE_CORRELATION if centred else INCOMPLETE_COSINE, points, flatness(d))
+    cosine = INCOMPLETE_COSINE if weights is None else WEIGHTED_INCOMPLETE_COSINE
+    metric = make_metric(device, INCOMPLETE_CORRELATION if centred else cosine, points, flatness(d), weights=weights)
     reason = _NO_CORRELATION if centred else "have no cosine: one of them is zero on the columns that they share"
     checks = incomplete.too_few(device, table, overlap), PairCheck(suspects, points, metric, reason)
     return Prepared(points, metric, zeros="some", checks=checks)
+
+
+def _row_origins(xp: Any, ascending: Array) -> Array:
+    """About its median a row loses few digits to the mean of any part of it, even if it has outliers.
+
+    Subtracting the median may round the row, though. So the origin is 0 unless that is exact, or the row's middle half
+    lies so near the median that it would hide their spread.
+    """
+    last = (ascending == ascending).sum(axis=1, keepdims=True) - 1
+    least, low, median, high, most = (
+        xp.take_along_axis(ascending, xp.maximum((last * quarter + 2) // 4, 0), axis=1) for quarter in range(5)
+    )
+    exact = xp.maximum(most - median, median - least) <= abs(median) / 2
+    return xp.where(exact | (high - low < _NARROW * abs(median)), median, 0.0)
 
 
 def _has_level_run(xp: Any, ascending: Array, lengths: Array, tolerance: float) -> Array:

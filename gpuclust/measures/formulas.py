@@ -11,19 +11,33 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from gpuclust.measures import second_pass
+from gpuclust.measures.second_pass import TINY, Reals
 from gpuclust.measures.trace import Real
 
-Reals = tuple[Real, ...]
 CONSTANTS = 4
 # What a formula gives for a pair that has no distance. Only its sign tells it from 0, so it does no harm where it
 # stands for a row's distance to itself. Pairs of different rows are checked before any work: see `PairCheck`.
 UNDEFINED = -(2.0**-1000)
-_TINY = 2.0**-1022
+# Below these a result may be off by 1e-10 of itself:
+_CANCELLED = 2.0**-16  # 1 less a ratio of totals
+_ROUNDED_TOTAL = 2.0**-36  # a sum of squares of differences between rounded rows of length 1
 _DEFINED: dict[str, "Formula"] = {}
 
 
 def _total(totals: Reals, k: Reals) -> Real:
     return totals[0]
+
+
+class SecondPass(NamedTuple):
+    """Another pass over the columns, for the pairs whose totals show that the first has lost digits.
+
+    Both functions take those totals and the constants. For sparse rows the two rows' `factors` follow the constants.
+    """
+
+    needed: Callable[[Reals, Reals], Real]
+    constants: Callable[[Reals, Reals], Reals]  # of `formula`; CONSTANTS of them, unless only the CPU runs it
+    formula: "Formula"
 
 
 @dataclass(frozen=True)
@@ -45,6 +59,7 @@ class Formula:
     cost: int = 1  # roughly, as a multiple of a sum of squares; it sizes tasks
     layout: Literal["dense", "sparse", "ranks", "function"] = "dense"
     join: Callable[[Real, Real, Reals], Real] | None = None  # of a term and a total, in place of `reduce`; CPU only
+    second: SecondPass | None = None  # not for a boxed formula
 
     def __post_init__(self) -> None:
         _DEFINED.setdefault(self.name, self)
@@ -55,6 +70,18 @@ class Formula:
 
     def joined(self, term: Real, total: Real, k: Reals) -> Real:
         return self.reduce(term, total) if self.join is None else self.join(term, total, k)
+
+
+def evaluate(formula: Formula, x: np.ndarray, y: Any, columns: np.ndarray, k: Reals) -> np.ndarray:
+    """A dense formula in NumPy, over the last axis, to check the back ends by."""
+    with np.errstate(all="ignore"):
+        terms = np.broadcast_arrays(*formula.terms(x, y, columns, k), x, y)[:-2]
+        totals = tuple(formula.reduce.reduce(term.astype(float), axis=-1, keepdims=True) for term in terms)
+        distances = formula.finish(totals, k)[..., 0]
+        if (second := formula.second) is None:
+            return distances
+        again = evaluate(second.formula, x, y, columns, second.constants(totals, k))
+        return np.where(second.needed(totals, k)[..., 0], again, distances)
 
 
 class Metric(NamedTuple):
@@ -106,7 +133,7 @@ ARC = Formula("arc", _square, _arc, boxed=True)
 
 
 def _canberra(x: Real, y: Real, column: Real, k: Reals) -> Reals:
-    return (column * (abs(x - y) / np.maximum(abs(x) + abs(y), _TINY)),)
+    return (column * (abs(x - y) / np.maximum(abs(x) + abs(y), TINY)),)
 
 
 def _braycurtis(x: Real, y: Real, column: Real, k: Reals) -> Reals:
@@ -114,18 +141,21 @@ def _braycurtis(x: Real, y: Real, column: Real, k: Reals) -> Reals:
 
 
 def _divergence(x: Real, y: Real, column: Real, k: Reals) -> Reals:
-    """x log(x / m) + y log(y / m) for their mean m. Those two cancel as x nears y, so there a series takes over."""
-    whole = x + y
-    t = abs(x - y) / np.maximum(whole, _TINY)
-    direct = np.maximum(x, y) * np.log(1.0 + t) + np.minimum(x, y) * np.log(np.maximum(1.0 - t, 1e-17))
-    z = t * t
-    series = whole * z * (1 / 2 + z * (1 / 12 + z * (1 / 30 + z * (1 / 56 + z * (1 / 90)))))
-    return (np.where(t < 0.05, series, direct),)
+    return (second_pass.divergence(np.minimum(x, y), np.maximum(x, y), x + y, abs(x - y)),)
 
 
 CANBERRA = Formula("canberra", _canberra, cost=8)
 BRAYCURTIS = Formula("braycurtis", _braycurtis, lambda totals, k: _ratio(*totals), totals=2, cost=3)
 JENSENSHANNON = Formula("jensenshannon", _divergence, lambda totals, k: np.sqrt(0.5 * totals[0]), cost=40)
+_DIVERGENCE_AGAIN = Formula("divergence_again", second_pass.divergence_terms, second_pass.jensenshannon, totals=2)
+# For rows that have not been divided by their sums, since that would round them. The first pass only finds the sums.
+JENSENSHANNON_OF_COUNTS = Formula(
+    "jensenshannon_of_counts",
+    lambda x, y, column, k: (x, y),
+    totals=2,
+    cost=40,
+    second=SecondPass(lambda t, k: t[0] > 0, lambda t, k: (1.0 / t[0], 1.0 / t[1], 0.0, 0.0), _DIVERGENCE_AGAIN),
+)
 
 
 # Counts. k[0] is the number of columns, or their total weight.
@@ -149,7 +179,7 @@ def _disagreement(totals: Reals, k: Reals) -> Real:
     both, one = totals
     neither = np.maximum(k[0] - both - one, 0.0)
     mismatches = k[1] * (one + np.maximum(-k[3], 0.0) * neither)
-    return mismatches / np.maximum(mismatches + k[2] * (both + np.maximum(k[3], 0.0) * neither), _TINY)
+    return mismatches / np.maximum(mismatches + k[2] * (both + np.maximum(k[3], 0.0) * neither), TINY)
 
 
 def _contingency_bits(x: Real, y: Real, column: Real, k: Reals) -> Reals:
@@ -163,7 +193,7 @@ def _contingency_reals(x: Real, y: Real, column: Real, k: Reals) -> Reals:
 
 def _yule(totals: Reals, k: Reals) -> Real:
     a, b, c = totals
-    return 2.0 * (b * c) / np.maximum(a * np.maximum(k[0] - a - (b + c), 0.0) + b * c, _TINY)
+    return 2.0 * (b * c) / np.maximum(a * np.maximum(k[0] - a - (b + c), 0.0) + b * c, TINY)
 
 
 def _phi(totals: Reals, k: Reals) -> Real:
@@ -234,18 +264,58 @@ def _cosine(totals: Reals, k: Reals) -> Real:
 def _correlation(totals: Reals, k: Reals) -> Real:
     """A row is constant if its sum of squares about the mean is within k[0] of that about zero."""
     xy, xx, yy, x, y, count = totals
-    count = np.maximum(count, 1.0)
-    spread_x, spread_y = xx - x * x / count, yy - y * y / count
+    count, (spread_x, spread_y) = np.maximum(count, 1.0), _spreads(totals)
     varied = (spread_x > k[0] * xx) & (spread_y > k[0] * yy)
     return np.where(varied, _cosine((xy - x * y / count, spread_x, spread_y), k), UNDEFINED)
+
+
+def _cosine_cancels(totals: Reals, k: Reals) -> Real:
+    distance = _cosine(totals, k)
+    return (distance >= 0) & (distance < _CANCELLED)
+
+
+def _inverse_lengths(totals: Reals, k: Reals) -> Reals:
+    return 1.0 / np.sqrt(totals[1]), 1.0 / np.sqrt(totals[2]), 0.0, 0.0
+
+
+def _spreads(totals: Reals) -> Reals:
+    _, xx, yy, x, y, count = totals
+    count = np.maximum(count, 1.0)
+    return xx - x * x / count, yy - y * y / count
+
+
+def _correlation_cancels(totals: Reals, k: Reals) -> Real:
+    """Taking out a row's mean loses digits too, by the ratio of its squares about zero to those about the mean."""
+    distance, (spread_x, spread_y), (xx, yy) = _correlation(totals, k), _spreads(totals), totals[1:3]
+    return (distance >= 0) & ((distance * spread_x < _CANCELLED * xx) | (distance * spread_y < _CANCELLED * yy))
+
+
+def _inverse_spreads(totals: Reals, k: Reals) -> Reals:
+    (x, y, count), (spread_x, spread_y) = totals[3:], map(np.sqrt, _spreads(totals))
+    mean_x, mean_y = x / count / spread_x, y / count / spread_y
+    return 1.0 / spread_x, 1.0 / spread_y, mean_x - mean_y, mean_x + mean_y
 
 
 GOWER = Formula("gower", _gower, lambda totals, k: _ratio(*totals), totals=2, cost=4)
 EVEN_GOWER = replace(GOWER, name="even_gower", terms=_even_gower)
 INCOMPLETE = {norm: _over_shared(norm) for norm in (SQEUCLIDEAN, CITYBLOCK, CHEBYSHEV, MINKOWSKI)}
 INCOMPLETE[EUCLIDEAN] = _root(INCOMPLETE[SQEUCLIDEAN], "incomplete_euclidean")
-INCOMPLETE_COSINE = Formula("incomplete_cosine", lambda *cell: _moments(*cell)[:3], _cosine, totals=3, cost=4)
-INCOMPLETE_CORRELATION = Formula("incomplete_correlation", _moments, _correlation, totals=6, cost=6)
+_ANGLE_AGAIN = Formula("angle_again", second_pass.angle_terms, second_pass.cosine, totals=6)
+_COSINE_AGAIN = SecondPass(_cosine_cancels, _inverse_lengths, _ANGLE_AGAIN)
+_CORRELATION_AGAIN = SecondPass(
+    _correlation_cancels, _inverse_spreads, replace(_ANGLE_AGAIN, name="centred_again", finish=second_pass.correlation)
+)
+INCOMPLETE_COSINE = Formula(
+    "incomplete_cosine", lambda *cell: _moments(*cell)[:3], _cosine, totals=3, cost=4, second=_COSINE_AGAIN
+)
+WEIGHTED_INCOMPLETE_COSINE = replace(
+    INCOMPLETE_COSINE,
+    name="weighted_incomplete_cosine",
+    terms=lambda x, y, column, k: tuple(column * term for term in _moments(x, y, column, k)[:3]),
+)
+INCOMPLETE_CORRELATION = Formula(
+    "incomplete_correlation", _moments, _correlation, totals=6, cost=6, second=_CORRELATION_AGAIN
+)
 
 
 def _mirror(x: Real, y: Real, column: Real, k: Reals) -> Reals:
@@ -295,7 +365,7 @@ _ROW_COST = 1000  # of a pair of rows of unknown length
 def _norm_of_two(a: Real, b: Real, k: Reals) -> Real:
     """(a**p + b**p)**(1 / p), by a power of their ratio: that cannot overflow, and vanishes only where it may."""
     larger = np.maximum(a, b)
-    return larger * (1.0 + (np.minimum(a, b) / np.maximum(larger, _TINY)) ** k[0]) ** (1.0 / k[0])
+    return larger * (1.0 + (np.minimum(a, b) / np.maximum(larger, TINY)) ** k[0]) ** (1.0 / k[0])
 
 
 def _scaled_up(totals: Reals, k: Reals) -> Real:
@@ -304,11 +374,9 @@ def _scaled_up(totals: Reals, k: Reals) -> Real:
 
 
 def _cosine_of_whole(totals: Reals, k: Reals) -> Real:
-    """Exact totals give the squared distance between the rows exactly, and that keeps the digits of a small angle."""
+    """Exact totals give the rows' difference and sum exactly, and those keep the digits of a small angle."""
     xy, xx, yy = totals
-    longer_by = (xx - yy) / np.maximum(np.sqrt(xx) + np.sqrt(yy), _TINY)
-    chord = np.maximum((xx + yy - 2.0 * xy) - longer_by * longer_by, 0.0)
-    return np.minimum(_ratio(chord, 2.0 * np.sqrt(xx * yy)), 2.0)
+    return np.where(xx * yy > 0, second_pass.cosine((xx + yy - 2.0 * xy, xx - yy, xx + yy + 2.0 * xy), k), UNDEFINED)
 
 
 # Minkowski's metric where p is too large for a sum of powers to stay in range.
@@ -317,11 +385,31 @@ INCOMPLETE[STEEP] = replace(
     INCOMPLETE[CHEBYSHEV], name="incomplete_steep", finish=_scaled_up, join=_norm_of_two, cost=120
 )
 # Sparse rows count only the columns that they store, so their correlation takes k[1] for the number of all.
-CORRELATION = Formula(
-    "correlation", lambda *cell: _moments(*cell)[:5], lambda totals, k: _correlation((*totals, k[1]), k), totals=5
+SPARSE_CORRELATION = Formula(
+    "correlation",
+    lambda *cell: _moments(*cell)[:5],
+    lambda totals, k: _correlation((*totals, k[1]), k),
+    totals=5,
+    layout="sparse",
+    second=SecondPass(
+        lambda totals, k: _correlation_cancels((*totals, k[1]), k),
+        lambda totals, k: (*_inverse_spreads((*totals, k[1]), k), k[1]),
+        replace(_ANGLE_AGAIN, name="sparse_centred_again", finish=second_pass.sparse_correlation),
+    ),
 )
-INCOMPLETE_RANKS = replace(
-    INCOMPLETE_COSINE, name="incomplete_ranks", finish=_cosine_of_whole, cost=_ROW_COST, layout="ranks"
+
+
+def _of_scaled_rows(formula: Formula, name: str, again: Formula) -> Formula:
+    """For sparse rows that were multiplied by their `factors`, and so rounded."""
+    second = SecondPass(lambda totals, k: totals[0] < _ROUNDED_TOTAL, lambda totals, k: (*k[-2:], 0.0, 0.0), again)
+    return replace(formula, name=name, layout="sparse", second=second)
+
+
+_CHORD_AGAIN = replace(_ANGLE_AGAIN, name="chord_again", finish=lambda totals, k: 2.0 * second_pass.cosine(totals, k))
+SPARSE_CHORD = _of_scaled_rows(SQEUCLIDEAN, "chord", _CHORD_AGAIN)
+SPARSE_JENSENSHANNON = _of_scaled_rows(JENSENSHANNON, "shares", _DIVERGENCE_AGAIN)
+INCOMPLETE_RANKS = Formula(
+    "incomplete_ranks", INCOMPLETE_COSINE.terms, _cosine_of_whole, totals=3, cost=_ROW_COST, layout="ranks"
 )
 FUNCTION = Formula("function", _magnitude, cost=100 * _ROW_COST, layout="function")
 
@@ -333,4 +421,6 @@ def over_sparse(formula: Formula) -> Formula:
     return replace(formula, name=f"sparse_{formula.name}", boxed=False, root_of=square, cost=_ROW_COST, layout="sparse")
 
 
-FORMULAS = tuple(formula for formula in _DEFINED.values() if not formula.host_only)  # all that a GPU may have to run
+_AGAIN = {formula.second.formula for formula in _DEFINED.values() if formula.second}
+# All that a GPU may be asked to run.
+FORMULAS = tuple(formula for formula in _DEFINED.values() if not formula.host_only and formula not in _AGAIN)

@@ -2,10 +2,23 @@
 
 from typing import Any
 
+import numpy as np
+
 from gpuclust.inputs.arrays import Array, Device, refuse_cells, require_finite
-from gpuclust.measures.formulas import BRAYCURTIS, CANBERRA, JENSENSHANNON
-from gpuclust.measures.measure import PairCheck, Prepared, by_pieces, column_weights, make_metric, refuse, row_scales
+from gpuclust.measures.doubled import Doubled
+from gpuclust.measures.formulas import BRAYCURTIS, CANBERRA, JENSENSHANNON, JENSENSHANNON_OF_COUNTS, Metric
+from gpuclust.measures.measure import (
+    PairCheck,
+    Prepared,
+    Rounding,
+    by_pieces,
+    column_weights,
+    make_metric,
+    refuse,
+    row_scales,
+)
 from gpuclust.measures.quantitative import in_range
+from gpuclust.measures.rounding import lengths
 
 ZERO_SUM = "have no Bray-Curtis distance: they add up to zero in every column"
 NEGATIVE_CELLS = "jensenshannon compares distributions, but the table has negative cells"
@@ -41,4 +54,16 @@ def jensenshannon(device: Device, table: Array) -> Prepared:
     refuse(device, largest == 0, EMPTY_ROWS)
     points = xp.multiply(table, row_scales(xp, largest))
     points /= points.sum(axis=1, keepdims=True)
-    return Prepared(points, make_metric(device, JENSENSHANNON, points))
+    metric = make_metric(device, JENSENSHANNON, points)
+
+    def of_counts() -> tuple[Array, Metric]:
+        return xp.multiply(table, row_scales(xp, largest), out=points), metric._replace(formula=JENSENSHANNON_OF_COUNTS)
+
+    return Prepared(points, metric, rounding=Rounding(table, lengths(xp, points), _exact_shares, of_counts))
+
+
+def _exact_shares(rows: np.ndarray) -> Doubled:
+    """Multiples of one row give equal bits."""
+    rows = rows * row_scales(np, rows.max(axis=1))
+    shares = Doubled.of(rows) / rows.max(axis=1, keepdims=True)
+    return shares / shares.row_sums()

@@ -18,7 +18,7 @@ from gpuclust.measures.measure import Prepared, Rounding, by_pieces
 # Shares of a row's length. Rows farther apart keep 1e-9 of their squared distance,
 CLOSE = 2.0**-19  # after the few roundings of the usual preparation,
 _CLOSE_IF_ROUNDED_ONCE = 2.0**-21  # and after correct rounding
-DIRECTIONS = 4  # rows that are close along this many are taken to be close
+_DIRECTIONS = 4  # rows that are close along this many are taken to be close
 _MOST_LOOKS = 1024  # and so is a row with more others than this close along the first
 _FEW = 128  # rows that are cheaper to compare with every other than to sort among them
 _TEMPORARIES = 16  # arrays alive at once in doubled arithmetic
@@ -119,11 +119,11 @@ def _mark_near(points: np.ndarray, column: int, values: np.ndarray, radii: np.nd
 def _close_rows(device: Device, points: Array, radii: Array, rows: np.ndarray | None) -> np.ndarray:
     """Those of these rows, or of all, that may be within their radius of another of them. They ascend."""
     if rows is None:
-        return close_in_projection(_projected(device, points), _by_row(device, radii, len(points), slice(None)))
+        return _close_in_projection(_projected(device, points), _by_row(device, radii, len(points), slice(None)))
     if len(rows) < 2:
         return rows[:0]
     projections = _projected(device, points[device.asarray(rows)])
-    return rows[close_in_projection(projections, _by_row(device, radii, len(points), rows))]
+    return rows[_close_in_projection(projections, _by_row(device, radii, len(points), rows))]
 
 
 def close_rows(device: Device, points: Array) -> np.ndarray:
@@ -131,9 +131,14 @@ def close_rows(device: Device, points: Array) -> np.ndarray:
     return _close_rows(device, points, CLOSE * lengths(device.xp, points), None)
 
 
-def close_in_projection(projections: np.ndarray, radii: np.ndarray) -> np.ndarray:
+def _close_in_projection(projections: np.ndarray, radii: np.ndarray) -> np.ndarray:
     """The rows that are within their radius of another in each of the projections."""
-    order, close = projections[:, 0].argsort(), np.empty(len(radii), bool)
+    # Sorting with the row in each value's last bits is several times faster than `argsort`, and the radii are wider.
+    last_bits, close = (1 << len(radii).bit_length()) - 1, np.empty(len(radii), bool)
+    order = projections[:, 0].view(np.int64) & ~last_bits
+    order |= np.arange(len(radii))
+    order.view(np.float64).sort()
+    order &= last_bits
     _mark_close(projections.take(order, axis=0), radii.take(order), close)
     return np.sort(order[close])
 
@@ -162,7 +167,7 @@ def _mark_close(projections: np.ndarray, radii: np.ndarray, out: np.ndarray) -> 
 @lru_cache(maxsize=4)
 def _directions(d: int) -> np.ndarray:
     """Orthonormal rows with no pattern that a table might share."""
-    waves = np.sin(np.outer(np.arange(1.0, d + 1) ** 1.5, np.sqrt(np.arange(2.0, 2 + min(d, DIRECTIONS)) + 0.3)))
+    waves = np.sin(np.outer(np.arange(1.0, d + 1) ** 1.5, np.sqrt(np.arange(2.0, 2 + min(d, _DIRECTIONS)) + 0.3)))
     return np.ascontiguousarray(np.linalg.qr(waves)[0].T)
 
 

@@ -21,9 +21,9 @@ from gpuclust.measures.bits import words
 from gpuclust.measures.formulas import (
     BRAYCURTIS,
     CANBERRA,
-    CORRELATION,
-    JENSENSHANNON,
-    SQEUCLIDEAN,
+    SPARSE_CHORD,
+    SPARSE_CORRELATION,
+    SPARSE_JENSENSHANNON,
     UNEQUAL,
     Formula,
     Metric,
@@ -48,6 +48,9 @@ class Rows(NamedTuple):
     weights: np.ndarray  # by column; until the rows are prepared, the default of ones takes no memory
     alone: np.ndarray = np.empty((0, 2, 0))  # (n, 2, totals): a formula's totals for (row, zeros) and (zeros, row)
     longest: int = 0  # the most cells in a row
+    # For a formula's second pass: the values before their rounding, and by row what they were multiplied by.
+    exact: np.ndarray = np.empty(0)
+    factors: np.ndarray = np.empty(0)
 
     @property
     def counts(self) -> np.ndarray:
@@ -172,13 +175,13 @@ def _weighted(device: Device, rows: Rows, w: Any, some: bool = True) -> Rows:
     return rows if w is None else rows._replace(weights=column_weights(device, w, len(rows.weights), some))
 
 
-def _no_gaps(options: dict[str, Any]) -> None:
+def _require_complete(options: dict[str, Any]) -> None:
     if incomplete.allowed_overlap(**options):
         raise ValueError("missing='pairwise' needs a dense table: the cells that a sparse matrix leaves out are zeros")
 
 
 def minkowski(device: Device, rows: Rows, p: float = 2.0, w: Any = None, **options: Any) -> Prepared:
-    _no_gaps(options)
+    _require_complete(options)
     d = len(rows.weights)
     formula, shift = quantitative.norm_formula(p, d), 0
     if w is not None:
@@ -215,26 +218,35 @@ def seuclidean(device: Device, rows: Rows, V: Any = None, fitted: int | None = N
 
 
 def cosine(device: Device, rows: Rows, w: Any = None, **options: Any) -> Prepared:
-    _no_gaps(options)
+    _require_complete(options)
     if w is not None:
         weights = column_weights(device, w, len(rows.weights))
-        rows = rows._replace(values=rows.values * np.sqrt(weights / weights.max())[rows.columns])
-    rows = rows if quantitative.is_moderate(magnitudes(device, rows.values)) else rows.rescaled()
+        rows = rows._replace(values=rows.values * np.sign(weights)[rows.columns], weights=weights / weights.max())
+    rows = rows if w is None and quantitative.is_moderate(magnitudes(device, rows.values)) else rows.rescaled()
+    exact = rows.values
+    if w is not None:
+        rows = rows._replace(values=exact * np.sqrt(rows.weights)[rows.columns])
     lengths = np.sqrt(rows.reduced(np.add, rows.values**2))
     refuse(device, lengths == 0, angles.ZERO_ROWS)
-    return _prepared(device, SQEUCLIDEAN, rows.times(1 / lengths), exponent=-1)
+    rows = rows.times(1 / lengths)._replace(exact=exact, factors=1 / lengths)
+    return _prepared(device, SPARSE_CHORD, rows, exponent=-1)
 
 
 def correlation(device: Device, rows: Rows, w: Any = None, **options: Any) -> Prepared:
-    """A row that stores every column is moved to make one of them zero, or its mean could swamp its spread."""
-    _no_gaps(options)
+    """A row whose mean could swamp its spread is moved to make one column zero. That rounds none of its values."""
+    _require_complete(options)
     if w is not None:
         raise ValueError("w cannot be used for the correlation of a sparse matrix")
     d, rows = len(rows.weights), rows.rescaled()
-    offsets = np.where(rows.counts == d, rows.reduced(np.minimum, rows.values), 0.0)
+    offsets = np.zeros(len(rows.counts))
+    if (full := rows.counts == d).any():
+        least, most = (rows.reduced(end, rows.values) for end in (np.minimum, np.maximum))
+        offsets = np.where(full & (most - least <= abs(least) / 2), least, 0.0)
     rows = rows._replace(values=rows.values - np.repeat(offsets, rows.counts))
     refuse(device, rows.reduced(np.maximum, abs(rows.values)) == 0, angles.CONSTANT_ROWS)
-    return _prepared(device, CORRELATION, rows, 0.0, d)
+    return _prepared(
+        device, SPARSE_CORRELATION, rows._replace(exact=rows.values, factors=np.ones(len(offsets))), 0.0, d
+    )
 
 
 def spearman(device: Device, rows: Rows, **options: Any) -> Prepared:
@@ -267,7 +279,8 @@ def jensenshannon(device: Device, rows: Rows) -> Prepared:
     rows.refuse(rows.values < 0, relative.NEGATIVE_CELLS)
     refuse(device, rows.counts == 0, relative.EMPTY_ROWS)
     rows = rows.rescaled()
-    return _prepared(device, JENSENSHANNON, rows.times(1 / rows.reduced(np.add, rows.values)))
+    factors = 1 / rows.reduced(np.add, rows.values)
+    return _prepared(device, SPARSE_JENSENSHANNON, rows.times(factors)._replace(exact=rows.values, factors=factors))
 
 
 def hamming(device: Device, rows: Rows, w: Any = None) -> Prepared:

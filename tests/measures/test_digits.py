@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 from sklearn.metrics import silhouette_score
 
@@ -17,7 +18,7 @@ N, D = 12, 5
 W = np.array([0.3, 1.7, 2.9, 0.01, 5.0])
 VI = np.diag(W) + 0.1
 CASES = [
-    *((name, {}) for name in ("euclidean", "seuclidean", "mahalanobis", "haversine", "spearman")),
+    *((name, {}) for name in ("euclidean", "seuclidean", "mahalanobis", "haversine", "jensenshannon", "spearman")),
     *((name, {"w": W}) for name in ("euclidean", "sqeuclidean", "cityblock", "chebyshev", "canberra", "braycurtis")),
     *(("minkowski", {"p": p, "w": W}) for p in (0.5, 3, 40)),
     *((name, params) for name in ("cosine", "correlation") for params in ({}, {"w": W})),
@@ -73,7 +74,7 @@ def test_dense(metric, params):
     [
         (metric, params)
         for metric, params in CASES
-        if MEASURES[metric].sparse and metric not in ("cosine", "correlation", "pearson")
+        if MEASURES[metric].sparse and (metric, list(params)) != ("correlation", ["w"])
     ],
     ids=named,
 )
@@ -90,7 +91,7 @@ def test_sparse(metric, params):
     [
         (metric, params)
         for metric, params in CASES
-        if "missing" in MEASURES[metric].parameters and metric not in ("cosine", "correlation", "pearson")
+        if "missing" in MEASURES[metric].parameters and (metric, list(params)) != ("correlation", ["w"])
     ],
     ids=named,
 )
@@ -101,12 +102,16 @@ def test_missing_values(metric, params):
         assert_digits(got, exact_pdist(table, metric, **params), name)
 
 
-@pytest.mark.parametrize("metric", ["seuclidean", "mahalanobis", "cosine", "haversine"])
+@pytest.mark.parametrize("metric", ["seuclidean", "mahalanobis", "cosine", "haversine", "jensenshannon", "pearson"])
 def test_on_each_back_end(backend, metric):
     tables = hostile(np.random.default_rng(3))
     for name in ("near-duplicates at 1e-14", "groups 1000000000000.0 apart"):
-        table = fit_for(metric, tables[name])
-        assert_digits(pdist(table, metric, backend=backend), exact_pdist(table, metric), name)
+        table, params = fit_for(metric, tables[name]), {}
+        if metric == "pearson":
+            table[::3, 0], params = np.nan, {"missing": "pairwise"}
+        square = cdist(table, table, metric, backend=backend, **params)
+        assert_array_equal(square, square.T)
+        assert_digits(pdist(table, metric, backend=backend, **params), exact_pdist(table, metric), name)
 
 
 def test_spearman_of_long_rows_that_differ_by_one_swap():
@@ -114,6 +119,30 @@ def test_spearman_of_long_rows_that_differ_by_one_swap():
     table[1, [5, 6]], table[0, 0] = table[1, [6, 5]], np.nan
     assert_digits(pdist(table, "spearman", missing="pairwise"), 6 / (1999 * (1999**2 - 1)), "missing")
     assert_digits(pdist(table[:, 1:], "spearman"), 6 / (1999 * (1999**2 - 1)), "complete")
+
+
+@pytest.mark.parametrize(
+    ("method", "metric", "params"),
+    [
+        ("single", "haversine", {}),
+        ("single", "cosine", {}),
+        ("complete", "cosine", {}),
+        ("average", "correlation", {}),
+        ("average", "euclidean", {"w": W}),
+        ("complete", "cityblock", {"w": W}),
+        ("ward", "euclidean", {"w": W}),
+        ("single", "seuclidean", {}),
+        ("centroid", "euclidean", {"w": W}),
+    ],
+    ids=named,
+)
+def test_trees_with_and_without_a_matrix(method, metric, params):
+    tables = hostile(np.random.default_rng(4), n=1500)
+    for name in ("cells of 1000000000000.0", "near-duplicates at 1e-10", "groups 1000000.0 apart"):
+        table = fit_for(metric, tables[name])
+        want = np.sort(hierarchy.linkage(pdist(table, metric, **params), method)[:, 2])
+        for limit in (None, "5MB"):
+            assert_digits(np.sort(linkage(table, method, metric, memory_limit=limit, **params)[:, 2]), want, name)
 
 
 @pytest.mark.parametrize("metric", ["sqeuclidean", "cosine"])

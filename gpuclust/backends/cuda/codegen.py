@@ -55,6 +55,9 @@ class Value:
     factors: tuple[str, ...] = ()
 
 
+_CONSTANTS = tuple(Value(f"metric.constants[{i}]") for i in range(CONSTANTS))
+
+
 class Body:
     """The statements of one ``__device__`` function: an emitter for `trace`."""
 
@@ -107,8 +110,29 @@ def formula_code(formula: Formula) -> str:
             f"only the CPU runs formula {formula.name!r}, which has a `join` or a layout that is not dense: "
             "say so with `host_only` in its measure's table entry"
         )
-    kind = "u64" if formula.binary else "double"
-    constants = tuple(Value(f"metric.constants[{i}]") for i in range(CONSTANTS))
+    code, operators = _pass_code(formula)
+    light = formula.totals == 1 and not operators & _SUBROUTINES
+    head = f'#include "metric.cuh"\nconstexpr int TILE_BLOCKS = {2 if light else 1};\n'
+    return head + code + _second_pass_code(formula) + _traced("double weighed", weighed)
+
+
+def _second_pass_code(formula: Formula) -> str:
+    if (second := formula.second) is None:
+        return ""
+    totals, needed, constants = tuple(Value(f"totals.of[{i}]") for i in range(formula.totals)), Body(), Body()
+    needed.lines.append(f"return {trace(second.needed, needed, totals, _CONSTANTS).text};")
+    values = ", ".join(value.text for value in trace(second.constants, constants, totals, _CONSTANTS))
+    constants.lines.append(f"return {{metric.columns, {{{values}}}}};")
+    return (
+        f"#define HAS_SECOND_PASS\nnamespace second {{\n{_pass_code(second.formula)[0]}}}\n"
+        + needed.function("bool needs_second(const Totals& totals, const Metric& metric)")
+        + constants.function("Metric second_metric(const Totals& totals, const Metric& metric)")
+    )
+
+
+def _pass_code(formula: Formula) -> tuple[str, set[str]]:
+    """One pass over the columns, and the operators in its terms."""
+    kind, constants = "u64" if formula.binary else "double", _CONSTANTS
     x, y = (Value(f"(u64)__double_as_longlong({name})" if formula.binary else name, kind) for name in "xy")
     totals = [f"totals.of[{i}]" for i in range(formula.totals)]
 
@@ -125,17 +149,13 @@ def formula_code(formula: Formula) -> str:
     result = trace(formula.finish, finish, tuple(Value(f"(double){total}") for total in totals), constants)
     finish.lines.append(f"return {result.text};")
 
-    light = formula.totals == 1 and not accumulate.operators & _SUBROUTINES
     return (
-        '#include "metric.cuh"\n'
-        f"constexpr int TILE_BLOCKS = {2 if light else 1};\n"
         f"struct Totals {{ {kind} of[{formula.totals}]; }};\n"
         + accumulate.function(
             "void accumulate(Totals& totals, double x, double y, double column, const Metric& metric)"
         )
         + finish.function("double finish(const Totals& totals, const Metric& metric)")
-        + _traced("double weighed", weighed)
-    )
+    ), accumulate.operators
 
 
 def rule_code(rule: Rule) -> str:

@@ -5,7 +5,7 @@ import numpy as np
 from gpuclust.backends.views import Centres, Lists, Stored, condensed_starts
 from gpuclust.core.merges import Merges
 from gpuclust.core.ties import row_keys
-from gpuclust.measures.formulas import SQEUCLIDEAN, Metric
+from gpuclust.measures.formulas import SQEUCLIDEAN, Metric, evaluate
 
 
 def upload(cuda, value):
@@ -56,9 +56,7 @@ def matrix(view):
     x, y = points[:, None], points[None]
     if view.offsets is not None:
         x, y = (x - y) + (view.offsets[:, None] - view.offsets[None]), 0.0
-    with np.errstate(all="ignore"):
-        terms = np.broadcast_arrays(*formula.terms(x, y, columns, constants), x - y)[:-1]
-        square = formula.finish(tuple(formula.reduce.reduce(term.astype(float), axis=2) for term in terms), constants)
+    square = evaluate(formula, x, y, columns, constants)
     if view.spread is None:
         return square
     return (square + np.add.outer(view.spread, view.spread)) / np.add.outer(view.divisor, view.divisor)

@@ -1,5 +1,6 @@
 """The inner loops that evaluate a traced formula or rule: over a tile of pairs, one pair, or two boxes."""
 
+import copy
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -81,7 +82,21 @@ class _Table:
             (totals,) = self.sweep(wide, I64(0), whole, pairs, 1, True)
             for cell, rest, total in zip(cells, odd, totals, strict=True):
                 builder.store(single.apply(reduce, [rest, wide.fold(reduce, total)]), cell)
-        return self.finish(single, [builder.load(cell) for cell in cells])
+        totals = [builder.load(cell) for cell in cells]
+        return self.conclude(single, totals, lambda table: table.sweep(single, I64(0), self.d, pairs, 1, True))
+
+    def conclude(self, lanes: Lanes, totals: Sequence[ir.Value], sweep: Callable[["_Table"], list]) -> ir.Value:
+        """`finish`, and a second pass by `sweep` if any lane needs one."""
+        builder, value, second = self.builder, self.finish(lanes, totals), self.formula.second
+        if second is None:
+            return value
+        cell, known = cgutils.alloca_once_value(builder, value), (tuple(totals), self.constants(lanes))
+        needed = trace(second.needed, lanes, *known)
+        with cgutils.if_unlikely(builder, builder.icmp_unsigned("!=", lanes.bits(needed), I64(0))):
+            again, constants = copy.copy(self), trace(second.constants, lanes, *known)
+            again.formula, again.constants = second.formula, lambda lanes: constants
+            builder.store(builder.select(needed, again.finish(lanes, *sweep(again)), value), cell)
+        return builder.load(cell)
 
     def finish(self, lanes: Lanes, totals: Sequence[ir.Value]) -> ir.Value:
         if self.formula.binary:
@@ -129,11 +144,14 @@ def tiles(_: Any, view: Any, rows: Any, panels: Any, used: Any, out: Any) -> Any
                 lanes, lambda array: line(array, column), lambda array: lanes.repeat(array, table.cell(slot, column))
             )
 
+        def sweep(source: _Table, group: list[ir.Value]) -> list:
+            return source.sweep(lanes, I64(0), table.d, lambda _, c: [pair(at, c) for at in group], len(group), False)
+
         def measure(cells: list[ir.Value], group: list[ir.Value]) -> list[ir.Value]:
             if not table.dense:
                 return [lanes.load(results, at) for at in cells]
-            sums = table.sweep(lanes, I64(0), table.d, lambda _, c: [pair(slot, c) for slot in group], count, False)
-            return [table.finish(lanes, totals) for totals in sums]
+            sums = sweep(table, group)
+            return [table.conclude(lanes, sums[r], partial(sweep, group=group[r : r + 1])) for r in range(count)]
 
         with (
             cgutils.for_range_slice(builder, I64(0), arguments[3], I64(lanes.width)) as (left, _),

@@ -44,7 +44,7 @@ def _ranks(metric: Any, i: int, j: int) -> float:
         y = float((before[2 * runs[j, 1, c] + 1] + before[2 * runs[j, 2, c] + 1] - shared_x) * both)
         xy, xx, yy = xy + x * y, xx + x * x, yy + y * y
     release(before)
-    return finish(tag, (xy, xx, yy))
+    return finish(tag, None, (xy, xx, yy))
 
 
 @intrinsic

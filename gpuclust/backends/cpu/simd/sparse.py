@@ -15,7 +15,7 @@ from numba.extending import intrinsic
 
 from gpuclust.backends.cpu.simd.lanes import F64, I64, ROWS, Lanes, data
 from gpuclust.backends.cpu.simd.lower import constants_of, tagged
-from gpuclust.backends.cpu.simd.steps import add, count_ones, finish, lane_row, start
+from gpuclust.backends.cpu.simd.steps import add, count_ones, finish, lane_row, needs_second, second_constants, start
 from gpuclust.core.jit import aligned, helper, i64, u64
 from gpuclust.measures.bits import words
 from gpuclust.measures.formulas import Metric
@@ -69,19 +69,30 @@ def new_index(metric: Metric, points: np.ndarray, lanes: int) -> Index:
 
 
 @helper
-def merged(metric: Any, i: int, j: int) -> float:
-    """Walk the two rows' columns together, in ascending order."""
-    tag, rows = metric
-    totals, s, t, s_end, t_end = start(tag), rows.starts[i], rows.starts[j], rows.starts[i + 1], rows.starts[j + 1]
+def _walk(tag: Any, second: Any, rows: Any, values: np.ndarray, i: int, j: int) -> Any:
+    """Walk the two rows' columns together, in ascending order, and return their totals."""
+    totals = start(tag, second)
+    s, t, s_end, t_end = rows.starts[i], rows.starts[j], rows.starts[i + 1], rows.starts[j + 1]
     while s < s_end and t < t_end:
-        a, b, x, y = rows.columns[u64(s)], rows.columns[u64(t)], rows.values[u64(s)], rows.values[u64(t)]
-        totals = add(tag, totals, x * (a <= b), y * (b <= a), rows.weights[u64(min(a, b))])
+        a, b, x, y = rows.columns[u64(s)], rows.columns[u64(t)], values[u64(s)], values[u64(t)]
+        totals = add(tag, second, totals, x * (a <= b), y * (b <= a), rows.weights[u64(min(a, b))])
         s, t = s + (a <= b), t + (b <= a)
     for at in range(s, s_end):
-        totals = add(tag, totals, rows.values[u64(at)], 0.0, rows.weights[u64(rows.columns[u64(at)])])
+        totals = add(tag, second, totals, values[u64(at)], 0.0, rows.weights[u64(rows.columns[u64(at)])])
     for at in range(t, t_end):
-        totals = add(tag, totals, 0.0, rows.values[u64(at)], rows.weights[u64(rows.columns[u64(at)])])
-    return finish(tag, totals)
+        totals = add(tag, second, totals, 0.0, values[u64(at)], rows.weights[u64(rows.columns[u64(at)])])
+    return totals
+
+
+@helper
+def merged(metric: Any, i: int, j: int) -> float:
+    """The distance between two rows."""
+    tag, rows = metric
+    totals = _walk(tag, None, rows, rows.values, i, j)
+    if not needs_second(tag, totals):
+        return finish(tag, None, totals)
+    second = second_constants(tag, totals, rows.factors[i], rows.factors[j])
+    return finish(tag, second, _walk(tag, second, rows, rows.exact, i, j))
 
 
 @helper
@@ -191,7 +202,7 @@ def _gather(rows: Any, index: Index, points: Any, slots: Any) -> int:
 def tile(metric: Any, points: Any, slots: Any, panels: Any, depth: int, used: int, out: Any, stride: int) -> None:
     """For a formula that sums its terms. The index follows the rows in `metric`."""
     tag, rows, index = metric
-    totals = start(tag)
+    totals = start(tag, None)
     for line in range(_gather(rows, index, points, slots)):
         _correct(tag, index, line, index.bounds[index.places[line]], index.bounds[index.places[line] + u64(1)], used)
         for r in range(ROWS):
@@ -205,4 +216,5 @@ def tile(metric: Any, points: Any, slots: Any, panels: Any, depth: int, used: in
                 totals = tuple_setitem(totals, k, apart + index.changes[back, k, r])
                 index.changes[back, k, r] = 0.0
                 sound &= abs(totals[k]) >= _KEPT * abs(apart)
-            out[r * stride + lane] = finish(tag, totals) if sound else merged((tag, rows), i, j)
+            sound &= not needs_second(tag, totals)
+            out[r * stride + lane] = finish(tag, None, totals) if sound else merged((tag, rows), i, j)
