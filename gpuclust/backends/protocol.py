@@ -214,5 +214,8 @@ class Host(Backend, Protocol):
 
     min_plus_bytes: int  # the scratch of one task of `min_plus`
 
+    def between(self, view: View, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """The distance from each slot first[t] to the slot second[t], and at least 0."""
+
     def min_plus(self, a: np.ndarray, b: np.ndarray, out: np.ndarray, tasks: int) -> None:
         """out[i, j] = the least a[i, k] + b[k, j], for arrays of any strides, with at most `tasks` tasks at once."""

@@ -4,13 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuclust.backends.cpu.pairwise import LEAST_TASK, pair_cells
-from gpuclust.backends.cpu.simd.lower import lower
-from gpuclust.backends.cpu.strips import between
+from gpuclust.backends import open_cpu
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Centres
 from gpuclust.core.jit import frozen, kernel, u32
-from gpuclust.core.threads import spans
 from gpuclust.inputs import arrays
 from gpuclust.inputs.errors import DataError, Part, at_pair, at_row
 from gpuclust.inputs.precomputed import Distances, check_values
@@ -164,19 +161,12 @@ def measure(backend: Backend, data: Prepared | Distances, first: np.ndarray, sec
         values, starts = stored(backend, data)
         found = backend.to_host(values[starts[backend.asarray(first)] + backend.asarray(second)])
         return np.maximum(found, 0.0, dtype=np.float64)
-    view, out = Centres(*data.table), np.empty(len(first))
+    view = Centres(*data.table)
     if not backend.on_host:
         rows, places = np.unique(np.concatenate([first, second]), return_inverse=True)
         first, second = places.astype(np.int32).reshape(2, -1)
         points, metric, residues = data.take(backend.asarray(rows)).table
         metric = metric._replace(columns=backend.to_host(metric.columns))
         view = Centres(backend.to_host(points), metric, None if residues is None else backend.to_host(residues))
-    lowered, step = lower(view), int(LEAST_TASK / pair_cells(view, first)) + 1
-    backend.each(lambda at: _measure(lowered, first[at], second[at], out[at]), spans(len(out), step))
-    return out
-
-
-@kernel
-def _measure(view: Any, first: np.ndarray, second: np.ndarray, out: np.ndarray) -> None:
-    for t in range(len(out)):
-        out[t] = max(between(view, np.int64(first[t]), np.int64(second[t])), 0.0)
+    with open_cpu(backend.threads) as host:
+        return host.between(view, first, second)

@@ -60,6 +60,9 @@ class CpuBackend:
     def each(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         return self._pool.each(function, items)
 
+    def between(self, view: View, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return pairwise.listed(self._pool, view, first, second)
+
     def min_plus(self, a: np.ndarray, b: np.ndarray, out: np.ndarray, tasks: int) -> None:
         minplus.min_plus(self._pool, a, b, out, tasks)
 

@@ -8,11 +8,11 @@ import numpy as np
 from gpuclust.backends.cpu.simd.arithmetic import ROWS
 from gpuclust.backends.cpu.simd.lower import lower
 from gpuclust.backends.cpu.simd.selection import RUN
-from gpuclust.backends.cpu.strips import Block, new_block, pack, strip
+from gpuclust.backends.cpu.strips import Block, between, new_block, pack, strip
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import SAME, Centres, Line, Members, Stored, View
-from gpuclust.core.jit import kernel, u64
-from gpuclust.core.threads import Pool, visible_cores
+from gpuclust.core.jit import i64, kernel, u64
+from gpuclust.core.threads import Pool, spans, visible_cores
 
 # Work is counted in cells: one column of one pair, about a twentieth of a nanosecond.
 LEAST_TASK = 2e7  # starting a thread costs a fifth of this
@@ -107,4 +107,16 @@ def cross(
     out = np.empty((len(rows), len(columns))) if out is None else out
     if out.size:
         _fill(pool, view, rows, columns, False, line, out.ravel())
+    return out
+
+
+@kernel
+def _measure_listed(view: Any, first: np.ndarray, second: np.ndarray, out: np.ndarray) -> None:
+    for t in range(len(out)):
+        out[t] = max(between(view, i64(first[t]), i64(second[t])), 0.0)
+
+
+def listed(pool: Pool, view: View, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    lowered, step, out = lower(view), int(LEAST_TASK / pair_cells(view, first)) + 1, np.empty(len(first))
+    pool.each(lambda at: _measure_listed(lowered, first[at], second[at], out[at]), spans(len(out), step))
     return out
