@@ -17,7 +17,7 @@ TABLE = np.random.default_rng(0).normal(size=(N, 3))
 DATA = {
     "plane": lambda rng: rng.uniform(size=(N, 2)),
     "hub": lambda rng: rng.normal(size=(N, 19)) * rng.lognormal(size=(N, 1)),
-    "growing gaps": lambda rng: rng.permutation(np.cumsum(rng.uniform(1, 1.05, N) * 1.07 ** np.arange(N)))[:, None],
+    "growing steps": lambda rng: rng.permutation(np.cumsum(rng.uniform(1, 1.05, N) * 1.07 ** np.arange(N)))[:, None],
     "copies": lambda rng: rng.normal(size=(N // 2, 2))[rng.integers(N // 2, size=N)],
 }
 
@@ -25,7 +25,8 @@ DATA = {
 @pytest.fixture(params=["tree", "scan"])
 def _search(request, monkeypatch):
     if request.param == "scan":
-        monkeypatch.setattr(method, "TREE_COLUMNS", {"cpu": 0, "cuda": 0})
+        monkeypatch.setattr(method, "HOST_TREE_COLUMNS", 0)
+        monkeypatch.setattr(method, "DEVICE_TREE_COLUMNS", 0)
         monkeypatch.setattr(method, "TREE_CELLS", 0)
 
 
@@ -69,7 +70,7 @@ def test_the_extremes_are_linkages(linkage, shrink):
 def test_the_tree_and_the_scan_agree_on_a_large_table(monkeypatch):
     table, _ = noisy_blobs(2000, 3)
     expected = Cure(20, n_jobs=1).fit(table)
-    monkeypatch.setattr(method, "TREE_COLUMNS", {"cpu": 0})
+    monkeypatch.setattr(method, "HOST_TREE_COLUMNS", 0)
     monkeypatch.setattr(method, "TREE_CELLS", 0)
     assert_fitted(Cure(20, n_jobs=3).fit(table), expected.labels_, expected.representatives_)
 
@@ -80,6 +81,21 @@ def test_neither_magnitude_nor_origin_matters(scale, shift):
     expected, model = Cure(5).fit(table), Cure(5).fit(table * scale + shift)
     moved = [part * scale + shift for part in expected.representatives_]
     assert_fitted(model, expected.labels_, moved, atol=0)
+
+
+@pytest.mark.usefixtures("_search")
+def test_groups_far_apart_cluster_as_they_do_nearer(backend):
+    table, groups = np.round(TABLE * 2**8) / 2**8, np.arange(N)[:, None] % 3 - 1
+    expected = Cure(25).fit(table + 2.0**7 * groups)
+    model = Cure(25, backend=backend).fit(table + 2.0**44 * groups)
+    np.testing.assert_array_equal(model.labels_, expected.labels_)
+    central = model.labels_[1]
+    np.testing.assert_allclose(model.representatives_[central], expected.representatives_[central], rtol=1e-12)
+
+
+def test_rows_keep_their_digits_when_most_hold_a_fill_value():
+    table = np.vstack([TABLE, np.column_stack([np.full(2 * N, 1e20), np.linspace(0, 1e-3, 4 * N).reshape(-1, 2)])])
+    np.testing.assert_array_equal(Cure(6).fit_predict(table)[:N], Cure(5).fit_predict(TABLE))
 
 
 @pytest.mark.parametrize("sample_size", [None, 30])

@@ -5,8 +5,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import pdist
 
-from gpuclust import Rock, diana
+from gpuclust import Cure, Rock, diana
 from gpuclust.backends import open_backend
+from gpuclust.backends.cpu import CpuBackend
+from gpuclust.methods.cure import join as cure
 from gpuclust.methods.diana import divide
 from gpuclust.methods.rock import links
 from gpuclust.pairs import nearest
@@ -42,6 +44,21 @@ def test_diana_by_every_route(kind, metric, monkeypatch):
 def test_diana_on_every_back_end(backend, kind):
     table = TIED[kind](np.random.default_rng(1), 120)
     assert_same_tree(diana(table, backend=backend), diana(pdist(table)))
+
+
+@kinds
+@pytest.mark.parametrize("params", [{"shrink": 0}, {"n_representatives": 3, "sample_size": 150}], ids=["all", "sample"])
+def test_cure(backend, kind, params, monkeypatch):
+    table = TIED[kind](np.random.default_rng(4), 200)
+    expected = Cure(7, random_state=0, n_jobs=1, **params).fit(table)
+    for name in ("HOST_TREE_COLUMNS", "DEVICE_TREE_COLUMNS", "TREE_CELLS"):
+        monkeypatch.setattr(cure, name, 0)
+    monkeypatch.setattr(nearest, "SCREEN_FROM", 1)
+    monkeypatch.setattr(CpuBackend, "arrange", lambda self, points: np.arange(len(points), dtype=np.int32)[::-1])
+    model = Cure(7, random_state=0, backend=backend, n_jobs=3, memory_limit="1MB", **params).fit(table)
+    assert_array_equal(model.labels_, expected.labels_)
+    assert_array_equal(np.concatenate(model.representatives_), np.concatenate(expected.representatives_))
+    assert_array_equal(model.predict(table), expected.predict(table))
 
 
 @kinds

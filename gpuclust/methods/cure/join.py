@@ -8,24 +8,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust.backends.cpu import CpuBackend
-from gpuclust.backends.cpu import tree as trees
-from gpuclust.backends.cpu.simd.lower import lower
+from gpuclust.backends import open_cpu
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Centres, new_lists
 from gpuclust.core.progress import Advance
 from gpuclust.core.queue import bound, front, is_current, live_count, unsearched_queue
-from gpuclust.core.threads import Pool
+from gpuclust.core.threads import spans
+from gpuclust.core.ties import row_keys
 from gpuclust.core.union_find import connect
-from gpuclust.measures.formulas import SQEUCLIDEAN, Metric
+from gpuclust.measures.columns import exact_origin
 from gpuclust.measures.quantitative import sqeuclidean
+from gpuclust.measures.rounding import close_rows
 from gpuclust.methods.cure import representatives
-from gpuclust.methods.cure.representatives import NONE, Clusters, Index
+from gpuclust.methods.cure.representatives import NONE, Clusters
 
-# Up to this many columns, or this many cells in all, the host's tree beats a search by the back end. The CPU's figures
-# were timed on two AVX-512 cores; the GPU's are estimates.
-TREE_COLUMNS = {"cpu": 32, "cuda": 12}
+# Up to this many columns, or this many cells in all, the host's tree beats a search by the back end. The host's figures
+# were timed on two AVX-512 cores; the device's are estimates.
+HOST_TREE_COLUMNS, DEVICE_TREE_COLUMNS = 32, 12
 TREE_CELLS = 100_000
+_SEARCHES = 256  # in one call of a kernel, so that Ctrl-C works
 _LANES = 16  # representatives that a back end searches for at the price of one
 
 # Outliers are slow to merge, so they are the small clusters at two moments.
@@ -53,7 +54,7 @@ def cure(
 
     `advance` counts merges, and a row that is left out as one.
     """
-    with CpuBackend(1) as host:
+    with open_cpu() as host:
         points, _, exponent = sqeuclidean(host, table)[:3]
         firsts = host.duplicates(points)
         repeats = np.flatnonzero(firsts != np.arange(len(points)))
@@ -61,8 +62,11 @@ def cure(
         firsts[apart] = apart
         rows = np.flatnonzero(firsts == np.arange(len(points)))
         rows = rows[host.arrange(points[rows])]
-    origin = np.median(points[rows], axis=0)  # means would lose digits far from it
-    merger = _Merger(backend, points[rows] - origin, np.bincount(firsts)[rows].astype(float), picks, shrink)
+        origin = exact_origin(host, points)
+        distinct = points[rows] - origin
+        as_offsets = bool(len(close_rows(host, distinct)))  # adding them to the points would lose digits
+    clusters = representatives.new_clusters(distinct, row_keys(rows), picks, shrink, as_offsets)
+    merger = _Merger(backend, clusters, np.bincount(firsts)[rows].astype(float))
     if prune:
         _drop_outliers(merger, wanted, len(points), advance)
     merger.merge_to(wanted, len(points), advance)
@@ -73,39 +77,17 @@ def cure(
 
 
 class _Merger:
-    def __init__(self, backend: Backend, points: np.ndarray, sizes: np.ndarray, picks: int, shrink: float) -> None:
-        (n, d), self._backend = points.shape, backend
-        slots, ends = np.arange(n, dtype=np.int32), np.full(n, NONE, np.int32)
-        table, metric = np.concatenate([points, points]), Metric(SQEUCLIDEAN, np.ones(d))
-        self._clusters = Clusters(
-            table=table,
-            source=lower(Centres(table, metric)),
-            shrunk=points,
-            owners=slots.copy(),
-            parents=slots.copy(),
-            next_member=ends,
-            last_member=slots.copy(),
-            first_pick=slots.copy(),
-            next_pick=ends.copy(),
-            shrink=shrink,
-            picks=np.empty(1 if shrink == 1 else min(picks, n), np.int32),
-            members=np.empty(n, np.int32),
-            gaps=np.empty(n),
-            compared=np.empty(n, np.int32),
-        )
-        self.queue = unsearched_queue(sizes)
-        self._index = None
-        if d <= TREE_COLUMNS[backend.name] or n * d <= TREE_CELLS or n == 1:
-            view = Centres(points, metric)
-            tree = trees.build(Pool(1), view, slots)
-            trees.label(tree, slots)
-            tree.group[:] = NONE  # owners change, so no node may be skipped as one cluster's own
-            self._index = Index(lower(view), tree, trees.new_trail(tree), slots.astype(np.uint32))
-        else:
-            xp = backend.xp
-            self._view = Centres(backend.asarray(points), metric._replace(columns=xp.ones(d)))
-            self._lists = new_lists(xp, n)
-            self._scan(slots)
+    def __init__(self, backend: Backend, clusters: Clusters, sizes: np.ndarray) -> None:
+        (n, d), self._backend, self._clusters = clusters.points.shape, backend, clusters
+        self.queue, self._index = unsearched_queue(sizes), None
+        if d <= (HOST_TREE_COLUMNS if backend.on_host else DEVICE_TREE_COLUMNS) or n * d <= TREE_CELLS or n == 1:
+            self._index = representatives.new_index(clusters)
+            return
+        points, metric, offsets = representatives.view_of(clusters)[:3]
+        metric = metric._replace(columns=backend.asarray(metric.columns))
+        self._view = Centres(backend.asarray(points), metric, None if offsets is None else backend.asarray(offsets))
+        self._lists = new_lists(backend.xp, n, keys=backend.asarray(clusters.keys))
+        self._scan(np.arange(n, dtype=np.int32))
 
     @property
     def left(self) -> int:
@@ -145,32 +127,51 @@ class _Merger:
             return
         backend, owners = self._backend, self._clusters.owners
         asking = backend.asarray(rows)
-        self._view.points[asking] = backend.asarray(self._clusters.shrunk[rows])
+        moved = self._view.points if self._view.offsets is None else self._view.offsets
+        moved[asking] = backend.asarray(self._clusters.shrunk[rows])
         targets = asking if len(rows) == len(owners) else backend.asarray(np.flatnonzero(owners >= 0).astype(np.int32))
         view = self._view._replace(points=self._view.points[:])  # a back end may keep a copy of a table it has seen
         backend.scan(view, self._lists, asking, targets, backend.asarray(np.maximum(owners, 0)))
         near, dist = (backend.to_host(array[asking]) for array in (self._lists.near, self._lists.dist))
         representatives.record(self._clusters, self.queue, rows, near, dist)
 
+    def by_key(self, chosen: np.ndarray) -> np.ndarray:
+        """The slots where `chosen` holds, in an order that their layout has no say in."""
+        slots = np.flatnonzero(chosen)
+        return slots[np.argsort(self._clusters.keys[slots])]
+
+    def isolation(self, slots: np.ndarray) -> np.ndarray:
+        """Each one's squared distance to its nearest cluster. The queue's bounds depend on when it last searched."""
+        if self._index is None:
+            unsearched = np.flatnonzero((self.queue.sizes > 0) & (bound(self.queue, slice(None)) < 0))
+            rows = [row for slot in np.union1d(slots, unsearched).tolist() for row in self._picks(slot)]
+            self._scan(np.array(sorted(rows), np.int32))
+        else:
+            for part in spans(len(slots), _SEARCHES):
+                representatives.search(self._clusters, self.queue, self._index, slots[part])
+        return bound(self.queue, slots)
+
     def drop(self, slots: np.ndarray) -> None:
         representatives.drop(self._clusters, self.queue, self._index, slots)
 
     def finish(self) -> tuple[np.ndarray, list[np.ndarray]]:
         """Each slot's label, and each label's representatives."""
-        parents, live = self._clusters.parents, np.flatnonzero(self.queue.sizes)
+        parents, live = self._clusters.parents, self.by_key(self.queue.sizes > 0)
         _, components = connect(len(parents), np.arange(len(parents), dtype=np.int32), parents)
         labels = np.full(len(parents), NONE)
         labels[components[live]] = np.arange(len(live))
-        return labels[components], [self._clusters.shrunk[self._picks(slot)] for slot in live.tolist()]
+        points, shrunk, as_offsets = self._clusters.points, self._clusters.shrunk, self._clusters.as_offsets
+        picks = (self._picks(slot) for slot in live.tolist())
+        return labels[components], [shrunk[rows] + as_offsets * points[rows] for rows in picks]
 
 
 def _drop_outliers(merger: _Merger, wanted: int, total: int, advance: Advance) -> None:
     sizes, late = merger.queue.sizes, _LATE_MULTIPLE * wanted
     if (early := int(_EARLY_SHARE * merger.left)) > late:
         merger.merge_to(early, total, advance)
-        small = np.flatnonzero((sizes > 0) & (sizes <= _EARLY_SIZE))
-        small = small[np.argsort(-bound(merger.queue, small), kind="stable")]  # the most isolated first
+        small = merger.by_key((sizes > 0) & (sizes <= _EARLY_SIZE))
+        small = small[np.argsort(-merger.isolation(small), kind="stable")]  # the most isolated first
         merger.drop(small[np.cumsum(sizes[small]) <= _EARLY_MOST * total][: merger.left - late])
     merger.merge_to(late, total, advance)
-    small = np.flatnonzero((sizes > 0) & (sizes < _LATE_SIZE * total / wanted))
+    small = merger.by_key((sizes > 0) & (sizes < _LATE_SIZE * total / wanted))
     merger.drop(small[np.argsort(sizes[small], kind="stable")][: merger.left - wanted])

@@ -1,9 +1,12 @@
 """CURE's sequential loop: join the closest clusters and choose the new one's representatives.
 
-A cluster lives in the slot of its lowest row. A representative is kept in the row of the point that it was drawn
+A cluster lives in the slot of one of its rows. A representative is kept in the row of the point that it was drawn
 from, so it stays near its neighbours in a k-d tree over the rows, and one tree serves from start to end. A merge can
 bring a cluster nearer to others, but the new cluster's own search covers those pairs; so the old bounds stay good
 enough, and are repaired only when they come to the front of the queue.
+
+Pairs of representatives rank by the level of their distance and then by their rows' keys (see `gpuclust.core.ties`).
+So neither rounding nor the order of the searches decides a tie.
 """
 
 from typing import Any, NamedTuple
@@ -12,7 +15,9 @@ import numpy as np
 
 from gpuclust.backends.cpu import tree as trees
 from gpuclust.backends.cpu.simd.arithmetic import LEAF, pair
-from gpuclust.core.jit import helper, i64, kernel, u32
+from gpuclust.backends.cpu.simd.lower import lower
+from gpuclust.backends.views import Centres
+from gpuclust.core.jit import helper, i64, kernel, u32, u64
 from gpuclust.core.queue import (
     Queue,
     bound,
@@ -23,8 +28,12 @@ from gpuclust.core.queue import (
     record_merge,
     require_search,
     retire,
-    set_neighbour,
+    set_ranked,
+    tie_of,
 )
+from gpuclust.core.threads import Pool
+from gpuclust.core.ties import ceiling, floor, outranks, pair_key
+from gpuclust.measures.formulas import SQEUCLIDEAN, Metric
 
 NONE = -1
 _BATCH_CELLS = 1 << 31  # as if no search pruned anything: at most half a second
@@ -33,9 +42,12 @@ _BATCH_CELLS = 1 << 31  # as if no search pruned anything: at most half a second
 class Clusters(NamedTuple):
     """Lists are linked through the rows, and end in NONE."""
 
-    table: np.ndarray  # (2n, d): the points, and then each slot's mean
-    source: Any  # a view of `table`, lowered
-    shrunk: np.ndarray  # (n, d): the representatives
+    points: np.ndarray  # (n, d)
+    keys: np.ndarray  # by row
+    source: Any  # a view of `points`, lowered
+    means: np.ndarray  # by slot: its cluster's mean less its own point, which loses no digits far from the origin
+    shrunk: np.ndarray  # (n, d): the representatives, less their points if `as_offsets`
+    as_offsets: bool
     owners: np.ndarray  # by row: the slot that it represents, or NONE
     parents: np.ndarray  # by slot: the slot that it joined, or itself
     next_member: np.ndarray  # a slot is its own first member
@@ -46,26 +58,83 @@ class Clusters(NamedTuple):
     # Scratch for choosing:
     picks: np.ndarray  # (representatives wanted,)
     members: np.ndarray
-    gaps: np.ndarray  # to the nearest of the first `compared` picks
+    distances: np.ndarray  # to the nearest of the first `compared` picks
     compared: np.ndarray
+    to_mean: np.ndarray  # (2, d): from a point to its cluster's mean, and zeros
+    to_mean_source: Any  # a view of that, lowered
 
 
 class Index(NamedTuple):
     """A tree over the representatives, grouped by owner."""
 
-    source: Any  # a view of `shrunk`, lowered
+    source: Any  # their view, lowered
     tree: trees.BoxTree
     trail: trees.Trail
-    keys: np.ndarray
+
+
+def _view(points: np.ndarray, offsets: np.ndarray | None = None) -> Centres:
+    return Centres(points, Metric(SQEUCLIDEAN, np.ones(points.shape[1])), offsets)
+
+
+def new_clusters(points: np.ndarray, keys: np.ndarray, picks: int, shrink: float, as_offsets: bool) -> Clusters:
+    """Each row alone."""
+    n, d = points.shape
+    slots, ends, to_mean = np.arange(n, dtype=np.int32), np.full(n, NONE, np.int32), np.zeros((2, d))
+    return Clusters(
+        points=points,
+        keys=keys,
+        source=lower(_view(points)),
+        means=np.zeros((n, d)),
+        shrunk=np.zeros((n, d)) if as_offsets else points.copy(),
+        as_offsets=as_offsets,
+        owners=slots.copy(),
+        parents=slots.copy(),
+        next_member=ends,
+        last_member=slots.copy(),
+        first_pick=slots,
+        next_pick=ends.copy(),
+        shrink=shrink,
+        picks=np.empty(1 if shrink == 1 else min(picks, n), np.int32),
+        members=np.empty(n, np.int32),
+        distances=np.empty(n),
+        compared=np.empty(n, np.int32),
+        to_mean=to_mean,
+        to_mean_source=lower(_view(to_mean)),
+    )
+
+
+def view_of(clusters: Clusters) -> Centres:
+    """The representatives, by row."""
+    return _view(clusters.points, clusters.shrunk) if clusters.as_offsets else _view(clusters.shrunk)
+
+
+def new_index(clusters: Clusters) -> Index:
+    view, slots = view_of(clusters), np.arange(len(clusters.owners), dtype=np.int32)
+    tree = trees.build(Pool(1), view, slots)
+    trees.label(tree, slots)
+    tree.group[:] = NONE  # owners change, so no node may be skipped as one cluster's own
+    return Index(lower(view), tree, trees.new_trail(tree))
+
+
+@helper
+def _aim(clusters: Clusters, row: int, slot: int) -> None:
+    """Fill `to_mean` for a member of the slot's cluster."""
+    for c in range(clusters.points.shape[1]):
+        clusters.to_mean[0, c] = (clusters.points[slot, c] - clusters.points[row, c]) + clusters.means[slot, c]
+
+
+@helper
+def _level(distance: float) -> float:
+    return floor(distance) if distance else 0.0
 
 
 @helper
 def _choose(clusters: Clusters, slot: int) -> tuple[int, int]:
-    """Fill `picks` with well-scattered members. Returns how many picks and how many members there are."""
-    picks, members, gaps, compared = clusters.picks, clusters.members, clusters.gaps, clusters.compared
+    """Fill `picks` with well-scattered members, the first of any that tie. Returns how many picks and members."""
+    picks, members, distances, compared = clusters.picks, clusters.members, clusters.distances, clusters.compared
     count, row = 0, slot
     while row != NONE:
-        members[count], gaps[count], compared[count] = row, np.inf, 0
+        members[count], distances[count], compared[count] = row, np.inf, 0
         count, row = count + 1, i64(clusters.next_member[u32(row)])
     if count <= len(picks):
         for t in range(count):
@@ -73,17 +142,19 @@ def _choose(clusters: Clusters, slot: int) -> tuple[int, int]:
         return count, count
     best = -1.0
     for t in range(count):
-        gap = pair(clusters.source, members[t], len(members) + slot)
-        if gap > best:
-            best, picks[0] = gap, members[t]
+        _aim(clusters, u32(members[t]), u32(slot))
+        distance = _level(pair(clusters.to_mean_source, 0, 1))
+        if distance > best:
+            best, picks[0] = distance, members[t]
     for chosen in range(1, len(picks)):
         best = 0.0
         for t in range(count):
-            while gaps[t] > best:  # gaps only fall, so a member that cannot win need not be brought up to date
+            while distances[t] > best:  # they only fall, so a member that cannot win need not be brought up to date
                 if compared[t] == chosen:
-                    best, picks[chosen] = gaps[t], members[t]
+                    best, picks[chosen] = distances[t], members[t]
                 else:
-                    gaps[t] = min(gaps[t], pair(clusters.source, members[t], picks[u32(compared[t])]))
+                    distance = _level(pair(clusters.source, members[t], picks[u32(compared[t])]))
+                    distances[t] = min(distances[t], distance)
                     compared[t] += 1
         if not best:
             return chosen, count
@@ -123,11 +194,11 @@ def _disown(clusters: Clusters, slot: int) -> None:
 @helper
 def _merge(clusters: Clusters, queue: Queue, index: Index | None, kept: int, gone: int) -> int:
     """Returns the pairs that choosing may have measured."""
-    table, n = clusters.table, len(clusters.owners)
+    points, means = clusters.points, clusters.means
     queue.sizes[kept] += queue.sizes[gone]
     share = queue.sizes[gone] / queue.sizes[kept]
-    for c in range(table.shape[1]):
-        table[n + kept, c] += share * (table[n + gone, c] - table[n + kept, c])
+    for c in range(points.shape[1]):
+        means[kept, c] += share * ((points[gone, c] - points[kept, c]) + (means[gone, c] - means[kept, c]))
     clusters.next_member[clusters.last_member[kept]], clusters.parents[gone] = gone, kept
     clusters.last_member[kept] = clusters.last_member[gone]
     chosen, count = _choose(clusters, kept)
@@ -140,8 +211,10 @@ def _merge(clusters: Clusters, queue: Queue, index: Index | None, kept: int, gon
     clusters.first_pick[kept] = NONE
     for t in range(chosen - 1, -1, -1):
         row = clusters.picks[t]
-        for c in range(table.shape[1]):
-            clusters.shrunk[row, c] = table[row, c] + clusters.shrink * (table[n + kept, c] - table[row, c])
+        _aim(clusters, u32(row), u32(kept))
+        for c in range(points.shape[1]):
+            start = 0.0 if clusters.as_offsets else points[row, c]
+            clusters.shrunk[row, c] = start + clusters.shrink * clusters.to_mean[0, c]
         clusters.next_pick[row], clusters.first_pick[kept] = clusters.first_pick[kept], row
         _refit(clusters, index, i64(row))
     queue.sizes[gone] = 0.0
@@ -153,12 +226,15 @@ def _merge(clusters: Clusters, queue: Queue, index: Index | None, kept: int, gon
 @helper
 def _search(clusters: Clusters, queue: Queue, index: Index, slot: int) -> int:
     """Find a cluster's nearest. Returns the most pairs that it may have measured."""
-    best, near, row, pairs = np.inf, slot, i64(clusters.first_pick[slot]), 0
+    best, tie, near, row, pairs = np.inf, u64(0), slot, i64(clusters.first_pick[slot]), 0
     while row != NONE:
-        best, other = trees.nearest(index.tree, index.source, index.trail, index.keys, row, best)
-        near = near if other < 0 else i64(clusters.owners[other])
+        distance, other = trees.nearest(index.tree, index.source, index.trail, clusters.keys, row, ceiling(best))
+        if other >= 0:
+            key = pair_key(clusters.keys[row], clusters.keys[other])
+            if outranks(distance, key, best, tie):
+                best, tie, near = distance, key, i64(clusters.owners[other])
         row, pairs = i64(clusters.next_pick[row]), pairs + len(clusters.owners)
-    set_neighbour(queue, slot, best, near)
+    set_ranked(queue, slot, floor(best), near, tie)
     return pairs
 
 
@@ -166,11 +242,12 @@ def _search(clusters: Clusters, queue: Queue, index: Index, slot: int) -> int:
 def advance(clusters: Clusters, queue: Queue, index: Index | None, wanted: int) -> None:
     """Merge until `wanted` clusters are left, a batch is done or, without an index, a search is due."""
     pairs = 0
-    while live_count(queue) > wanted and pairs * (clusters.table.shape[1] + 4) < _BATCH_CELLS:
+    while live_count(queue) > wanted and pairs * (clusters.points.shape[1] + 4) < _BATCH_CELLS:
         slot = front(queue)
         near = neighbour(queue, slot)
         if is_current(queue, slot):
-            pairs += _merge(clusters, queue, index, min(slot, near), max(slot, near))
+            kept = slot if clusters.keys[slot] < clusters.keys[near] else near
+            pairs += _merge(clusters, queue, index, kept, slot + near - kept)
         elif index is None:
             return
         else:
@@ -178,14 +255,20 @@ def advance(clusters: Clusters, queue: Queue, index: Index | None, wanted: int) 
 
 
 @kernel
+def search(clusters: Clusters, queue: Queue, index: Index, slots: np.ndarray) -> None:
+    for slot in slots:
+        _search(clusters, queue, index, i64(slot))
+
+
+@kernel
 def record(clusters: Clusters, queue: Queue, rows: np.ndarray, near: np.ndarray, dist: np.ndarray) -> None:
     """Note the searches of some whole clusters' representatives: rows[t] is dist[t] from the row near[t]."""
     for row in rows:
-        set_neighbour(queue, i64(clusters.owners[row]), np.inf, i64(clusters.owners[row]))
+        set_ranked(queue, i64(clusters.owners[row]), np.inf, i64(clusters.owners[row]), u64(0))
     for t in range(len(rows)):
-        slot = i64(clusters.owners[rows[t]])
-        if dist[t] < bound(queue, slot):
-            set_neighbour(queue, slot, dist[t], i64(clusters.owners[near[t]]))
+        slot, key = i64(clusters.owners[rows[t]]), pair_key(clusters.keys[rows[t]], clusters.keys[near[t]])
+        if outranks(dist[t], key, bound(queue, slot), tie_of(queue, slot)):
+            set_ranked(queue, slot, floor(dist[t]), i64(clusters.owners[near[t]]), key)
 
 
 @kernel
