@@ -1,4 +1,4 @@
-// The view of clusters as sets of points. Follows a metric's generated code.
+// The view of clusters as sets of points. Follows a metric's generated code and `constexpr bool HAS_OFFSETS`.
 //
 // A sum over pairs is always taken in one order for the same arguments, but its last bits depend on which cluster
 // comes first and on the kernel. A maximum is exact.
@@ -8,7 +8,6 @@ struct Settling;
 using View = Settling;
 
 namespace points {
-constexpr bool HAS_OFFSETS = false;
 #include "centres.cuh"
 }
 using points::Centres;

@@ -27,8 +27,9 @@ class Stored(NamedTuple):
 class Centres(NamedTuple):
     """distance(i, j) = (metric(centre i, centre j) + spread[i] + spread[j]) / (divisor[i] + divisor[j]).
 
-    With only `points` and `metric` this is the distance between two rows of a table. Otherwise the formula is
-    SQEUCLIDEAN. Centre i is points[i] + offsets[i], but that sum would lose digits far from the origin, so a
+    Without `spread` this is the distance between two rows of a table, and with it the formula is SQEUCLIDEAN. With
+    `offsets` the formula is a function of the sum of squared differences.
+    Centre i is points[i] + offsets[i], but that sum would lose digits far from the origin, so a
     difference is taken as (points[i] - points[j]) + (offsets[i] - offsets[j]).
     """
 
@@ -57,6 +58,7 @@ class Members(NamedTuple):
     weights: Array  # (n,), by point; they sum to 1 in each cluster
     profiled: Array  # int32, by slot; -1 for none
     profiles: Array  # (any, n)
+    offsets: Array | None = None  # (n, d): of the points, as in `Centres`
 
     @property
     def table(self) -> Centres:

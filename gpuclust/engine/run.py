@@ -18,6 +18,7 @@ from gpuclust.engine.spaces.summaries import divisors
 from gpuclust.inputs.precomputed import Distances
 from gpuclust.measures import Prepared
 from gpuclust.measures.quantitative import require_unswamped, squared
+from gpuclust.measures.rounding import first_copies
 from gpuclust.pairs.source import Pairs, stored
 from gpuclust.rules import Rule
 
@@ -101,6 +102,8 @@ def _from_table(
 ) -> Merges:
     data = source.read(backend) if isinstance(source, Pairs) else source
     assert isinstance(data, Prepared)
+    if data.residues is not None:
+        budget -= 2 * data.residues.nbytes  # with their reordered copy
     units = Units(data.exponent, rule.squared or (rule.ordinal and data.metric.formula.root_of is not None))
     given = data.metric if rule.squared else None
     if units.squared:
@@ -108,7 +111,7 @@ def _from_table(
     copies = concatenated([])
     if len(slots.rows) > plan.SMALL and _copies_commute(rule, data):
         copies, distinct, slots = _join_copies(backend, data, slots)
-        data = data if distinct is None else data._replace(points=data.points.take(backend.asarray(distinct), axis=0))
+        data = data if distinct is None else data.take(backend.asarray(distinct))
     advance(len(copies.kept))
     if len(slots.rows) == 1:
         return copies
@@ -117,8 +120,8 @@ def _from_table(
     route = first_contact.vetted(plan.choose(job, budget), agglomerate, backend, rule, source, checked)
     if route.arranged or route.sampled:
         order = backend.arrange(data.points) if route.arranged else _soonest_first(backend, data, route.sampled)
-        slots, data = slots.take(backend.to_host(order)), data._replace(points=data.points.take(order, axis=0))
-        route = plan.reconsider(job, route, budget, backend, Centres(data.points, data.metric))
+        slots, data = slots.take(backend.to_host(order)), data.take(order)
+        route = plan.reconsider(job, route, budget, backend, Centres(*data.table))
     plan.adopt(job, route, budget, backend)
     space = _table_space(backend, rule, slots, data, route)
     merges = _drive(space, route, slots, units, max_height, lambda done: advance(len(copies.kept) + done))
@@ -133,7 +136,7 @@ def _copies_commute(rule: Rule, data: Prepared) -> bool:
 
 def _join_copies(backend: Backend, data: Prepared, slots: Slots) -> tuple[Merges, np.ndarray | None, Slots]:
     """The merges of equal rows, the rows that are left unless that is all of them, and their slots."""
-    firsts = backend.to_host(backend.duplicates(data.points))
+    firsts = backend.to_host(first_copies(backend, data.points, data.residues))
     repeated = firsts != np.arange(len(firsts), dtype=np.int32)
     if not repeated.any():
         return concatenated([]), None, slots
@@ -149,12 +152,12 @@ def _join_copies(backend: Backend, data: Prepared, slots: Slots) -> tuple[Merges
 def _soonest_first(backend: Backend, data: Prepared, sampled: int) -> Array:
     """The rows by their distance to a sample, which is roughly the order in which they merge. See `Matrix`."""
     rows, lists = backend.xp.arange(len(data.points), dtype=np.int32), new_lists(backend.xp, len(data.points))
-    backend.scan(Centres(data.points, data.metric), lists, rows, rows[:: -(-len(rows) // sampled)].copy())
+    backend.scan(Centres(*data.table), lists, rows, rows[:: -(-len(rows) // sampled)].copy())
     return backend.xp.argsort(lists.dist, kind="stable")
 
 
 def _table_space(backend: Backend, rule: Rule, slots: Slots, data: Prepared, route: plan.Plan) -> Space:
-    xp, view = backend.xp, Centres(data.points, data.metric)
+    xp, view = backend.xp, Centres(*data.table)
     sizes, keys = backend.asarray(slots.weights.copy()), backend.asarray(slots.keys.copy())
     search = Search(route.search, route.screens)
     match route.space:
@@ -163,7 +166,7 @@ def _table_space(backend: Backend, rule: Rule, slots: Slots, data: Prepared, rou
                 view = view._replace(spread=xp.zeros(len(sizes)), divisor=divisors(backend, rule, slots.weights))
             return Matrix(backend, rule, sizes, keys, backend.tabulate(view, xp.arange(len(sizes), dtype=np.int32)))
         case "summaries":
-            return Summaries(backend, rule, sizes, keys, data.points, data.metric, search)
+            return Summaries(backend, rule, sizes, keys, view, search)
         case "members":
             return MemberSpace(backend, rule, sizes, keys, data, search, route.profiles)
     return Points(backend, rule, sizes, keys, view, search)

@@ -5,7 +5,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from gpuclust.backends import open_backend
-from gpuclust.backends.views import new_lists
+from gpuclust.backends.views import Centres, new_lists
 from gpuclust.engine.spaces import Summaries
 from gpuclust.engine.spaces.points import Search
 from gpuclust.measures.formulas import SQEUCLIDEAN, Metric
@@ -18,7 +18,8 @@ def screened(backend, table, sizes):
     with open_backend(backend, None, None, 0) as device:
         xp, n = device.xp, len(table)
         metric = Metric(SQEUCLIDEAN, xp.ones(table.shape[1]))
-        space = Summaries(device, RULES["ward"], xp.asarray(sizes), None, xp.asarray(table), metric, Search("screen"))
+        view = Centres(xp.asarray(table), metric)
+        space = Summaries(device, RULES["ward"], xp.asarray(sizes), None, view, Search("screen"))
         lists, slots = new_lists(xp, n, 16), xp.arange(n, dtype=np.int32)
         space.ladder.rungs[-1].make().scan(lists, slots, slots)
         exact = cdist(table, table, "sqeuclidean") / np.add.outer(0.5 / sizes, 0.5 / sizes) + np.diag([np.inf] * n)

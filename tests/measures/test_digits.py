@@ -10,6 +10,7 @@ from sklearn.metrics import silhouette_score
 
 from gpuclust import AgglomerativeClustering, cdist, cut, linkage, medoids, pdist, silhouettes
 from gpuclust.backends.cpu import CpuBackend
+from gpuclust.engine.plan import Plan
 from gpuclust.measures import MEASURES
 from gpuclust.pairs.source import Pairs
 from tests.support.exact import exact_pdist
@@ -143,6 +144,24 @@ def test_trees_with_and_without_a_matrix(method, metric, params):
         want = np.sort(hierarchy.linkage(pdist(table, metric, **params), method)[:, 2])
         for limit in (None, "5MB"):
             assert_digits(np.sort(linkage(table, method, metric, memory_limit=limit, **params)[:, 2]), want, name)
+
+
+@pytest.mark.parametrize(
+    ("method", "route"),
+    [
+        ("single", Plan("spanning tree", "points", "tree")),
+        ("single", Plan("spanning tree", "points", "screen")),
+        ("complete", Plan("rounds", "members", "screen", profiles=2)),
+        ("average", Plan("rounds", "summaries", "tree")),
+    ],
+    ids=lambda value: getattr(value, "search", value),
+)
+def test_each_space_takes_the_residues(backend, method, route, force):
+    tables = hostile(np.random.default_rng(9), n=70)
+    force(route)
+    for name in ("near-duplicates at 1e-14", "all nearly equal"):
+        want = hierarchy.linkage(pdist(tables[name], "cosine"), method)
+        assert_digits(linkage(tables[name], method, "cosine", backend=backend), want, name)
 
 
 @pytest.mark.parametrize("metric", ["sqeuclidean", "cosine"])

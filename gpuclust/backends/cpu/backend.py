@@ -109,7 +109,7 @@ class CpuBackend:
             boxes = self._fixed[2]
         else:
             boxes = tree.build(self._pool, view, targets)
-            self._fixed = (view, targets, boxes) if view.offsets is None and view.spread is None else None
+            self._fixed = (view, targets, boxes) if view.spread is None else None
         tree.label(boxes, np.empty(0, np.int32) if groups is None else groups)
         packets.descend(self._pool, boxes, view, lists, rows, ceilings)
 

@@ -239,7 +239,7 @@ def scan(
     cells, lowered, symmetric = pair_cells(view, targets), lower(view), rows is targets
     labels = np.empty(0, np.int32) if groups is None else groups
     if bound is None and not isinstance(view, Stored) and view.metric.formula.boxed:
-        exact = isinstance(view, Members) or view.offsets is None
+        exact = view.offsets is None
         bound = Bound(Centres(*view[:2]) if isinstance(view, Members) else view) if exact else None
     if bound is not None:
         bound = bound._replace(boxed=lower(bound.boxed))

@@ -48,7 +48,7 @@ def block_lanes(view: Any) -> int:
 
 
 def _depth(view: Any) -> int:
-    return view.points.shape[1] * (1 if getattr(view, "offsets", None) is None else 2) + 2
+    return view.points.shape[1] * (1 if view.offsets is None else 2) + 2
 
 
 def new_block(view: Any, queries: np.ndarray) -> Block:
@@ -159,7 +159,8 @@ def _members_pack(view: Members, block: Block, queries: np.ndarray) -> tuple[int
                 block.lanes[0, lanes], block.lanes[1, lanes] = view.order[t], count
                 lanes += 1
         count += 1
-    pack_rows(block.panels, 0, view.points, block.lanes[0], lanes)
+    line = pack_rows(block.panels, 0, view.points, block.lanes[0], lanes)
+    pack_rows(block.panels, line, view.offsets, block.lanes[0], lanes)
     fill_index(view, block.lanes[0], lanes, block.by_column)
     return count, lanes
 

@@ -80,8 +80,8 @@ class Side:
         return Band(at, self._slots[at], slabs, to_device(profiled.astype(np.int32)) if len(profiled) else ())
 
 
-def members_code(formula: Formula) -> str:
-    return f'{formula_code(formula)}#include "members.cuh"\n'
+def members_code(formula: Formula, offsets: bool = False) -> str:
+    return f'{formula_code(formula)}constexpr bool HAS_OFFSETS = {str(offsets).lower()};\n#include "members.cuh"\n'
 
 
 def tabulate(xp: Any, scratch: int, view: Members, slots: Array) -> Array:
@@ -126,7 +126,7 @@ def settle(xp: Any, view: Members, lists: Lists, request: Request) -> None:
     rows, parents = request[:2]
     if not len(rows):
         return
-    clusters, code = _clusters(view), members_code(view.metric.formula)
+    clusters, code = _clusters(view), members_code(view.metric.formula, view.offsets is not None)
     chores, work = xp.empty((len(rows), lists.ids.shape[1]), np.int64), xp.zeros(len(rows) + 1, np.int64)
     launch = kernel("members_chores.cu", "count_chores", code)
     launch.over(len(rows), clusters, lists, request, chores, work[1:], threads_each=WARP)
@@ -145,7 +145,7 @@ def settle(xp: Any, view: Members, lists: Lists, request: Request) -> None:
 def _clusters(view: Members) -> SimpleNamespace:
     """Return the struct `Members` of ``members.cuh``."""
     return SimpleNamespace(
-        table=Centres(view.points, view.metric),
+        table=Centres(view.points, view.metric, view.offsets),
         warp_pairs=min(max(block_pairs(view) // _BLOCK_CANDIDATES, WARP), _MOST_WARP_PAIRS),
         chore_tiles=min(max(block_pairs(view) // TILE**2, 1), _MOST_CHORE_TILES),
         **view._asdict(),
@@ -176,7 +176,7 @@ def _blocks(xp: Any, scratch: int, view: Members, rows: Side, columns: Side) -> 
     tallest, widest = (max(len(band.slots) for band in bands) for bands in (downs, acrosses))
     pieces = xp.empty((tallest + height // _WARP_ROWS, widest + min(width, columns.total) // WARP))
     cells = xp.empty(tallest * widest)
-    clusters, code = _clusters(view), members_code(view.metric.formula)
+    clusters, code = _clusters(view), members_code(view.metric.formula, view.offsets is not None)
     fold_tiles, fold_pieces, read_profiles = (
         kernel("members.cu", name, code) for name in ("fold_tiles", "fold_pieces", "read_profiles")
     )

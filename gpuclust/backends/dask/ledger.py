@@ -53,12 +53,13 @@ class Ledger:
         outline: Any
         if isinstance(view, Members):
             outline = view._replace(**dict.fromkeys(("points", "profiles", *MEMBERSHIP)))  # type: ignore[arg-type]
-        elif view.offsets is None and view.spread is None:
+        elif view.spread is None:
             outline = view._replace(points=None)
-        elif view.offsets is None or view.spread is None or view.offsets.any():
+        elif view.offsets is None:
             return None
         else:
-            outline = Centres(None, view.metric, None, np.array(view.spread), np.array(view.divisor))
+            offsets = np.array(view.offsets) if view.offsets.any() else None  # zeros need not be sent
+            outline = Centres(None, view.metric, offsets, np.array(view.spread), np.array(view.divisor))
         self._events.append(methodcaller("open", key, outline, len(getattr(view, "profiles", ()))))
         return key
 

@@ -161,11 +161,14 @@ class Replica:
         view = outline._replace(
             points=points, metric=outline.metric._replace(columns=self._own(outline.metric.columns))
         )
+        if view.offsets is not None:
+            view = view._replace(offsets=self._own(view.offsets))
         if isinstance(view, Members):
             view = view._replace(profiles=xp.empty((profiles, len(points))))
         elif view.spread is not None:
             spread, divisor = self._own(view.spread), self._own(view.divisor)
-            view = view._replace(offsets=xp.zeros(points.shape), spread=spread, divisor=divisor)
+            offsets = xp.zeros(points.shape) if view.offsets is None else view.offsets
+            view = view._replace(offsets=offsets, spread=spread, divisor=divisor)
         self._views[key] = view
 
     def merge(self, key: int, rule: Rule, merges: Merges, before: np.ndarray, chained: bool) -> None:

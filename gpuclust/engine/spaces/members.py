@@ -110,8 +110,8 @@ class MemberSpace(Space):
         if search.kind != "scan" and (squares or data.floor):
             # The mean square is exact for an average of squares and bounds their maximum; else only means do.
             bounding = RULES["average" if squares else "median" if rule.halves else "centroid"]
-            metric = data.metric._replace(formula=SQEUCLIDEAN)
-            self._means = Summaries(backend, bounding, sizes.copy(), keys, data.points, metric, Search("scan"))
+            table = Centres(data.points, data.metric._replace(formula=SQEUCLIDEAN), data.residues)
+            self._means = Summaries(backend, bounding, sizes.copy(), keys, table, Search("scan"))
             view, floor = self._means.view, None if squares else data.floor
             rungs = screens(backend, view) if search.kind == "screen" else [Rung(partial(_Tree, backend, view), 0.0)]
             self._by_means = [replace(r, make=lambda r=r: _ByMeans(backend, r.make(), floor)) for r in rungs]  # type: ignore[misc]
@@ -180,7 +180,7 @@ class MemberSpace(Space):
 
     def _add_points(self, row: int, points: np.ndarray) -> None:
         backend, n = self.backend, len(self._owners)
-        view, everyone = Centres(self._data.points, self._data.metric), backend.xp.arange(n, dtype=np.int32)
+        view, everyone = Centres(*self._data.table), backend.xp.arange(n, dtype=np.int32)
         height = min(len(points), int((backend.scratch // 16) ** 0.5))
         width = backend.scratch // 16 // height
         for top in range(0, len(points), height):
@@ -197,5 +197,7 @@ class MemberSpace(Space):
         order, first, counts, weights, profiled = map(
             self.backend.asarray, (order, first, counts, self._weights, self._profiled)
         )
-        points, metric = self._data[:2]
-        self.view = Members(points, metric, self.rule.ordinal, order, first, counts, weights, profiled, self._profiles)
+        points, metric, residues = self._data.table
+        self.view = Members(
+            points, metric, self.rule.ordinal, order, first, counts, weights, profiled, self._profiles, residues
+        )

@@ -11,7 +11,6 @@ from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Array, Centres
 from gpuclust.core.merges import Merges
 from gpuclust.engine.spaces.points import Points, Search
-from gpuclust.measures.formulas import Metric
 from gpuclust.rules import Rule
 
 # Centres within this many least distances of an origin lose about 1e-14 to rounding, which keeps ties together.
@@ -27,10 +26,11 @@ class Summaries(Points):
     """The metric's formula is SQEUCLIDEAN."""
 
     def __init__(
-        self, backend: Backend, rule: Rule, sizes: Array, keys: Array, points: Array, metric: Metric, search: Search
+        self, backend: Backend, rule: Rule, sizes: Array, keys: Array, table: Centres, search: Search
     ) -> None:
-        xp = backend.xp
-        view = Centres(points, metric, xp.zeros(points.shape), xp.zeros(len(points)), divisors(backend, rule, sizes))
+        xp, (points, metric, residues) = backend.xp, table[:3]
+        offsets = xp.zeros(points.shape) if residues is None else residues.copy()
+        view = Centres(points, metric, offsets, xp.zeros(len(points)), divisors(backend, rule, sizes))
         super().__init__(backend, rule, sizes, keys, view, search)
 
     def merge(self, merges: Merges, chained: bool = False) -> None:

@@ -18,7 +18,7 @@ from gpuclust import linkage
 from gpuclust.backends import open_backend
 from gpuclust.backends.cuda import why_unusable
 from gpuclust.backends.dask import backend, link
-from gpuclust.backends.views import Centres, Lists
+from gpuclust.backends.views import Centres, new_lists
 from gpuclust.core.merges import Merges
 from gpuclust.engine.drivers import Schedule
 from gpuclust.engine.plan import Plan
@@ -139,11 +139,11 @@ def test_dask_arrays(client, exchanges, force):
     client.cancel(on_workers)
 
 
-def test_centres_that_moved_unrecorded_are_scanned_on_the_client(client, exchanges):
+def test_centres_that_moved_before_the_first_scan_are_found_where_they_are(client, exchanges):
     n, rng = 400, np.random.default_rng(6)
     points, offsets, slots = rng.normal(size=(n, 8)), rng.normal(size=(n, 8)), np.arange(n, dtype=np.int32)
     view = Centres(points, Metric(SQEUCLIDEAN, np.ones(8)), offsets, np.zeros(n), np.full(n, 0.5))
-    lists = Lists(np.empty((n, 4), np.int32), np.empty((n, 4)), np.empty(n, np.int32), np.empty(n))
+    lists = new_lists(np, n)
     with open_backend(client, None, None, 0) as spread:
         spread.merge(view, RULES["centroid"], Merges(slots[:1], slots[1:2], np.zeros(1)), np.ones(n))
         spread.scan(view, lists, slots, slots)
@@ -191,3 +191,21 @@ def test_an_estimator_is_pickled_without_its_client(client, name):
     loaded = pickle.loads(pickle.dumps(model))
     assert (model.backend, clone(model).backend, loaded.backend) == (client, client, "auto")
     assert loaded.predict(X).tolist() == model.predict(X).tolist()
+
+
+@pytest.mark.parametrize(
+    ("method", "route"),
+    [
+        ("single", Plan("spanning tree", "points", "screen")),
+        ("average", Plan("rounds", "summaries", "screen", PACE)),
+        ("complete", Plan("rounds", "members", "scan", PACE, profiles=2)),
+    ],
+    ids=["points", "summaries", "members"],
+)
+def test_workers_get_the_residues_of_near_duplicates(client, exchanges, force, method, route):
+    base, noise = np.random.default_rng(7).normal(size=(2, 200, 8))
+    table = np.vstack([base, base + 1e-12 * noise])
+    expected = linkage(table, method, "cosine")
+    force(route)
+    np.testing.assert_allclose(linkage(table, method, "cosine", backend=client), expected, rtol=1e-9)
+    assert exchanges
