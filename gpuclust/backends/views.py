@@ -63,7 +63,7 @@ class Members(NamedTuple):
     @property
     def table(self) -> Centres:
         """The view of the points themselves."""
-        return Centres(self.points, self.metric)
+        return Centres(self.points, self.metric, self.offsets)
 
 
 View = Stored | Centres | Members

@@ -8,8 +8,10 @@ from gpuclust.backends.views import Array, Centres, new_lists
 from gpuclust.inputs import arrays
 from gpuclust.inputs.errors import DataError, at_all
 from gpuclust.measures import quantitative
+from gpuclust.measures.doubled import Doubled
 from gpuclust.measures.formulas import MIRROR
 from gpuclust.measures.measure import make_metric
+from gpuclust.measures.rounding import CLOSE, lengths
 from gpuclust.pairs.fill import delivered, take_table
 from gpuclust.pairs.source import Pairs
 
@@ -30,11 +32,16 @@ def mirror_distances(X: Any, centers: Any, backend: Any, n_jobs: int | None) -> 
         lists = new_lists(xp, n)
         for k in range(len(origins)):
             points[:, :d] = table[:n] - table[n + k]
-            points[:, d] = xp.sqrt(xp.einsum("ij,ij->i", points[:, :d], points[:, :d]))
+            points[:, d] = lengths(xp, points[:, :d])
             if len(central := device.to_host(xp.flatnonzero(points[:, d] == 0)).tolist()) > 1:
                 raise DataError(
                     f"point symmetry is 0 / 0 for rows that all lie on centre {k}: ", at_all("row", central)
                 )
             device.scan(view, lists, rows, rows)
             out[:, k] = xp.minimum(lists.dist, 1.0)
+            if len(close := xp.flatnonzero(lists.dist < CLOSE)):  # their offsets from the centre have been rounded
+                images = lists.near[close]
+                own, other, centre = (device.to_host(table[at]) for at in (close, images, n + k))
+                sums = device.asarray(((Doubled.of(own) - centre) + (Doubled.of(other) - centre)).high)
+                out[close, k] = lengths(xp, sums) / (points[close, d] + points[images, d])
         return delivered(device, out, arrays.on_gpu(X))

@@ -1,5 +1,7 @@
 """Distances keep nine digits beside outliers, among near-duplicates and within far groups, in any row order."""
 
+from fractions import Fraction
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -8,7 +10,18 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 from sklearn.metrics import silhouette_score
 
-from gpuclust import AgglomerativeClustering, cdist, cut, linkage, medoids, pdist, silhouettes
+from gpuclust import (
+    AgglomerativeClustering,
+    cdist,
+    cophenetic_correlation,
+    cut,
+    linkage,
+    medoids,
+    pdist,
+    point_symmetry,
+    silhouettes,
+    standardize,
+)
 from gpuclust.backends.cpu import CpuBackend
 from gpuclust.engine.plan import Plan
 from gpuclust.measures import MEASURES
@@ -184,6 +197,22 @@ def test_predict_with_an_outlier_in_any_row(size):
         parts = [rows[model.labels_ == k] for k in range(6)]
         costs = [((new - part.mean(axis=0)) ** 2).sum(axis=1) * len(part) / (len(part) + 1) for part in parts]
         assert_array_equal(model.predict(new), np.argmin(costs, axis=0))
+
+
+def test_cophenetic_correlation_and_standard_scores():
+    for name, table in hostile(np.random.default_rng(10), n=60).items():
+        Z = linkage(table, "average")
+        assert_digits(cophenetic_correlation(Z, table), hierarchy.cophenet(Z, pdist(table))[0], name)
+        offsets = (cells := np.vectorize(Fraction)(table)) - cells.sum(axis=0) / len(table)
+        want = offsets.astype(float) / np.sqrt((offsets**2).mean(axis=0).astype(float))
+        assert_allclose(standardize(table), want, rtol=1e-9, atol=1e-15, err_msg=name)
+
+
+def test_point_symmetry_of_near_mirror_images(backend):
+    centre, table = 0.3, np.array([[0.01], [0.59 + 1e-13], [7.0]])
+    u, v = (Fraction(x) - Fraction(centre) for x in table[:2, 0])
+    want = float(abs(u + v) / (abs(u) + abs(v)))
+    assert_digits(point_symmetry(table, [[centre]], backend=backend)[:2], want, "mirror images")
 
 
 @pytest.mark.parametrize("params", [{}, {"w": W}], ids=named)

@@ -15,7 +15,7 @@ from gpuclust.backends.cuda.device import multiprocessors, to_device
 from gpuclust.backends.cuda.launch import MAX_GRID, ceil_div, kernel
 from gpuclust.backends.cuda.sweep import ENTRY_BYTES, WARP, Request, collect, count_parts, empty_lists
 from gpuclust.backends.cuda.tiles import TILE
-from gpuclust.backends.views import Array, Centres, Lists, Members
+from gpuclust.backends.views import Array, Lists, Members
 from gpuclust.measures.formulas import Formula
 
 CHORE_RESULTS = source.constant(source.read("members.cuh"), "CHORE_RESULTS")
@@ -145,7 +145,7 @@ def settle(xp: Any, view: Members, lists: Lists, request: Request) -> None:
 def _clusters(view: Members) -> SimpleNamespace:
     """Return the struct `Members` of ``members.cuh``."""
     return SimpleNamespace(
-        table=Centres(view.points, view.metric, view.offsets),
+        table=view.table,
         warp_pairs=min(max(block_pairs(view) // _BLOCK_CANDIDATES, WARP), _MOST_WARP_PAIRS),
         chore_tiles=min(max(block_pairs(view) // TILE**2, 1), _MOST_CHORE_TILES),
         **view._asdict(),

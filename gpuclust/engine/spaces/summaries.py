@@ -25,9 +25,7 @@ def divisors(backend: Backend, rule: Rule, sizes: Array) -> Array:
 class Summaries(Points):
     """The metric's formula is SQEUCLIDEAN."""
 
-    def __init__(
-        self, backend: Backend, rule: Rule, sizes: Array, keys: Array, table: Centres, search: Search
-    ) -> None:
+    def __init__(self, backend: Backend, rule: Rule, sizes: Array, keys: Array, table: Centres, search: Search) -> None:
         xp, (points, metric, residues) = backend.xp, table[:3]
         offsets = xp.zeros(points.shape) if residues is None else residues.copy()
         view = Centres(points, metric, offsets, xp.zeros(len(points)), divisors(backend, rule, sizes))
