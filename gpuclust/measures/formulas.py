@@ -350,7 +350,8 @@ def square_of(formula: Formula) -> Formula:
         distance = formula.finish(totals, k)
         return distance * distance
 
-    return formula.root_of or replace(formula, name=f"squared_{formula.name}", finish=finish)
+    second = formula.second and formula.second._replace(formula=square_of(formula.second.formula))
+    return formula.root_of or replace(formula, name=f"squared_{formula.name}", finish=finish, second=second)
 
 
 for _coefficient in (GOWER, EVEN_GOWER, CITYBLOCK, weighted(CITYBLOCK)):
