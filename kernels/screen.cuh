@@ -1,4 +1,4 @@
-// Ranking by half-precision products. docs/gpu-search.md derives why a score is a lower bound.
+// Ranking by half-precision products. docs/internals/gpu-search.md derives why a score is a lower bound.
 //
 // With sum = rounded[i] . rounded[j] + starts[j], the score of row i and target j is
 // (-starts[i] - sum) / (divisors[i] + divisors[j]).

@@ -1,4 +1,4 @@
-// Rounding centres to half precision. Follows the code of a `Centres` view; the terms are in docs/gpu-search.md.
+// Rounding centres to half precision, after the code of a `Centres` view. See docs/internals/gpu-search.md.
 #include "interval.cuh"
 #include "screen.cuh"
 

@@ -1,54 +1,53 @@
-"""The manual's introductory code runs, its links lead somewhere, and its reference is complete."""
+"""The manual's examples run and print what it says, and its reference is complete. Sphinx checks the links."""
 
 import logging
 import re
 from pathlib import Path
 
 import pytest
+from matplotlib import pyplot
 
 import gpuclust
 
 ROOT = Path(__file__).parents[1]
-PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), ROOT / "bench/README.md"]
+# tests/cli/test_examples.py runs the worked examples, and tests/measures/test_recipe.py the recipe for a metric.
+PAGES = [page for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")] if page.parent.name != "examples"]
 
 
-@pytest.mark.parametrize(
-    "page",
-    [
-        "README.md",
-        "docs/guide.md",
-        "docs/methods.md",
-        "docs/moving.md",
-        "docs/trees.md",
-        "docs/thresholds-and-graphs.md",
-    ],
-)
-def test_the_code_runs(page, monkeypatch):
+def blocks(page):
+    text = page.read_text("utf-8").partition("## Adding a metric")[0]
+    return re.findall(r"^```(\w+)\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+
+
+def case(page):
+    marks = [pytest.mark.slow, *([pytest.mark.emulated] if page.stem == "emulator" else [])]
+    return pytest.param(page, id=page.relative_to(ROOT).as_posix(), marks=marks)
+
+
+@pytest.mark.parametrize("page", [case(page) for page in sorted(PAGES) if "python" in dict(blocks(page))])
+def test_the_examples_run(page, tmp_path, monkeypatch, capsys, caplog):
+    """A `text` block right after a `python` block is what that prints."""
+    pyplot.switch_backend("agg")
+    monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(logging, "basicConfig", lambda: None)
-    names, logger = {}, logging.getLogger("gpuclust")
-    try:
-        for block in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL):
+    caplog.set_level(logging.NOTSET, "gpuclust")  # and back to that afterwards
+    names, printed = {}, None
+    for language, block in blocks(page):
+        if language == "text" and printed is not None:
+            assert printed.split() == block.split()
+        printed = None
+        if language == "python":
             exec(block, names)
-    finally:
-        logger.setLevel(logging.NOTSET)
-    assert len(names["labels"]) == len(names["X"])
-
-
-def anchors(page):
-    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
-    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
-
-
-def test_links_lead_somewhere():
-    broken = []
-    for page in PAGES:
-        for path, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
-            target = page.parent / path if path else page
-            if not target.exists() or (anchor and anchor not in anchors(target)):
-                broken.append(f"{page.name}: {path}#{anchor}")
-    assert not broken
+            printed = capsys.readouterr().out
+    pyplot.close("all")
+    for name in re.findall(r'"(\w+\.(?:png|html))"', page.read_text("utf-8")):
+        assert Path(name).stat().st_size > 5000
 
 
 def test_the_reference_lists_every_public_name():
-    reference = (ROOT / "docs/api.md").read_text()
-    assert not [name for name in gpuclust.__all__ if f"`{name}" not in reference]
+    listed = set(re.findall(r"^   ([\w.]+)$", (ROOT / "docs/api.md").read_text("utf-8"), re.MULTILINE))
+    public = {name: getattr(gpuclust, name) for name in gpuclust.__all__}
+    for module in ("distance", "hierarchy", "plot"):
+        names = getattr(gpuclust, module).__all__
+        public |= {f"{module}.{name}": getattr(getattr(gpuclust, module), name) for name in names if name not in public}
+    assert listed == {name for name, value in public.items() if getattr(value, "__module__", "").startswith("gpuclust")}

@@ -10,7 +10,7 @@ from matplotlib import pyplot
 DOCS = Path(__file__).parents[2] / "docs"
 
 
-@pytest.mark.parametrize("page", [*sorted(DOCS.glob("examples/*.md")), DOCS / "plots.md"], ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", sorted(DOCS.glob("examples/*.md")), ids=lambda page: page.stem)
 def test_page(page, command, capsys):
     pyplot.switch_backend("agg")
     text, names, printed = page.read_text("utf-8"), {}, ""

@@ -1,9 +1,7 @@
 """The functions that take a tree or labels and pass over the pairs."""
 
 import itertools
-import re
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -238,9 +236,3 @@ def test_bad_labels_are_refused(labels):
 def test_one_cluster_has_no_silhouette():
     with pytest.raises(ValueError, match="at least 2"):
         silhouettes(shaped("chain", 5), table(5), [1, 2])
-
-
-def test_the_manuals_examples():
-    page, names = (Path(__file__).parents[2] / "docs" / "trees.md").read_text(), {}
-    exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
-    assert names["k"] == len(names["examples"]) == len(set(names["new_labels"])) == 5

@@ -1,4 +1,4 @@
-"""Screening on tensor cores: half-precision centres, single-precision sums. See docs/gpu-search.md."""
+"""Screening on tensor cores: half-precision centres, single-precision sums. See docs/internals/gpu-search.md."""
 
 import math
 from typing import Any, NamedTuple
