@@ -19,6 +19,18 @@ __device__ __forceinline__ void add_column(Totals& totals, const Metric& metric,
   else accumulate(totals, x, y, column, metric);
 }
 
+// How many columns go through `add_column`, and what the totals need of the rest.
+#ifdef HAS_COUNTS
+__device__ inline int summed_columns(const Centres& view) { return view.points_width - 1; }
+__device__ __forceinline__ void add_counts(Totals& totals, const Centres& view, int i, int j) {
+  totals.x_count = view.points[(i + 1LL) * view.points_width - 1];
+  totals.y_count = view.points[(j + 1LL) * view.points_width - 1];
+}
+#else
+__device__ inline int summed_columns(const Centres& view) { return view.points_width; }
+__device__ __forceinline__ void add_counts(Totals&, const Centres&, int, int) {}
+#endif
+
 // Turns the metric between two centres into the distance between their clusters.
 __device__ __forceinline__ double with_spread(const Centres& view, int i, int j, double distance) {
   if (!view.spread) return distance;
@@ -30,9 +42,10 @@ __device__ inline double between(const Centres& view, int i, int j) {
   i64 x = (i64)i * view.points_width, y = (i64)j * view.points_width;
   Totals totals = {};
 #pragma unroll 4
-  for (int k = 0; k < view.points_width; k++)
+  for (int k = 0; k < summed_columns(view); k++)
     add_column(totals, view.metric, view.metric.columns[k], view.points[x + k], HAS_OFFSETS ? view.offsets[x + k] : 0.0,
                view.points[y + k], HAS_OFFSETS ? view.offsets[y + k] : 0.0);
+  add_counts(totals, view, i, j);
 #ifdef HAS_SECOND_PASS
   if (needs_second(totals, view.metric)) {
     Metric metric = second_metric(totals, view.metric);
@@ -75,12 +88,12 @@ __device__ __forceinline__ void load_panel(const Centres& view, Span slots, int 
 __device__ __forceinline__ void measure_tile(const Centres& view, Span rows, Span columns, Tile& tile) {
   __shared__ Panel left, right;
   Totals totals[WARP_ROWS][LANE_COLUMNS] = {};
-  for (int first = 0; first < view.points_width; first += PANEL_COLUMNS) {
+  for (int first = 0; first < summed_columns(view); first += PANEL_COLUMNS) {
     __syncthreads();
     load_panel(view, rows, first, left);
     load_panel(view, columns, first, right);
     __syncthreads();
-    int loaded = min(PANEL_COLUMNS, view.points_width - first);
+    int loaded = min(PANEL_COLUMNS, summed_columns(view) - first);
 #pragma unroll TILE_BLOCKS
     for (int k = 0; k < loaded; k++) {
       double column = view.metric.columns[first + k];
@@ -95,8 +108,10 @@ __device__ __forceinline__ void measure_tile(const Centres& view, Span rows, Spa
 #pragma unroll
   for (int r = 0; r < WARP_ROWS; r++)
 #pragma unroll
-    for (int c = 0; c < LANE_COLUMNS; c++)
+    for (int c = 0; c < LANE_COLUMNS; c++) {
+      add_counts(totals[r][c], view, rows[tile_row(r)], columns[tile_column(c)]);
       tile[r][c] = with_spread(view, rows[tile_row(r)], columns[tile_column(c)], finish(totals[r][c], view.metric));
+    }
 #ifdef HAS_SECOND_PASS
   // One copy of `between` serves all the pairs that need it, and the tile stays in registers.
   static_assert(WARP_ROWS * LANE_COLUMNS <= 32);

@@ -34,8 +34,7 @@ def width_class(d: int) -> str:
 def distances(points: np.ndarray, metric: Metric) -> np.ndarray:
     """The square matrix, from the formula as it is written."""
     formula, columns, constants = metric
-    cells = points.view(np.uint64) if formula.binary else points
-    return np.array([evaluate(formula, row, cells, columns, constants) for row in cells])
+    return np.array([evaluate(formula, row, points, columns, constants) for row in points])
 
 
 def require_close(found: Any, expected: Any, what: str, largest: float | None = None) -> None:
@@ -120,6 +119,8 @@ def formula(metric: Metric) -> Check:
     def run(backend: Backend) -> None:
         columns = np.array(metric.columns[:MOST_COLUMNS])
         points = table(len(columns))
+        if metric.formula.counted:
+            points[:, -1] = np.bitwise_count(points[:, :-1].view(np.uint64)).sum(axis=1)
         view = Centres(backend.asarray(points), metric._replace(columns=backend.asarray(columns)))
         square = distances(points, metric._replace(columns=columns))
         if np.isfinite(square).all():  # as bits, these rows need not suit the metric's count of columns

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpuclust.inputs.arrays import Array, Device, first_cells, read_table, refuse_cells, require_finite
 from gpuclust.inputs.columns import WHOLE
-from gpuclust.measures.bits import pack
+from gpuclust.measures.bits import counted, pack
 from gpuclust.measures.formulas import (
     AGREEMENT,
     AGREEMENT_BITS,
@@ -89,7 +89,7 @@ def binary(coefficient: Coefficient, device: Device, table: Array, w: Any = None
     if coefficient.strict and table.dtype.kind != "b":
         refuse_cells(device, table, not_binary, NOT_BINARY)
     if w is None:
-        points = pack(device, table, lambda rows: rows.astype(bool, copy=False))
+        points = counted(device, pack(device, table, lambda rows: rows.astype(bool, copy=False)))
         metric = make_metric(device, coefficient.bits, points, *constants)
     else:
         points = device.xp.ascontiguousarray(device.asarray(table) != 0, np.float64)

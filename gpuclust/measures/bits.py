@@ -24,3 +24,16 @@ def pack(device: Device, table: Array, test: Callable[[Array], Array]) -> Array:
 
     by_pieces(device, fill, table, packed, cells=64 * words(d))
     return packed.view(np.float64)
+
+
+def counted(device: Device, bits: Array) -> Array:
+    """Rows of words, each followed by its count of ones: the points of a `counted` formula."""
+    xp, (n, width) = device.xp, bits.shape
+    points = xp.empty((n, width + 1), np.uint64)
+
+    def fill(rows: Array, out: Array) -> None:
+        out[:, :-1] = rows
+        out[:, -1] = xp.bitwise_count(rows).sum(axis=1, dtype=np.float64).view(np.uint64)
+
+    by_pieces(device, fill, bits.view(np.uint64), points)
+    return points.view(np.float64)

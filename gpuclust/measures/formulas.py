@@ -55,6 +55,7 @@ class Formula:
     totals: int = 1  # how many terms there are
     boxed: bool = False  # depends only on each |x - y| and grows with it, so a bounding box bounds it
     binary: bool = False  # a float64 cell holds 64 packed bits; x, y, terms and totals are words until `finish`
+    counted: bool = False  # a point's last cell is its count of ones, and `finish` gets the two after the totals
     root_of: "Formula | None" = None  # this formula is the square root of that one
     cost: int = 1  # roughly, as a multiple of a sum of squares; it sizes tasks
     layout: Literal["dense", "sparse", "ranks", "function"] = "dense"
@@ -74,10 +75,15 @@ class Formula:
 
 def evaluate(formula: Formula, x: np.ndarray, y: Any, columns: np.ndarray, k: Reals) -> np.ndarray:
     """A dense formula in NumPy, over the last axis, to check the back ends by."""
+    counts: Reals = ()
+    if formula.counted:
+        counts, x, y = (x[..., -1:], y[..., -1:]), x[..., :-1], y[..., :-1]
+    if formula.binary:
+        x, y = x.view(np.uint64), y.view(np.uint64)
     with np.errstate(all="ignore"):
         terms = np.broadcast_arrays(*formula.terms(x, y, columns, k), x, y)[:-2]
         totals = tuple(formula.reduce.reduce(term.astype(float), axis=-1, keepdims=True) for term in terms)
-        distances = formula.finish(totals, k)[..., 0]
+        distances = formula.finish(totals + counts, k)[..., 0]
         if (second := formula.second) is None:
             return distances
         again = evaluate(second.formula, x, y, columns, second.constants(totals, k))
@@ -165,8 +171,18 @@ def _unequal(x: Real, y: Real, column: Real, k: Reals) -> Reals:
     return (np.where(x != y, column, 0.0),)
 
 
-def _agreement_bits(x: Real, y: Real, column: Real, k: Reals) -> Reals:
-    return np.bitwise_count(x & y), np.bitwise_count(x ^ y)
+def _common_bits(x: Real, y: Real, column: Real, k: Reals) -> Reals:
+    return (np.bitwise_count(x & y),)
+
+
+def _of_bits(name: str, finish: Callable[[Real, Real, Real, Reals], Real]) -> Formula:
+    """From the ones that both rows have, and those that only the first or only the second has."""
+
+    def from_counts(totals: Reals, k: Reals) -> Real:
+        both, first, second = totals
+        return finish(both, first - both, second - both, k)
+
+    return Formula(name, _common_bits, from_counts, binary=True, counted=True, cost=2)
 
 
 def _agreement_reals(x: Real, y: Real, column: Real, k: Reals) -> Reals:
@@ -180,10 +196,6 @@ def _disagreement(totals: Reals, k: Reals) -> Real:
     neither = np.maximum(k[0] - both - one, 0.0)
     mismatches = k[1] * (one + np.maximum(-k[3], 0.0) * neither)
     return mismatches / np.maximum(mismatches + k[2] * (both + np.maximum(k[3], 0.0) * neither), TINY)
-
-
-def _contingency_bits(x: Real, y: Real, column: Real, k: Reals) -> Reals:
-    return np.bitwise_count(x & y), np.bitwise_count(x & ~y), np.bitwise_count(~x & y)
 
 
 def _contingency_reals(x: Real, y: Real, column: Real, k: Reals) -> Reals:
@@ -203,15 +215,13 @@ def _phi(totals: Reals, k: Reals) -> Real:
 
 
 UNEQUAL = Formula("unequal", _unequal, lambda totals, k: totals[0] / k[0], cost=2)
-AGREEMENT_BITS = Formula("agreement_bits", _agreement_bits, _disagreement, totals=2, binary=True, cost=3)
+AGREEMENT_BITS = _of_bits("agreement_bits", lambda a, b, c, k: _disagreement((a, b + c), k))
 AGREEMENT = Formula("agreement", _agreement_reals, _disagreement, totals=2, cost=3)
-YULE_BITS = Formula("yule_bits", _contingency_bits, _yule, totals=3, binary=True, cost=4)
+YULE_BITS = _of_bits("yule_bits", lambda a, b, c, k: _yule((a, b, c), k))
 YULE = Formula("yule", _contingency_reals, _yule, totals=3, cost=4)
-PHI_BITS = replace(YULE_BITS, name="phi_bits", finish=_phi)
+PHI_BITS = _of_bits("phi_bits", lambda a, b, c, k: _phi((a, b, c), k))
 PHI = replace(YULE, name="phi", finish=_phi)
-COMMON_BITS = Formula(
-    "common_bits", lambda x, y, _, k: (np.bitwise_count(x & y),), lambda t, k: k[0] + k[1] * t[0], binary=True
-)
+COMMON_BITS = Formula("common_bits", _common_bits, lambda totals, k: k[0] + k[1] * totals[0], binary=True, cost=2)
 
 
 # Tables with missing values, which are NaN.

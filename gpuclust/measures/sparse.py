@@ -17,7 +17,7 @@ from gpuclust.inputs.errors import (
 )
 from gpuclust.measures import angles, incomplete, quantitative, relative, scaling
 from gpuclust.measures.binary import NOT_BINARY, Coefficient, not_binary
-from gpuclust.measures.bits import words
+from gpuclust.measures.bits import counted, words
 from gpuclust.measures.formulas import (
     BRAYCURTIS,
     CANBERRA,
@@ -92,7 +92,7 @@ class Rows(NamedTuple):
 def held(matrix: Any, threads: int, parameters: dict[str, Any]) -> int:
     """The most bytes that reading and preparing a matrix, and each thread's index of it, can take."""
     n, d = matrix.shape
-    packed = 16 * n * words(d) * _packs(matrix.shape, matrix.nnz)
+    packed = 16 * n * (words(d) + 1) * _packs(matrix.shape, matrix.nnz)
     longest = int((matrix.indptr[1:] - matrix.indptr[:-1]).max()) if matrix.format == "csr" else min(matrix.nnz, d)
     weighted = any(parameters.get(name) is not None for name in ("w", "V"))
     by_column = 64 * (d if weighted else min(d, matrix.nnz)) + (8 + threads) * d * (not _is_wide(d, matrix.nnz))
@@ -302,7 +302,8 @@ def binary(coefficient: Coefficient, device: Device, rows: Rows, w: Any = None, 
         bits = np.zeros((n, words(d)), np.uint64)
         cells = np.repeat(np.arange(n) * words(d), rows.counts) + rows.columns // 64
         np.add.at(bits.ravel(), cells, np.uint64(1) << (rows.columns % 64).view(np.uint64))
-        data = Prepared(bits.view(np.float64), make_metric(device, coefficient.bits, bits, *constants))
+        points = counted(device, bits)
+        data = Prepared(points, make_metric(device, coefficient.bits, points, *constants))
     else:
         data = _prepared(device, coefficient.reals, rows, *constants)
     return coefficient.checked(device, data, rows.reduced(np.add, rows.weights[rows.columns]), total)

@@ -113,7 +113,7 @@ class Pairs:
             copies = self.measure.copies + (self.params.get("w") is not None)
             return 8 * cells * copies + _ROW_BYTES * self.n + self._tile_bytes(backend)
         if self.packed:  # a host table is packed piece by piece, wherever to
-            return own + 16 * self.n * (self.width + 2) + 4 * min(64 * self.n * self.width, at_once)
+            return own + 16 * self.n * (self.width + 3) + 4 * min(64 * self.n * self.width, at_once)
         # A table may be copied once more: to normalise it, or to reorder it and leave out repeated rows.
         copies = max(1 + (moved or not arrays.usable_as_is(self.y)), self.measure.copies)
         total = own + 8 * cells * (copies + 2 * (self.params.get("w") is not None))

@@ -97,5 +97,5 @@ def _formula_operations(formula: Formula) -> tuple[int, int]:
     """Return the operations for each column, and those of the last step."""
     terms, finish, constants = _Tally(), _Tally(), (None,) * CONSTANTS
     trace(formula.terms, terms, None, None, None, constants)
-    trace(formula.finish, finish, (None,) * formula.totals, constants)
+    trace(formula.finish, finish, (None,) * (formula.totals + 2 * formula.counted), constants)
     return terms.instructions + formula.totals, finish.instructions

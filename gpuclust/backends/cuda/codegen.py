@@ -113,6 +113,7 @@ def formula_code(formula: Formula) -> str:
     code, operators = _pass_code(formula)
     light = formula.totals == 1 and not operators & _SUBROUTINES
     head = f'#include "metric.cuh"\nconstexpr int TILE_BLOCKS = {2 if light else 1};\n'
+    head += "#define HAS_COUNTS\n" * formula.counted
     return head + code + _second_pass_code(formula) + _traced("double weighed", weighed)
 
 
@@ -146,11 +147,14 @@ def _pass_code(formula: Formula) -> tuple[str, set[str]]:
         accumulate.lines.append(f"{total} = {updated};")
 
     finish = Body()
-    result = trace(formula.finish, finish, tuple(Value(f"(double){total}") for total in totals), constants)
+    counts = ["totals.x_count", "totals.y_count"] * formula.counted
+    result = trace(formula.finish, finish, tuple(Value(f"(double){total}") for total in totals + counts), constants)
     finish.lines.append(f"return {result.text};")
 
     return (
-        f"struct Totals {{ {kind} of[{formula.totals}]; }};\n"
+        f"struct Totals {{ {'u32' if formula.binary else kind} of[{formula.totals}]; "
+        + "double x_count, y_count; " * formula.counted
+        + "};\n"
         + accumulate.function(
             "void accumulate(Totals& totals, double x, double y, double column, const Metric& metric)"
         )

@@ -29,6 +29,7 @@ from gpuclust.core.queue import (
 )
 from gpuclust.core.union_find import connect, find
 from gpuclust.measures.binary import COEFFICIENTS
+from gpuclust.measures.bits import counted
 from gpuclust.measures.measure import make_metric
 from gpuclust.methods.rock.links import ADVICE, Graph, Links, Search, count_links, cutoff, find_neighbours, runs
 
@@ -146,14 +147,14 @@ def _agglomerate(links: Links, fewest: int, theta: float, advance: Advance) -> n
 
 
 def _search(backend: Backend, items: np.ndarray, m: int, columns: int, theta: float, spare: int) -> Search:
-    points, jaccard = backend.asarray(items.view(np.float64)), COEFFICIENTS["jaccard"]
+    points, jaccard = counted(backend, backend.asarray(items)), COEFFICIENTS["jaccard"]
     metric = make_metric(backend, jaccard.bits, points, *jaccard.constants(64 * items.shape[1]))
     return Search(backend, Centres(points, metric), m, cutoff(theta, columns), spare)
 
 
 def least_memory(n: int, words: int) -> int:
     """The least budget for n rows of this many words, were there no links."""
-    return 2 * n * (_ROW_BYTES + 8 * words) + 4 * (_LEAST_SPARE + 1024 * words)
+    return 2 * n * (_ROW_BYTES + 12 * words) + 4 * (_LEAST_SPARE + 1024 * words)
 
 
 def rock(

@@ -52,8 +52,7 @@ def matrix(view):
         square[i, j] = square[j, i] = view.values[view.starts[i] + j]
         return square
     formula, columns, constants = view.metric
-    points = view.points.view(np.uint64) if formula.binary else view.points
-    x, y = points[:, None], points[None]
+    x, y = view.points[:, None], view.points[None]
     if view.offsets is not None:
         x, y = (x - y) + (view.offsets[:, None] - view.offsets[None]), 0.0
     square = evaluate(formula, x, y, columns, constants)

@@ -30,6 +30,8 @@ EVERY_WORD_OPERATOR = Formula("every_word", _word_terms, lambda t, k: (t[0] - t[
 
 def formula_view(formula, points):
     columns = np.linspace(0.5, 1.5, points.shape[1])
+    if formula.counted:
+        points[:, -1] = np.bitwise_count(points[:, :-1].view(np.uint64)).sum(axis=1)
     return Centres(points, Metric(formula, columns, (3.0, 0.25, 1.0, 1.0)))
 
 

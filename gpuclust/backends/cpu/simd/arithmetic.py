@@ -37,6 +37,7 @@ class _Table:
         metric_kind, metric = fields["metric"]
         self.formula = tagged(metric_kind[0])
         self.constants = constants_of(context, builder, metric_kind[0], builder.extract_value(metric, 0))
+        self.summed = builder.sub(self.d, I64(int(self.formula.counted)))  # the columns that have terms
         self.dense = self.formula.layout == "dense"
         if self.dense:
             self.columns = data(context, builder, metric_kind[1], builder.extract_value(metric, 1))
@@ -71,18 +72,26 @@ class _Table:
                     builder.store(trace(formula.joined, lanes, term, builder.load(total), constants), total)
         return [[builder.load(total) for total in totals] for totals in cells]
 
+    def with_counts(self, lanes: Lanes, pairs: Pairs, sums: list) -> list:
+        """What `finish` takes for each pair: its totals as reals, then its two counts if the formula has them."""
+        if self.formula.binary:
+            sums = [[self.builder.sitofp(total, lanes.vector(F64)) for total in totals] for totals in sums]
+        if self.formula.counted:
+            sums = [[*totals, *counts] for totals, counts in zip(sums, pairs(lanes, self.summed), strict=True)]
+        return sums
+
     def along(self, real: ir.Type, pairs: Pairs) -> ir.Value:
         """The formula for one pair: vectors of columns, then the odd columns one by one."""
         builder, reduce = self.builder, self.formula.reduce.__name__
         wide, single = Lanes(builder, real, 8 if real == F64 else 16), Lanes(builder, real, 1)
-        whole = I64(0) if self.formula.join else builder.and_(self.d, I64(-wide.width))  # lanes fold by `reduce` alone
-        (odd,) = self.sweep(single, whole, self.d, pairs, 1, True)
+        whole = I64(0) if self.formula.join else builder.and_(self.summed, I64(-wide.width))  # lanes fold by `reduce`
+        (odd,) = self.sweep(single, whole, self.summed, pairs, 1, True)
         cells = [cgutils.alloca_once_value(builder, total) for total in odd]
         with builder.if_then(builder.icmp_signed(">", whole, I64(0))):
             (totals,) = self.sweep(wide, I64(0), whole, pairs, 1, True)
             for cell, rest, total in zip(cells, odd, totals, strict=True):
                 builder.store(single.apply(reduce, [rest, wide.fold(reduce, total)]), cell)
-        totals = [builder.load(cell) for cell in cells]
+        (totals,) = self.with_counts(single, pairs, [[builder.load(cell) for cell in cells]])
         return self.conclude(single, totals, lambda table: table.sweep(single, I64(0), self.d, pairs, 1, True))
 
     def conclude(self, lanes: Lanes, totals: Sequence[ir.Value], sweep: Callable[["_Table"], list]) -> ir.Value:
@@ -99,8 +108,6 @@ class _Table:
         return builder.load(cell)
 
     def finish(self, lanes: Lanes, totals: Sequence[ir.Value]) -> ir.Value:
-        if self.formula.binary:
-            totals = [self.builder.sitofp(total, lanes.vector(F64)) for total in totals]
         return trace(self.formula.finish, lanes, tuple(totals), self.constants(lanes))
 
     def weigh(self, lanes: Lanes, value: ir.Value, first: Callable, second: Callable) -> ir.Value:
@@ -145,7 +152,10 @@ def tiles(_: Any, view: Any, rows: Any, panels: Any, used: Any, out: Any) -> Any
             )
 
         def sweep(source: _Table, group: list[ir.Value]) -> list:
-            return source.sweep(lanes, I64(0), table.d, lambda _, c: [pair(at, c) for at in group], len(group), False)
+            def pairs(_: Lanes, column: ir.Value) -> list:
+                return [pair(slot, column) for slot in group]
+
+            return source.with_counts(lanes, pairs, source.sweep(lanes, I64(0), table.summed, pairs, len(group), False))
 
         def measure(cells: list[ir.Value], group: list[ir.Value]) -> list[ir.Value]:
             if not table.dense:
