@@ -63,3 +63,9 @@ def test_linkage_loads_no_optional_library():
     assert not {"cupy", "sklearn", "dask", "pandas", "polars", "narwhals", "joblib", "matplotlib", "tqdm"} & set(
         run.stdout.split()
     )
+
+
+def test_only_sequential_loops_use_the_cpu_back_end_directly():
+    paths = (path for folder in ("measures", "methods", "pairs", "tree") for path in (PACKAGE / folder).rglob("*.py"))
+    users = {path.name for path in paths if any(name.startswith("gpuclust.backends.cpu") for name in imported(path))}
+    assert users <= {"birch.py", "representatives.py", "mona.py", "links.py"}

@@ -197,7 +197,7 @@ def haversine(device: Device, table: Array) -> Prepared:
 
 
 def _on_sphere(rows: np.ndarray) -> Doubled:
-    latitude, longitude = rows.T
-    longitude = np.where(abs(longitude) <= LARGEST_ANGLE, longitude, np.arctan2(np.sin(longitude), np.cos(longitude)))
+    latitude, east = rows[:, 0], rows[:, 1]
+    longitude: Array = np.where(abs(east) <= LARGEST_ANGLE, east, np.arctan2(np.sin(east), np.cos(east)))
     (height, radius), (sines, cosines) = sine_and_cosine(latitude), sine_and_cosine(longitude)
     return column_stack(radius * cosines, radius * sines, height)

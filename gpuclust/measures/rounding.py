@@ -12,7 +12,9 @@ import numba
 import numpy as np
 
 from gpuclust.core.jit import OPTIONS, frozen, helper, kernel
+from gpuclust.core.threads import spans
 from gpuclust.inputs.arrays import Array, Device
+from gpuclust.measures.columns import exact_origin
 from gpuclust.measures.measure import Prepared, Rounding, by_pieces
 
 # Shares of a row's length. Rows farther apart keep 1e-9 of their squared distance,
@@ -30,24 +32,21 @@ def with_digits_restored(device: Device, data: Prepared, split: int | None = Non
         return data
     xp, points, data = device.xp, data.points, data._replace(rounding=None)
     radii = CLOSE * rounding.lengths
-    if not len(rows := _close_rows(device, points, radii, _in_question(device, points, radii, split))):
+    if not len(close := _close_rows(device, points, radii, _in_question(device, points, radii, split))):
         return data
-    chosen = device.asarray(rows)
-    firsts = chosen[device.duplicates(rounding.table[chosen])]
-    residues = None
-    if len(rows := _close_rows(device, points, radii, device.to_host(chosen[firsts == chosen]))):
-        distinct = device.asarray(rows)
-        lost = _prepare_again(device, rounding, points, distinct)
-        if _still_close(device, points[distinct], lost):
-            if rounding.instead is not None:
-                points, metric = rounding.instead()
-                return data._replace(points=points, metric=metric)
-            residues = xp.zeros(points.shape)
-            residues[distinct] = lost
-    for part in (points,) if residues is None else (points, residues):
-        part[chosen] = part[firsts]
-    if residues is not None and len(chosen) == len(points):
-        _uncover(xp, points, residues)
+    firsts = close[device.to_host(device.duplicates(rounding.table[device.asarray(close)]))]
+    distinct, repeated = _close_rows(device, points, radii, close[firsts == close]), firsts != close
+    residues = xp.zeros(points.shape) if len(distinct) else None
+    _prepare_again(device, rounding, points, residues, distinct)
+    for part in (points,) if residues is None else (points, residues):  # a matrix product may round copies differently
+        _copy_rows(device, part, firsts[repeated], close[repeated])
+    if residues is None or not _still_close(device, points, residues, distinct):
+        return data
+    if rounding.instead is not None:
+        points, metric = rounding.instead()
+        return data._replace(points=points, metric=metric)
+    if len(close) == len(points):
+        _move_to_origin(device, points, residues)
     return data._replace(residues=residues)
 
 
@@ -55,21 +54,27 @@ def lengths(xp: Array, points: Array) -> Array:
     return xp.sqrt(xp.einsum("ij,ij->i", points, points))
 
 
-def _prepare_again(device: Device, rounding: Rounding, points: Array, rows: Array) -> Array:
-    """Round these rows of `points` correctly. Returns their residues."""
-    residues = device.xp.empty((len(rows), points.shape[1]))
+def _prepare_again(device: Device, rounding: Rounding, points: Array, residues: Array, rows: np.ndarray) -> None:
+    """Round these rows of `points` correctly, and fill in their residues."""
 
-    def prepare(part: Array, out: Array) -> None:
+    def prepare(part: Array) -> None:
         exact = rounding.exact(device.to_host(rounding.table[part]))
-        points[part], out[...] = device.asarray(exact.high + 0.0), device.asarray(exact.low + 0.0)  # no negative zeros
+        points[part], residues[part] = (device.asarray(x + 0.0) for x in (exact.high, exact.low))  # no negative zeros
 
-    by_pieces(device, prepare, rows, residues, cells=_TEMPORARIES * points.shape[1])
-    return residues
+    if len(rows):
+        by_pieces(device, prepare, device.asarray(rows), cells=_TEMPORARIES * points.shape[1])
 
 
-def _still_close(device: Device, points: Array, residues: Array) -> bool:
-    """Whether any rows are too close to do without their residues. Rows that became identical are not."""
-    rows = np.flatnonzero(device.to_host(first_copies(device, points, residues)) == np.arange(len(points)))
+def _copy_rows(device: Device, table: Array, sources: np.ndarray, targets: np.ndarray) -> None:
+    def copy(source: Array, target: Array) -> None:
+        table[target] = table[source]
+
+    by_pieces(device, copy, device.asarray(sources), device.asarray(targets), cells=table.shape[1])
+
+
+def _still_close(device: Device, points: Array, residues: Array, rows: np.ndarray) -> bool:
+    """Whether any of these rows are too close to do without their residues. Rows that became identical are not."""
+    rows = np.unique(device.to_host(first_copies(device, points, residues))[rows])
     return bool(len(_close_rows(device, points, _CLOSE_IF_ROUNDED_ONCE * lengths(device.xp, points), rows)))
 
 
@@ -81,14 +86,17 @@ def first_copies(device: Device, points: Array, residues: Array | None) -> Array
     return device.duplicates(device.xp.stack([firsts, device.duplicates(residues)], axis=1).astype(np.float64))
 
 
-def _uncover(xp: Array, points: Array, residues: Array) -> None:
-    """Move the points to the origin if they all nearly agree, since searches take their extent for the table's."""
-    origin = points[0].copy()
-    origin[~(abs(points - origin) <= abs(origin) / 2).all(axis=0)] = 0.0  # the other differences are exact
-    points -= origin
-    rounded = points + residues
-    residues -= rounded - points
-    points[...] = rounded
+def _move_to_origin(device: Device, points: Array, residues: Array) -> None:
+    """Searches take the extent of the points for the table's, but if all nearly agree the residues may be larger."""
+    origin = device.asarray(exact_origin(device, points))
+
+    def move(rows: Array, lost: Array) -> None:
+        rows -= origin
+        rounded = rows + lost
+        lost -= rounded - rows
+        rows[...] = rounded
+
+    by_pieces(device, move, points, residues, cells=_TEMPORARIES * points.shape[1])
 
 
 def _in_question(device: Device, points: Array, radii: Array, split: int | None) -> np.ndarray | None:
@@ -122,7 +130,9 @@ def _close_rows(device: Device, points: Array, radii: Array, rows: np.ndarray | 
         return _close_in_projection(_projected(device, points), _by_row(device, radii, len(points), slice(None)))
     if len(rows) < 2:
         return rows[:0]
-    projections = _projected(device, points[device.asarray(rows)])
+    parts = device.asarray(rows)
+    step = max(device.chunk // points.shape[1], 1)
+    projections = np.concatenate([_projected(device, points[parts[at]]) for at in spans(len(rows), step)])
     return rows[_close_in_projection(projections, _by_row(device, radii, len(points), rows))]
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpuclust.inputs.arrays import Array, Device, host_reals, require_finite
 from gpuclust.inputs.errors import DataError, at_all
-from gpuclust.measures.columns import exact_origin
+from gpuclust.measures.columns import by_column, exact_origin
 from gpuclust.measures.doubled import Doubled
 from gpuclust.measures.measure import Prepared, Rounding, by_pieces, row_scales
 from gpuclust.measures.quantitative import in_range, minkowski, scaled_norm
@@ -48,7 +48,7 @@ def _mapped(device: Device, table: Array, origin: np.ndarray, powers: np.ndarray
     matrix = reduce(operator.matmul, stages)
     reach = lengths(device.xp, points) * np.sqrt((matrix * matrix).sum() / len(matrix))
     if len(stages) > 2:  # their product is lost to rounding
-        _transform_exactly(device, points, stages, points)
+        _transform_exactly(device, points, 0.0, stages, points)
         reach = lengths(device.xp, points)
     else:
         _transform(device, points, matrix)
@@ -70,9 +70,9 @@ def _transform(device: Device, points: Array, matrix: np.ndarray) -> None:
         points[at : at + step] = points[at : at + step] @ right
 
 
-def _transform_exactly(device: Device, points: Array, stages: list[np.ndarray], out: Array) -> None:
+def _transform_exactly(device: Device, points: Array, origin: Any, stages: list[np.ndarray], out: Array) -> None:
     def transform(rows: Array, part: Array) -> None:
-        part[...] = device.asarray(reduce(operator.matmul, stages, Doubled.of(device.to_host(rows))).high)
+        part[...] = device.asarray(reduce(operator.matmul, stages, Doubled.of(device.to_host(rows)) - origin).high)
 
     by_pieces(device, transform, points, out, cells=16 * points.shape[1])
 
@@ -83,7 +83,8 @@ def _whitening(device: Device, rows: Array, divisor: float) -> list[np.ndarray]:
     The last restores the digits that an ill-conditioned covariance loses. There are more than two only if a few far
     rows, or far groups, hide the spread of the rest.
     """
-    stages, points = [], centred(device, rows)
+    stages: list[np.ndarray] = []
+    points = centred(device, rows)
     while True:
         matrix, dependent = _whitener(device.to_host(points.T @ points) / divisor)
         if dependent and (len(stages) == _MOST_STAGES or not (stages or _independent_nearby(device, rows))):
@@ -91,7 +92,7 @@ def _whitening(device: Device, rows: Array, divisor: float) -> list[np.ndarray]:
             raise DataError(problem, at_all("column", dependent))
         stages.append(matrix)
         if dependent or len(stages) > 1:
-            _transform_exactly(device, rows, stages, points)
+            _transform_exactly(device, rows, device.to_host(by_column(device, rows, "sum")) / len(rows), stages, points)
             points = centred(device, points)
         else:
             _transform(device, points, matrix)

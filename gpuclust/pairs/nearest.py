@@ -100,7 +100,7 @@ def _measure_all(backend: Backend, view: Centres, rows: Array, m: int, spare: in
 def _first_least(squares: np.ndarray, out: np.ndarray) -> None:
     """NumPy would pay more for each short row than the back end did to measure it."""
     for i in range(len(out)):
-        row, least, first = squares[i], np.iinfo(np.int64).max, squares.shape[1]
+        row, least, first = squares[i], i64(np.iinfo(np.int64).max), squares.shape[1]
         for c in range(len(row)):
             least = min(least, np.float64(row[c]).view(np.int64))  # they order as their bits do, and those vectorise
         limit = _TIED * i64(least).view(np.float64)

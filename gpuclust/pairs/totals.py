@@ -97,7 +97,9 @@ def _means_over_queries(
     def stacked(top: Array, table: Array | None) -> Array:
         stack = xp.zeros((k + queries.stop - queries.start, top.shape[1]))
         stack[:k] = top
-        for span in tiling.blocks(queries.start, queries.stop) if table is not None else ():
+        if table is None:
+            return stack
+        for span in tiling.blocks(queries.start, queries.stop):
             stack[k + span.start - queries.start : k + span.stop - queries.start] = table[tiling.order[span]]
         return stack
 

@@ -27,6 +27,7 @@ from gpuclust.engine.plan import Plan
 from gpuclust.measures import MEASURES
 from gpuclust.pairs.source import Pairs
 from tests.support.exact import exact_pdist
+from tests.support.memory import peak_of
 
 N, D = 12, 5
 W = np.array([0.3, 1.7, 2.9, 0.01, 5.0])
@@ -126,6 +127,11 @@ def test_on_each_back_end(backend, metric):
         square = cdist(table, table, metric, backend=backend, **params)
         assert_array_equal(square, square.T)
         assert_digits(pdist(table, metric, backend=backend, **params), exact_pdist(table, metric), name)
+
+
+def test_mahalanobis_where_only_near_duplicates_span_the_columns():
+    table = hostile(np.random.default_rng(12), n=2 * D)["near-duplicates at 1e-10"]
+    assert_digits(pdist(table, "mahalanobis"), exact_pdist(table, "mahalanobis"), "")
 
 
 def test_spearman_of_long_rows_that_differ_by_one_swap():
@@ -234,3 +240,11 @@ def test_ordinary_tables_take_no_slower_way(metric, params):
     data = Pairs(table, metric, params).prepare(CpuBackend(1))
     assert data.residues is None
     assert data.metric.formula is MEASURES[metric].prepare(CpuBackend(1), table, **params).metric.formula
+
+
+@pytest.mark.parametrize("method", ["complete", "average"])
+def test_residues_count_towards_the_memory_limit(method):
+    table = hostile(np.random.default_rng(11), n=2000, d=200)["near-duplicates at 1e-10"]
+    limit = 7 * table.nbytes
+    linkage(table[::3], method, "cosine")
+    assert peak_of(lambda: linkage(table, method, "cosine", memory_limit=limit))[1] <= limit

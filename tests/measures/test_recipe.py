@@ -47,7 +47,7 @@ def test_a_new_metric_works_everywhere(backend, metric, entries, monkeypatch):
 
 
 def test_the_formulas_for_a_gpu_are_all_those_that_it_can_run():
-    defined = [value for value in vars(formulas).values() if isinstance(value, Formula)]
+    defined = [value for name, value in vars(formulas).items() if isinstance(value, Formula) and name[0] != "_"]
     assert {formula for formula in defined if formula.layout == "dense" and formula.join is None} <= set(FORMULAS)
     assert len({formula.name for formula in FORMULAS}) == len(FORMULAS)
 
