@@ -242,7 +242,7 @@ def _read_pairs(rule: Rule, y: Any, metric: Any, params: dict[str, Any], absent:
 
 
 def _require_linkable(rule: Rule, pairs: Pairs | PairList) -> None:
-    if not rule.reducible:
+    if not graphs.serves(rule):
         raise ValueError(f"connectivity is for single, complete, average, weighted and Ward linkage, not {rule.name}")
     if rule.over_means == "ward" and not (isinstance(pairs, Pairs) and pairs.kind == "table"):
         raise ValueError("Ward linkage with connectivity needs the table itself, not its distances")

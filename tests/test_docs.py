@@ -10,13 +10,13 @@ from matplotlib import pyplot
 import gpuclust
 
 ROOT = Path(__file__).parents[1]
-# tests/cli/test_examples.py runs the worked examples, and tests/measures/test_recipe.py the recipe for a metric.
-PAGES = [page for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")] if page.parent.name != "examples"]
+# tests/cli/test_examples.py runs the worked examples, and the recipes have tests of their own.
+ELSEWHERE = {*ROOT.glob("docs/examples/*.md"), ROOT / "docs/internals/extending.md"}
+PAGES = {*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")} - ELSEWHERE
 
 
 def blocks(page):
-    text = page.read_text("utf-8").partition("## Adding a metric")[0]
-    return re.findall(r"^```(\w+)\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+    return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
 
 
 def case(page):

@@ -63,7 +63,7 @@ def rock(X, backend, **options):
 
 
 def mushrooms(n):
-    """Values as level numbers, and gaps as NaN. Beyond the table's own size, rows are drawn with repeats."""
+    """Values as level numbers, and missing ones as NaN. Beyond the table's own size, rows are drawn with repeats."""
     if not MUSHROOMS.exists():
         raise data.Unavailable("the mushroom table is not in ../shared/reference/data")
     table = np.genfromtxt(MUSHROOMS, delimiter=",", names=True)

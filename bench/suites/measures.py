@@ -47,7 +47,7 @@ def same_values(a, b):
     return Verdict(same, "same" if same else "differs")
 
 
-def with_gaps(n, d, name="normal"):
+def with_missing(n, d, name="normal"):
     """8% of the cells are missing, as in a table of gene expression."""
     X = data.load(name, n, d).astype(np.float64)
     X[np.random.default_rng(1).random(X.shape) < 0.08] = np.nan
@@ -55,8 +55,8 @@ def with_gaps(n, d, name="normal"):
 
 
 def mixed(n):
-    """Three columns of measurements with gaps, two of categories and one of grades."""
-    return np.c_[with_gaps(n, 3), np.random.default_rng(2).integers([2, 7, 5], size=(n, 3))]
+    """Three columns of measurements with missing values, two of categories and one of grades."""
+    return np.c_[with_missing(n, 3), np.random.default_rng(2).integers([2, 7, 5], size=(n, 3))]
 
 
 def documents(n, words=50_000, length=130):
@@ -79,9 +79,9 @@ def gower_job(n, *goals):
     return pdist_job("gower", "mixed", n, 6, *goals, table=mixed, peer=peer, types=types)
 
 
-def gapped_job(method, n, d, *goals):
+def incomplete_job(method, n, d, *goals):
     peer = Peer("pandas", partial(pandas_corr, method=method), "pandas", max_n=5000)
-    return pdist_job(method, "gaps", n, d, *goals, table=partial(with_gaps, d=d), peer=peer, missing="pairwise")
+    return pdist_job(method, "missing", n, d, *goals, table=partial(with_missing, d=d), peer=peer, missing="pairwise")
 
 
 def fingerprint_job(n, *goals, **options):
@@ -99,8 +99,8 @@ JOBS = [
     pdist_job("mahalanobis", "normal", 2000, 128, faster(50)),
     pdist_job("jaccard", "fingerprints", 5000, 1024, faster(100)),
     gower_job(5000, faster(50)),
-    gapped_job("pearson", 3000, 128, faster(10)),
-    gapped_job("spearman", 1000, 128, faster(10)),
+    incomplete_job("pearson", 3000, 128, faster(10)),
+    incomplete_job("spearman", 1000, 128, faster(10)),
     pdist_job("cosine", "documents", 5000, 50_000, table=documents, peer=Peer("sklearn", sklearn_cosine, "sklearn")),
     fingerprint_job(100_000, peak_under(4.5), memory_limit="4GB"),
 ]
@@ -110,6 +110,6 @@ GPU_JOBS = [
         pdist_job("cityblock", "normal", 10_000, 128),
         pdist_job("jaccard", "fingerprints", 20_000, 2048),
         gower_job(20_000),
-        gapped_job("pearson", 20_000, 128),
+        incomplete_job("pearson", 20_000, 128),
     )
 ] + [replace(fingerprint_job(100_000, memory_limit="4GB"), backends=("cuda",))]

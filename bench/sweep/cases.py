@@ -89,7 +89,7 @@ def _measures(sizes: tuple[int, ...]) -> Rated:
         for name, d in (("heavy_tails", 3), ("patches", 108)):
             yield from ((job, _factor(d)) for job in table_jobs(name, n, d))
     yield measures.pdist_job("correlation", "genes", sizes[-1] // 10, 10_000), 5
-    yield measures.gapped_job("pearson", sizes[-1] // 5, 128), 5
+    yield measures.incomplete_job("pearson", sizes[-1] // 5, 128), 5
 
 
 def _uses(sizes: tuple[int, ...]) -> Rated:

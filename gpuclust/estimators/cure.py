@@ -4,8 +4,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from gpuclust.backends import open_backend
-from gpuclust.backends.cpu import CpuBackend
+from gpuclust.backends import open_backend, open_cpu
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Array
 from gpuclust.core.memory import admit
@@ -137,7 +136,7 @@ class Cure(Clusterer):
 
 def _finite(backend: Backend, X: Array) -> Array:
     """X, checked where it is: a host table may be too large for the device."""
-    with CpuBackend(1) as host:
+    with open_cpu() as host:
         device = backend if arrays.on_gpu(X) else host
         X = device.asarray(X)
         arrays.require_finite(device, X)

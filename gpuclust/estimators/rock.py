@@ -5,8 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from gpuclust.backends import open_backend
-from gpuclust.backends.cpu import CpuBackend
+from gpuclust.backends import open_backend, open_cpu
 from gpuclust.backends.protocol import Backend
 from gpuclust.core.memory import allowance, require
 from gpuclust.core.progress import Advance, Progress, reporting
@@ -132,7 +131,7 @@ class Rock(CategoryClusterer):
 
     def _budget(self, backend: Backend, X: Any) -> int:
         """The bytes left beside X's columns and labels. Links are kept on the host, and tiles on the device."""
-        allowed = min(allowance(place, self.memory_limit, math.inf) for place in (backend, CpuBackend(1)))
+        allowed = min(allowance(place, self.memory_limit, math.inf) for place in (backend, open_cpu()))
         held = categories.held(X) + _LABEL_BYTES * X.shape[0]
         require(held, allowed, f"reading {X.shape[0]:,} rows")
         return allowed - held

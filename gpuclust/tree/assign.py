@@ -1,7 +1,7 @@
 """The flat cluster that a linkage rule puts nearest to each new row, and the height at which it would join.
 
-Single and complete linkage take the least or greatest distance to a member. Every other rule's update is linear, so
-unrolling it down the tree makes a row's distance to a cluster a weighted sum over the members plus a constant.
+Single and complete linkage take the least or greatest distance to a member. Any other rule's update must be linear, so
+that unrolling it down the tree makes a row's distance to a cluster a weighted sum over the members plus a constant.
 """
 
 import math
@@ -58,6 +58,8 @@ class Assigner:
             _add_up(children, masses)
             for share, distances in zip(shares, np.eye(3), strict=True):
                 share[:] = rule.update(*distances, *masses[children].T, 1.0, rule.beta)
+            if not np.allclose(rule.update(2.0, 3.0, 1.0, *masses[children].T, 1.0, rule.beta), [2, 3, 1] @ shares):
+                raise ValueError(f"cannot label new rows under {rule.name} linkage, whose update is not linear")
             _hand_down(children, shares, weights)
             if rule.over_means == "ward":
                 weights[:n] *= 2 * masses[:n] / (masses[:n] + 1)

@@ -88,14 +88,14 @@ def test_predict_from_distances_and_at_any_scale(linkage, scale):
     assert model.predict(cdist(NEW, X) * scale).tolist() == expected
 
 
-def with_gaps(x):
+def with_missing(x):
     return np.where(np.arange(x.size).reshape(x.shape) % 7 == 0, np.nan, x)
 
 
 def survey(x):
     grades = pd.Categorical.from_codes((x[:, 2] > 0).astype(int) + (x[:, 2] > 1), ["low", "mid", "high"], ordered=True)
     return pd.DataFrame(
-        {"age": with_gaps(x)[:, 0].clip(-1, 1), "town": np.where(x[:, 1] > 0, "A", "B"), "grade": grades}
+        {"age": with_missing(x)[:, 0].clip(-1, 1), "town": np.where(x[:, 1] > 0, "A", "B"), "grade": grades}
     )
 
 
@@ -103,7 +103,7 @@ KINDS = {
     "cosine": ("cosine", {}, np.asarray),
     "parameters": ("minkowski", {"p": 3, "w": [1, 2, 3]}, np.asarray),
     "bits": ("russellrao", {}, lambda x: np.sin(x @ np.arange(60.0).reshape(3, 20)) > 0),
-    "gaps": ("euclidean", {"missing": "pairwise"}, with_gaps),
+    "missing": ("euclidean", {"missing": "pairwise"}, with_missing),
     "sparse": ("euclidean", {}, lambda x: sparse.csr_array(x.clip(0))),
     "function": (lambda u, v: abs(u - v).max(), {}, np.asarray),
     "pandas": ("gower", {}, survey),
@@ -128,7 +128,7 @@ def test_every_kind_of_input_is_its_distances(backend, kind):
     np.testing.assert_allclose(*(squareform(y)[order[:-1], order[1:]].sum() for order in orders))
 
 
-@pytest.mark.parametrize("kind", ["gaps", "sparse"])
+@pytest.mark.parametrize("kind", ["missing", "sparse"])
 def test_ward_predicts_without_means(kind):
     metric, params, make = KINDS[kind]
     model = AgglomerativeClustering(4, metric_params=params).fit(make(X))

@@ -170,7 +170,7 @@ def test_a_default_index_is_not_taken_for_names():
     assert pdist(frame, "cityblock", w=pd.Series([2, 3], [0, 1])) == 32
 
 
-def test_a_gap_among_large_integers_gets_advice_that_works():
+def test_a_missing_value_among_large_integers_gets_advice_that_works():
     with pytest.raises(ValueError, match="gower"):
         pdist(pd.DataFrame({"t": pd.array([2**60, None], "Int64")}), "hamming")
 
@@ -191,7 +191,7 @@ def test_large_integers_stay_apart(backend, metric, large):
         assert_array_equal(cdist(table[:1], table[1:], metric, backend=backend), [[0.5, 0.5]])
 
 
-def test_large_integers_beside_gaps():
+def test_large_integers_beside_missing_values():
     cells = {"a": [2**60 + 1, 2**60, None, 2**61], "b": [1, 1, 1, 1]}
     for frame in (pd.DataFrame(cells, dtype="Int64"), pl.DataFrame(cells), pa.table(cells)):
         assert_array_equal(pdist(frame, "nominal", missing="pairwise"), [0.5, 0, 0.5, 0, 0.5, 0])

@@ -7,18 +7,18 @@ from numpy.testing import assert_allclose, assert_array_equal
 from gpuclust import cdist, linkage, pdist, similarity
 from gpuclust.measures import MEASURES
 from tests.support import tables
-from tests.support.tables import parameters, table_for, with_gaps
+from tests.support.tables import parameters, table_for, with_missing
 
 SEEDS = range(5)
 
 
 @pytest.mark.parametrize(
-    ("metric", "gapped"), [*((name, False) for name in MEASURES), *((name, True) for name in tables.GAPPED)]
+    ("metric", "incomplete"), [*((name, False) for name in MEASURES), *((name, True) for name in tables.PAIRWISE)]
 )
-def test_symmetric_to_the_bit_and_zero_for_copies(metric, gapped):
+def test_symmetric_to_the_bit_and_zero_for_copies(metric, incomplete):
     table, params = table_for(metric, d=21), parameters(metric)
-    if gapped:
-        table, params = with_gaps(table), {**params, "missing": "pairwise"}
+    if incomplete:
+        table, params = with_missing(table), {**params, "missing": "pairwise"}
     square = cdist(table, table, metric, **params)
     assert_array_equal(square, square.T)
     assert square.min() >= 0

@@ -17,7 +17,7 @@ from gpuclust.measures.formulas import FORMULAS, STEEP, Formula
 from gpuclust.measures.measure import column_weights, make_metric
 from gpuclust.measures.quantitative import minkowski
 
-MANUAL = Path(__file__).parents[2] / "docs" / "measures.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "internals" / "extending.md"
 NAMES = (Formula, Measure, Prepared, column_weights, make_metric, minkowski, refuse_cells, require_finite)
 TABLE, W = np.random.default_rng(0).uniform(size=(40, 3)), np.array([1.0, 0.3, 2.0])
 DEFINITIONS = {

@@ -14,7 +14,7 @@ from gpuclust.pairs import fill
 from gpuclust.pairs.source import Pairs
 from tests.support import tables
 from tests.support.memory import peak_of
-from tests.support.tables import expected, parameters, table_for, with_gaps
+from tests.support.tables import expected, parameters, table_for, with_missing
 
 
 def thinned(metric):
@@ -179,7 +179,7 @@ def test_results_are_on_the_device_of_the_table(backend):
         return
     with open_backend("cuda", None, None, 0) as device:
         cases = [(metric, table_for(metric), {}) for metric in ("jaccard", "hamming", "gower", "mahalanobis")]
-        cases += [("spearman", with_gaps(table_for("cosine")), {"missing": "pairwise"})]
+        cases += [("spearman", with_missing(table_for("cosine")), {"missing": "pairwise"})]
         cases += [(lambda x, y: abs(x - y).sum(), table_for("cosine"), {})]
         for metric, table, params in cases:
             for where in ("cuda", "cpu"):

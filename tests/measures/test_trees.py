@@ -17,7 +17,7 @@ from gpuclust.measures import MEASURES
 from gpuclust.measures.function import _IN_USE
 from tests.support.naive import assert_replays, assert_same_tree, depth, naive_linkage
 from tests.support.routes import SCHEDULES
-from tests.support.tables import expected, expected_pairwise, parameters, table_for, with_gaps
+from tests.support.tables import expected, expected_pairwise, parameters, table_for, with_missing
 
 METHODS = ("single", "complete", "average", "weighted")
 
@@ -48,7 +48,7 @@ def test_packed_bits_without_a_matrix(backend, force):
 def test_zeros_between_different_rows_merge_by_the_tie_rule(backend, force):
     """Rows at distance zero differ in what they lack, so the order of their merges matters."""
     rng = np.random.default_rng(0)
-    table = with_gaps(np.c_[np.tile(np.arange(60)[:, None] % 2, 4), rng.integers(2, size=(60, 4))], share=0.5)
+    table = with_missing(np.c_[np.tile(np.arange(60)[:, None] % 2, 4), rng.integers(2, size=(60, 4))], share=0.5)
     for method in METHODS:
         force(Plan("spanning tree" if method == "single" else "ordered", "matrix"))
         z = linkage(table, method, "gower", backend=backend)
@@ -92,14 +92,14 @@ def test_copies_are_balanced_even_where_other_zeros_are_not():
 
 
 @pytest.mark.parametrize("method", ["ward", "centroid"])
-def test_euclidean_methods_take_gaps_and_sparse_rows_through_a_matrix(method):
+def test_euclidean_methods_take_missing_values_and_sparse_rows_through_a_matrix(method):
     table = table_for("euclidean") * (table_for("euclidean", seed=1) > 0)
     assert_same_tree(linkage(sparse.csr_array(table), method), hierarchy.linkage(table, method))
-    table = with_gaps(table_for("euclidean"))
+    table = with_missing(table_for("euclidean"))
     wanted = hierarchy.linkage(expected_pairwise(table, "euclidean"), method)
     assert_same_tree(linkage(table, method, missing="pairwise"), wanted)
     with pytest.raises(MemoryError):
-        linkage(with_gaps(table_for("euclidean", n=4000)), method, missing="pairwise", memory_limit="20MB")
+        linkage(with_missing(table_for("euclidean", n=4000)), method, missing="pairwise", memory_limit="20MB")
 
 
 def test_sparse_rows_without_a_matrix(force):

@@ -14,7 +14,7 @@ from gpuclust import AgglomerativeClustering, cdist, pdist, point_symmetry, simi
 from gpuclust.measures import MEASURES
 from tests.support import tables
 from tests.support.reference import REFERENCE, reference_cases
-from tests.support.tables import expected, expected_pairwise, parameters, table_for, with_gaps
+from tests.support.tables import expected, expected_pairwise, parameters, table_for, with_missing
 
 
 def assert_close(found, wanted, atol=1e-14):
@@ -70,8 +70,8 @@ def test_one_value_that_swamps_the_rest_is_refused(backend):
 def test_a_large_power_keeps_small_distances(p):
     table = np.random.default_rng(0).normal(size=(9, 11)) * np.logspace(-6, 6, 9)[:, None]
     table[1, :5] = table[0, :5]
-    gaps = abs(np.subtract(*table[np.array(np.triu_indices(9, 1))]))
-    norms = gaps.max(axis=1) * ((gaps / gaps.max(axis=1, keepdims=True)) ** p).sum(axis=1) ** (1 / p)
+    apart = abs(np.subtract(*table[np.array(np.triu_indices(9, 1))]))
+    norms = apart.max(axis=1) * ((apart / apart.max(axis=1, keepdims=True)) ** p).sum(axis=1) ** (1 / p)
     assert_allclose(pdist(table, "minkowski", p=p), norms, rtol=1e-14)
     assert_allclose(pdist(csr_array(table), "minkowski", p=p), norms, rtol=1e-14)
     table = np.column_stack([table, np.full((9, 11), np.nan)])
@@ -95,9 +95,9 @@ def test_weights_at_a_small_power(backend, w):
     wanted = expected(table, "minkowski", **params)
     assert_allclose(pdist(table, "minkowski", backend=backend, **params), wanted, rtol=1e-11, atol=1e-300)
     assert_allclose(pdist(csr_array(table), "minkowski", **params), wanted, rtol=1e-11, atol=1e-300)
-    gapped, params = np.c_[table, np.full(40, np.nan)], {"p": 0.01, "w": [*w, 1], "missing": "pairwise"}
+    incomplete, params = np.c_[table, np.full(40, np.nan)], {"p": 0.01, "w": [*w, 1], "missing": "pairwise"}
     factor = (1 + 1 / np.count_nonzero(w)) ** 100
-    assert_allclose(pdist(gapped, "minkowski", backend=backend, **params) / factor, wanted, rtol=1e-11, atol=1e-300)
+    assert_allclose(pdist(incomplete, "minkowski", backend=backend, **params) / factor, wanted, rtol=1e-11, atol=1e-300)
 
 
 @pytest.mark.parametrize(
@@ -131,20 +131,20 @@ def test_values_that_scipy_defines_at_the_edges(backend):
     assert_close(cdist(table[:2], table[2:], "dice", backend=backend), np.ones((2, 3)))
 
 
-@pytest.mark.parametrize("metric", tables.GAPPED)
-def test_pairwise_gaps(backend, metric):
+@pytest.mark.parametrize("metric", tables.PAIRWISE)
+def test_pairwise_missing_values(backend, metric):
     table, params = table_for(metric, d=13), parameters(metric)
     table[:, :2] = 0, 1
-    gapped = with_gaps(table)
-    found = pdist(gapped, metric, missing="pairwise", backend=backend, **params)
-    assert_close(found, expected_pairwise(gapped, metric, **params))
+    incomplete = with_missing(table)
+    found = pdist(incomplete, metric, missing="pairwise", backend=backend, **params)
+    assert_close(found, expected_pairwise(incomplete, metric, **params))
     assert_array_equal(pdist(table, metric, missing="pairwise", **params), pdist(table, metric, **params))
-    masked = np.ma.array(table, mask=np.isnan(gapped))
+    masked = np.ma.array(table, mask=np.isnan(incomplete))
     assert_array_equal(pdist(masked, metric, missing="pairwise", backend=backend, **params), found)
 
 
 def test_pairwise_correlation_survives_offsets_outliers_and_scales():
-    table = with_gaps(table_for("correlation", d=30))
+    table = with_missing(table_for("correlation", d=30))
     table[0, 20], table[1:, 20] = 1e12, np.nan
     table[1] += 1e9
     wanted = expected_pairwise(table, "correlation")
@@ -152,8 +152,8 @@ def test_pairwise_correlation_survives_offsets_outliers_and_scales():
     assert_allclose(pdist(table, "correlation", missing="pairwise"), wanted, rtol=1e-9)
 
 
-def test_weights_with_gaps_scale_the_columns():
-    table, w = with_gaps(table_for("euclidean")), np.arange(9.0)
+def test_weights_with_missing_values_scale_the_columns():
+    table, w = with_missing(table_for("euclidean")), np.arange(9.0)
     for metric in ("euclidean", "cosine"):
         wanted = expected_pairwise((table * np.sqrt(w))[:, 1:], metric)
         assert_close(pdist(table, metric, w=w, missing="pairwise"), wanted)
@@ -169,7 +169,7 @@ def test_the_lecture_example(backend):
 
 
 def test_standardize():
-    table = with_gaps(table_for("euclidean"))
+    table = with_missing(table_for("euclidean"))
     offsets = table - np.nanmean(table, axis=0)
     for q in (1, 2, 3.5):
         wanted = offsets / np.nanmean(abs(offsets) ** q, axis=0) ** (1 / q)
@@ -180,7 +180,7 @@ def test_standardize():
 
 def test_standardize_long_narrow_table():
     table = np.random.default_rng(0).standard_cauchy((70_001, 3))
-    for cells in (table, with_gaps(table)):
+    for cells in (table, with_missing(table)):
         wanted = (cells - np.nanmean(cells, axis=0)) / np.nanstd(cells, axis=0)
         assert_allclose(standardize(cells), wanted, rtol=1e-9, atol=1e-12)
 
@@ -196,7 +196,7 @@ def test_standardize_keeps_its_digits_far_from_the_origin(shape, first):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_standardize_with_a_gap_first(dtype):
+def test_standardize_with_a_missing_value_first(dtype):
     assert_array_equal(standardize(np.array([[np.nan], [2**23 + 1], [2**23 + 3]], dtype)), [[np.nan], [-1], [1]])
     for cells, problem in (([np.nan, 0.1, 0.1, 0.1], "constant"), ([np.inf, 1, 2], "infinite")):
         with pytest.raises(ValueError, match=problem):

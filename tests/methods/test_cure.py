@@ -152,7 +152,7 @@ def test_a_bad_parameter_is_named(name, value):
         Cure(**{name: value}).fit(TABLE)
 
 
-def test_a_gap_is_named_even_outside_the_sample():
+def test_a_missing_value_is_named_even_outside_the_sample():
     table = TABLE.copy()
     table[71, 2] = np.nan
     for call in (Cure().fit, Cure(sample_size=2, random_state=0).fit, Cure().fit(TABLE).predict):

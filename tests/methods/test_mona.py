@@ -63,7 +63,7 @@ def test_one_row_leaves_at_each_of_many_steps():
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_gaps_are_filled_by_the_textbook_rule(seed):
+def test_missing_values_are_filled_by_the_textbook_rule(seed):
     rng = np.random.default_rng(seed)
     X = traits(rng, 90, 12).astype(float)
     X[:, ::2][rng.random((90, 6)) < 0.3] = np.nan
@@ -73,7 +73,7 @@ def test_gaps_are_filled_by_the_textbook_rule(seed):
     assert answer(Mona().fit(np.ma.array(np.nan_to_num(X, nan=7), mask=np.isnan(X)))) == answer(model)
 
 
-def test_gaps_do_not_make_a_constant_column_vary():
+def test_missing_values_do_not_make_a_constant_column_vary():
     X = [["ticked", 1, 0], [None, None, 1], [None, None, 0], ["ticked", 1, 1]]
     assert Mona().fit(X).rules() == "0: x2 = 0 (2 rows)\n1: x2 = 1 (2 rows)"
 

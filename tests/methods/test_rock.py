@@ -12,11 +12,11 @@ from tests.support.estimators import by_appearance, table_of, unpickled
 from tests.support.reference import reference_cases
 
 
-def survey(rng, n, p=8, kinds=3, noise=0.25, gaps=0.05):
+def survey(rng, n, p=8, kinds=3, noise=0.25, missing=0.05):
     """Copies of a few rows, with some cells changed and some blank."""
     X = rng.integers(4, size=(kinds, p))[rng.integers(kinds, size=n)].astype(float)
     X = np.where(rng.random((n, p)) < noise, rng.integers(12, size=(n, p)), X)
-    return np.where(rng.random((n, p)) < gaps, np.nan, X)
+    return np.where(rng.random((n, p)) < missing, np.nan, X)
 
 
 @pytest.fixture(params=["paths", "bits"])
@@ -86,7 +86,7 @@ def test_a_sample_of_every_row_is_no_sample():
     assert np.array_equal(Rock(sample_size=99).fit_predict(X), Rock().fit_predict(X))
 
 
-def test_an_unknown_value_counts_against_a_neighbour_and_a_gap_does_not():
+def test_an_unknown_value_counts_against_a_neighbour_and_a_missing_value_does_not():
     model = Rock(1, theta=0.6).fit([["a", "b", "c"]] * 3)
     assert model.predict([["a", "b", None], ["a", "b", "None"]]).tolist() == [0, -1]
 

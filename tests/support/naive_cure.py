@@ -7,8 +7,8 @@ from scipy.spatial.distance import cdist
 def _representatives(points, count, shrink):
     mean = points.mean(axis=0)
     picks = [cdist([mean], points).argmax()]
-    while len(picks) < count and (gaps := cdist(points[picks], points).min(axis=0)).any():
-        picks.append(gaps.argmax())
+    while len(picks) < count and (distances := cdist(points[picks], points).min(axis=0)).any():
+        picks.append(distances.argmax())
     return points[picks] + shrink * (mean - points[picks])
 
 

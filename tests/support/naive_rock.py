@@ -7,7 +7,7 @@ import numpy as np
 
 
 def neighbours(A, B, theta):
-    """Which rows of A are at least `theta` similar to which of B. NaN is a gap."""
+    """Which rows of A are at least `theta` similar to which of B. NaN is a missing value."""
     first, second = ([{item for item in enumerate(row) if item[1] == item[1]} for row in X.tolist()] for X in (A, B))
     least = Fraction(theta).limit_denominator(1000)
     return np.array([[len(a & b) >= least * len(a | b) for b in second] for a in first])

@@ -21,8 +21,8 @@ def arguments_of(case):
         return {"y": table, "metric": "gower", "types": types, "levels": distance["levels"], "w": distance["weights"]}
     if "standardize_q" in distance:
         table = gpuclust.standardize(table, distance["standardize_q"])
-    gaps = {"missing": "pairwise"} if np.isnan(np.asarray(table, float)).any() else {}
-    return {"y": table, "metric": distance["metric"], **gaps}
+    missing = {"missing": "pairwise"} if np.isnan(np.asarray(table, float)).any() else {}
+    return {"y": table, "metric": distance["metric"], **missing}
 
 
 def assert_matches_r(z, case):

@@ -11,8 +11,8 @@ REAL += ("braycurtis", "seuclidean", "mahalanobis")
 BINARY = ("dice", "hamming", "jaccard", "matching", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
 SCIPY = (*REAL, *BINARY, "jensenshannon")
 UNWEIGHTED = ("seuclidean", "mahalanobis", "jensenshannon")
-GAPPED = ("euclidean", "sqeuclidean", "cityblock", "chebyshev", "minkowski", "cosine", "correlation", "pearson")
-GAPPED += ("spearman",)
+PAIRWISE = ("euclidean", "sqeuclidean", "cityblock", "chebyshev", "minkowski", "cosine", "correlation", "pearson")
+PAIRWISE += ("spearman",)
 
 
 def parameters(metric):
@@ -33,11 +33,11 @@ def table_for(metric, n=40, d=9, seed=0):
     return abs(table) * (table > -1) if metric == "jensenshannon" else table
 
 
-def with_gaps(table, share=0.15, seed=1):
+def with_missing(table, share=0.15, seed=1):
     """The first four columns stay whole, so that every pair has something in common."""
-    gaps = np.random.default_rng(seed).random(table.shape) < share
-    gaps[:, :4] = False
-    return np.where(gaps, np.nan, table)
+    missing = np.random.default_rng(seed).random(table.shape) < share
+    missing[:, :4] = False
+    return np.where(missing, np.nan, table)
 
 
 def by_loop(table, function):

@@ -1,7 +1,8 @@
 """The client's end of one replica.
 
 A call to an actor takes a millisecond, where a task takes ten. Dask's `Actor` handle binds itself to the default
-client, which need not be ours, so the call that it would make is made here.
+client, which need not be ours, so the call that it would make is made here. That call is not public: the `dask` extra
+has an upper bound, and tests/backends/dask/test_link.py says whether a newer Dask still takes it.
 """
 
 import asyncio

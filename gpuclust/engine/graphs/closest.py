@@ -14,7 +14,6 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.backends.cpu.simd.lower import lower
 from gpuclust.backends.views import Centres
 from gpuclust.core.jit import helper, i64, kernel, u32, u64
 from gpuclust.core.merges import Merges
@@ -39,6 +38,7 @@ from gpuclust.engine.graphs.graph import (
     identical,
     length,
     merge,
+    movable,
     unshelve,
     ward_factor,
 )
@@ -86,14 +86,13 @@ class Agglomeration:
         clusters["size"], clusters["key"] = 0 if kind == BY_HALVES else weights, keys
         clusters["merged"], clusters["mark"] = -1 - np.arange(n, dtype=np.int32), -1
         centres = centres or Centres(np.empty((0, 1)), Metric(SQEUCLIDEAN, np.ones(1)))
-        offsets = np.zeros(centres.points.shape) if centres.offsets is None else centres.offsets.copy()
         self._graph = Graph(
             clusters,
             edges=np.empty(m, EDGE),
             lists=new_adjacency(2 * n, 2 * m),
             shelves=shelves.new_shelves(2 * n, m),
             found=np.empty(2 * m, np.int32),
-            centres=lower(centres._replace(offsets=offsets)),
+            centres=movable(centres),
             kind=kind,
             method=METHODS.index(rule.name),
             absent=np.inf if absent is None else float(absent),

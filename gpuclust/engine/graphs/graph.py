@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuclust.backends.cpu.simd.lower import lower
 from gpuclust.backends.cpu.simd.selection import prefetch
 from gpuclust.backends.cpu.strips import between
+from gpuclust.backends.views import Centres
 from gpuclust.core.jit import helper, i64, u32
 from gpuclust.engine.graphs import shelves
 from gpuclust.engine.graphs.adjacency import Adjacency, append, drain
@@ -63,6 +65,12 @@ class Graph(NamedTuple):
     kind: int
     method: int  # a position in METHODS
     absent: float
+
+
+def movable(centres: Centres) -> Any:
+    """The view as a `Graph` holds it, with offsets of its own for merges to move."""
+    offsets = np.zeros(centres.points.shape) if centres.offsets is None else centres.offsets.copy()
+    return lower(centres._replace(offsets=offsets))
 
 
 @helper

@@ -15,6 +15,7 @@ from gpuclust.core.ties import ceiling_of, floor_of, row_keys
 from gpuclust.core.union_find import connect
 from gpuclust.engine import run
 from gpuclust.engine.graphs import closest, spanning
+from gpuclust.engine.graphs.graph import METHODS
 from gpuclust.measures import Prepared
 from gpuclust.measures.formulas import EUCLIDEAN
 from gpuclust.measures.quantitative import squared
@@ -24,6 +25,11 @@ from gpuclust.pairs.source import Pairs
 from gpuclust.rules import Rule
 
 _ASSEMBLY_BYTES = 160  # for each row, while the linkage matrix is made
+
+
+def serves(rule: Rule) -> bool:
+    """Whether there is a loop that merges along edges under this rule."""
+    return rule.over_pairs == "min" or rule.name in METHODS
 
 
 def budget(backend: Backend, memory_limit: Any, rule: Rule, source: Pairs | PairList, connectivity: Any) -> int:

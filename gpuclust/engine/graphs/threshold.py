@@ -21,7 +21,7 @@ from gpuclust.core.ties import row_keys
 from gpuclust.core.union_find import connect
 from gpuclust.engine import plan
 from gpuclust.engine.graphs import closest
-from gpuclust.engine.graphs.run import loosened, memory, merges_along
+from gpuclust.engine.graphs.run import loosened, memory, merges_along, serves
 from gpuclust.engine.graphs.spanning import spanning_forest
 from gpuclust.engine.run import merges_of
 from gpuclust.inputs.precomputed import Distances
@@ -50,7 +50,7 @@ def merges_up_to(
 ) -> Merges:
     """The whole tree's merges, at least up to the ceiling. No weight is below 1."""
     n, ceiling = pairs.n, loosened(ceiling)
-    if ceiling < math.inf and rule.reducible and pairs.function is None and n > _LEAST_ROWS:
+    if ceiling < math.inf and serves(rule) and pairs.function is None and n > _LEAST_ROWS:
         spare = budget - (pairs.held_as_points(backend) - pairs.held(backend))
         if spare > _ROW_BYTES * n:
             job = _Job(backend, rule, pairs.read(backend, infinite=True), weights, ceiling, spare)

@@ -18,8 +18,8 @@ from tests.cuda.cache import cached_file
 from tests.cuda.variants import ARCHITECTURES, CUPY_OPTIONS, Usage, compile_for, variants
 
 VARIANTS = list(variants())
-# Gapped correlation has the most totals, so it is the nearest to spilling.
-THOROUGH = {"sqeuclidean", "gapped_correlation", "average"}
+# Correlation with missing values has the most totals, so it is the nearest to spilling.
+THOROUGH = {"sqeuclidean", "incomplete_correlation", "average"}
 IN_TURN = [name for name in (*(formula.name for formula in FORMULAS), *RULES) if name not in THOROUGH]
 
 

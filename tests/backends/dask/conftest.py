@@ -1,13 +1,11 @@
 """A real cluster of two worker processes, and settings under which small jobs are spread over it."""
 
-import time
-
 import pytest
 
 pytest.importorskip("distributed")
 
 from gpuclust.backends.dask import backend
-from tests.support.cluster import local_client, recorded_traffic
+from tests.support.cluster import local_client, recorded_traffic, wait_until
 
 
 @pytest.fixture(scope="package")
@@ -33,10 +31,3 @@ def exchanges(monkeypatch):
     monkeypatch.setattr(backend, "_TABLE_CELLS", 0)
     with recorded_traffic() as exchanges:
         yield exchanges
-
-
-def wait_until(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)

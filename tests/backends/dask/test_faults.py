@@ -20,8 +20,7 @@ from gpuclust.backends.dask.roster import Roster
 from gpuclust.engine.drivers import Schedule
 from gpuclust.engine.plan import Plan
 from gpuclust.engine.spaces import members
-from tests.backends.dask.conftest import wait_until
-from tests.support.cluster import local_client
+from tests.support.cluster import local_client, wait_until
 
 TABLE = np.random.default_rng(0).integers(3, size=(1500, 12))  # full of ties
 PACE = Schedule(16, eager=0.5, thin=0.03, window=100, handover=100)

@@ -119,7 +119,7 @@ def test_ward_round_a_hub_does_not_cost_its_degree_squared(shape):
         ({"connectivity": np.full((3, 3), np.nan)}, "NaN between rows"),
         ({"method": "centroid"}, "not centroid"),
         ({"method": "ward", "y": [1, 2, 3]}, "table itself"),
-        ({"method": "ward", "y": sparse.csr_array(np.eye(3))}, "dense table"),
+        ({"method": "ward", "y": sparse.csr_array(np.eye(3))}, "dense Euclidean table"),
         ({"method": "ward", "metric": "cosine"}, "Euclidean"),
     ],
 )
