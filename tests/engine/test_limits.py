@@ -9,7 +9,7 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import pdist
 
 from gpuclust import linkage
-from gpuclust.backends.cpu import CpuBackend, centres
+from gpuclust.backends.cpu import CpuBackend, screen
 from gpuclust.backends.views import Members, Stored, condensed_starts
 from gpuclust.core import memory, ties
 from tests.cuda import emulated
@@ -129,7 +129,7 @@ def evaluations(monkeypatch):
 
     for name in ("scan", "descend"):
         count(CpuBackend, name, lambda view, lists, rows, targets, *_: points(view, rows) * points(view, targets))
-    count(centres.CpuScreen, "scan", lambda lists, rows, targets, *_: len(rows) * len(targets))
+    count(screen.CpuScreen, "scan", lambda lists, rows, targets, *_: len(rows) * len(targets))
     count(CpuBackend, "cross", lambda view, rows, columns: points(view, rows) * points(view, columns))
     count(CpuBackend, "tabulate", lambda view, slots: points(view, slots) ** 2 // 2)
     count(CpuBackend, "settle", settled)

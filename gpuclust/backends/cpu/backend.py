@@ -5,7 +5,19 @@ from typing import Any, Self
 
 import numpy as np
 
-from gpuclust.backends.cpu import candidates, centres, layout, matrix, ordered, packets, pairwise, rounds, scan, tree
+from gpuclust.backends.cpu import (
+    candidates,
+    centres,
+    layout,
+    matrix,
+    ordered,
+    packets,
+    pairwise,
+    rounds,
+    scan,
+    screen,
+    tree,
+)
 from gpuclust.backends.cpu.simd import minplus
 from gpuclust.backends.cpu.simd.lower import lower, lower_rule
 from gpuclust.backends.cpu.strips import BLOCK_BYTES
@@ -14,7 +26,6 @@ from gpuclust.backends.views import SAME, Centres, Line, Lineage, Lists, Members
 from gpuclust.core.memory import free_host_memory
 from gpuclust.core.merges import Merges
 from gpuclust.core.threads import Pool, spans
-from gpuclust.measures.formulas import SQEUCLIDEAN
 from gpuclust.rules import Rule
 
 _TASK_ENTRIES = 1 << 19  # matrix entries in a task
@@ -114,11 +125,10 @@ class CpuBackend:
         packets.descend(self._pool, boxes, view, lists, rows, ceilings)
 
     def precisions(self, view: Centres | Members) -> list[Precision]:
-        squares = isinstance(view, Centres) and view.metric.formula is SQEUCLIDEAN
-        return [Precision("single", 0.25, 4 * view.points.shape[1] + 8)] if squares else []
+        return screen.precisions(view)
 
     def screen(self, view: Centres, precision: str = "single") -> Any:
-        return centres.CpuScreen(self._pool, view)
+        return screen.CpuScreen(self._pool, view, precision)
 
     def settle(
         self, view: View, lists: Lists, rows: np.ndarray, parents: Any = None, groups: Any = None, limit: Any = None

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuclust.backends.cpu.rounded import Rounded, Screened
 from gpuclust.backends.cpu.simd.arithmetic import ROWS
 from gpuclust.backends.cpu.simd.lower import lower
 from gpuclust.backends.cpu.simd.selection import RUN
@@ -18,27 +19,33 @@ from gpuclust.core.threads import Pool, spans, visible_cores
 LEAST_TASK = 2e7  # starting a thread costs a fifth of this
 LARGEST_TASK = 2e9  # keeps Ctrl-C prompt
 PAIR_CELLS = 16  # what a pair costs beyond its columns
+# In a screen: a word, which is one multiply-add on twice the lanes; and the rest of a pair of centres or of members.
+WORD_CELLS, SIFTED_CELLS, FOLDED_CELLS = 0.25, 2, 6
 _BAND = 128  # rows: enough to repay packing the columns, and few enough that their part of the result stays in cache
 _SPARSE_BAND = 1024  # an index costs more than packing
 _TASKS = 16  # so many for each thread keep them evenly busy
 _USUAL_ROW = 400  # stored cells in the rows that a sparse formula's cost is for
 
 
-def pair_cells(view: View, slots: np.ndarray) -> float:
+def pair_cells(view: View | Rounded | Screened, slots: np.ndarray) -> float:
     """The work in a typical pair of these slots."""
     if isinstance(view, Stored):
         return PAIR_CELLS
+    if isinstance(view, Rounded):
+        return view.words.shape[1] * WORD_CELLS + SIFTED_CELLS
     points = 1.0
-    if isinstance(view, Members):
+    if isinstance(view, Members | Screened):
         points += float((view.count[slots] - 1).sum(where=view.profiled[slots] < 0)) / len(slots)
+    if isinstance(view, Screened):
+        return points * points * (view.table.words.shape[1] * WORD_CELLS + FOLDED_CELLS)
     formula, rows, _ = view.metric
     width = max(len(rows.values) / len(rows.alone) / _USUAL_ROW, 0.1) if formula.layout == "sparse" else 1.0
     return points * points * (view.points.shape[1] * width * formula.cost + PAIR_CELLS)
 
 
-def task_side(count: int, cells: float) -> int:
-    """The side of a square task."""
-    side = min(max(count / 16, (LEAST_TASK / cells) ** 0.5), (LARGEST_TASK / cells) ** 0.5)
+def task_side(count: int, cells: float, threads: int) -> int:
+    """The side of a square task. A step of a tournament has half as many tasks as there are sides."""
+    side = min(max(count / max(16, 4 * threads), (LEAST_TASK / cells) ** 0.5), (LARGEST_TASK / cells) ** 0.5)
     return int(side // RUN + 1) * RUN if side > RUN else max(int(side), 1)
 
 

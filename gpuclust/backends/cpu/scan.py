@@ -11,8 +11,10 @@ import numpy as np
 
 from gpuclust.backends.cpu.candidates import reset
 from gpuclust.backends.cpu.pairwise import LARGEST_TASK, LEAST_TASK, pair_cells, task_side
+from gpuclust.backends.cpu.rounded import Rounded, Screened, hold_rounded, tight_bound
 from gpuclust.backends.cpu.simd.arithmetic import ROWS, apart
 from gpuclust.backends.cpu.simd.lower import lower
+from gpuclust.backends.cpu.simd.products import sift
 from gpuclust.backends.cpu.simd.selection import RUN, first_bit, insert, under
 from gpuclust.backends.cpu.simd.steps import count_ones
 from gpuclust.backends.cpu.strips import Block, block_lanes, by_view, new_block, pack, strip
@@ -22,6 +24,7 @@ from gpuclust.core.threads import Pool, spans
 from gpuclust.core.ties import ceiling, ranked
 
 _LEAST_FENCED = 2048  # targets
+_SHARED_THREADS = 8  # Dask's workers must all cut a scan alike, whatever threads each has
 _MANY_HITS = 6  # in one run; they are then mostly ties, which are quicker to sift all at once
 
 Step = list[tuple[slice, slice]]  # the rows and the targets of tiles that can run at once
@@ -49,6 +52,15 @@ class _Lanes(NamedTuple):
     bounds: np.ndarray
     groups: np.ndarray
     keys: np.ndarray
+    down: tuple[np.ndarray, np.ndarray]  # for a `Rounded` view: the limits and groups of a strip's targets
+    hits: np.ndarray  # and what `sift` makes of them: int64 (ROWS, lanes / RUN)
+
+
+def _new_lanes(block: Block) -> _Lanes:
+    count, real = block.out.shape[1], block.out.dtype
+    across = (aligned((count,), dtype) for dtype in (real, float, np.int32, np.uint32))
+    down = np.empty(ROWS, real), np.empty(ROWS, np.int32)
+    return _Lanes(*across, down, np.empty((ROWS, count // RUN), np.int64))  # type: ignore[call-arg,arg-type]
 
 
 @helper
@@ -68,7 +80,19 @@ def _hold_members(view: Members, slot: int, box: np.ndarray) -> None:
         _widen(box, view.points[view.order[t]])
 
 
-_hold = by_view({Centres: _hold_centre, Members: _hold_members})
+def _hold_screened(view: Screened, slot: int, box: np.ndarray) -> None:
+    for t in range(view.first[slot], view.first[slot] + view.count[slot]):
+        hold_rounded(view.table, view.order[t], box)
+
+
+_hold = by_view(
+    {
+        Centres: _hold_centre,
+        Members: _hold_members,
+        Rounded: lambda view, slot, box: hold_rounded(view, slot, box),
+        Screened: _hold_screened,
+    }
+)
 
 
 @helper
@@ -123,31 +147,83 @@ def _outranking(values: np.ndarray, lanes: _Lanes, start: int, key: int, bound: 
 
 
 @helper
-def _offer(
-    block: Block, lanes: _Lanes, lists: Lists, queries: np.ndarray, r: int, group: int, mutual: bool, unit: float
+def _admit(lanes: _Lanes, lists: Lists, i: int, c: int, j: int, value: float, mutual: bool, per_unit: float) -> None:
+    """Offer target j to the list of query i, which is in lane c, and if `mutual` the reverse."""
+    low, ids, last = lists.low, lists.ids, lists.low.shape[1] - 1
+    if ranked(value, lists.keys[j]) < lanes.bounds[c]:
+        insert(low, ids, i, ranked(value, lists.keys[j]), j)
+        lanes.bounds[c], lanes.limits[c] = low[i, last], ceiling(low[i, last]) * per_unit
+    if mutual and ranked(value, lanes.keys[c]) < low[j, last]:
+        insert(low, ids, j, ranked(value, lanes.keys[c]), i)
+
+
+@helper
+def _limit(lists: Lists, j: int, mutual: bool, per_unit: float) -> float:
+    return ceiling(lists.low[u32(j), lists.low.shape[1] - 1]) * per_unit if mutual else -np.inf
+
+
+def _offer_measured(
+    view: Any,
+    block: Block,
+    lanes: _Lanes,
+    lists: Lists,
+    queries: Any,
+    used: int,
+    targets: Any,
+    groups: Any,
+    mutual: bool,
+    unit: float,
 ) -> None:
-    """Offer the strip's r-th target to each query's list and, if `mutual`, the reverse."""
-    low, ids, last, j, per_unit = lists.low, lists.ids, lists.low.shape[1] - 1, block.rows[r], 1.0 / unit
-    bound = low[j, last] if mutual else 0.0
-    limit = ceiling(bound) * per_unit if mutual else -np.inf
-    for start in range(0, len(queries), RUN):
-        hits = under(block.out, r, start, lanes.limits, limit, lanes.groups, group)
-        if not hits:
-            continue
-        if len(queries) - start < RUN:
-            hits &= (1 << (len(queries) - start)) - 1
-        if count_ones(u64(hits)) > _MANY_HITS:
-            hits &= _outranking(block.out[r], lanes, start, lists.keys[j], bound, unit)
-        while hits:
-            c = u32(start + first_bit(hits))
-            hits &= hits - 1
-            i, value = queries[c], block.out[r, c] * unit
-            if ranked(value, lists.keys[j]) < lanes.bounds[c]:
-                insert(low, ids, i, ranked(value, lists.keys[j]), j)
-                lanes.bounds[c], lanes.limits[c] = low[i, last], ceiling(low[i, last]) * per_unit
-            if ranked(value, lanes.keys[c]) < bound:
-                insert(low, ids, j, ranked(value, lanes.keys[c]), i)
-                bound, limit = low[j, last], ceiling(low[j, last]) * per_unit
+    per_unit = 1.0 / unit
+    for r in range(strip(view, block, queries, used, targets, 0)):
+        j = block.rows[r]
+        group, limit = groups[j] if len(groups) else j, _limit(lists, j, mutual, per_unit)
+        for start in range(0, len(queries), RUN):
+            hits = under(block.out, r, start, lanes.limits, limit, lanes.groups, group)
+            if not hits:
+                continue
+            if len(queries) - start < RUN:
+                hits &= (1 << (len(queries) - start)) - 1
+            if count_ones(u64(hits)) > _MANY_HITS:
+                bound = lists.low[j, lists.low.shape[1] - 1] if mutual else 0.0
+                hits &= _outranking(block.out[r], lanes, start, lists.keys[j], bound, unit)
+            while hits:
+                c = u32(start + first_bit(hits))
+                hits &= hits - 1
+                _admit(lanes, lists, queries[c], c, j, block.out[r, c] * unit, mutual, per_unit)
+            limit = _limit(lists, j, mutual, per_unit)
+
+
+def _offer_sifted(
+    view: Any,
+    block: Block,
+    lanes: _Lanes,
+    lists: Lists,
+    queries: Any,
+    used: int,
+    targets: Any,
+    groups: Any,
+    mutual: bool,
+    unit: float,
+) -> None:
+    (limits, labels), per_unit = lanes.down, 1.0 / unit
+    for r in range(ROWS):
+        j = block.rows[r] = targets[min(r, len(targets) - 1)]
+        limits[r], labels[r] = _limit(lists, j, mutual, per_unit), groups[j] if len(groups) else j
+    sift(view, block.rows, block.panels, used, block.out, lanes.down, (lanes.limits, lanes.groups), lanes.hits)
+    for r in range(min(ROWS, len(targets))):
+        for run in range((used + RUN - 1) // RUN):
+            hits, j = lanes.hits[u32(r), u32(run)], block.rows[u32(r)]
+            while hits:
+                c = u32(run * RUN + first_bit(hits))
+                hits &= hits - 1
+                if c < used:
+                    value = tight_bound(view, queries[c], j, block.out[u32(r), c]) * unit
+                    _admit(lanes, lists, queries[c], c, j, value, mutual, per_unit)
+
+
+# Offer the first ROWS targets to the list of each packed query and, if `mutual`, the reverse.
+_offer = by_view({**dict.fromkeys((Stored, Centres, Members, Screened), _offer_measured), Rounded: _offer_sifted})
 
 
 @kernel
@@ -193,9 +269,7 @@ def _select(
                         skipped += count * len(part)
                         continue
             for top in range(0, len(part), ROWS):
-                for r in range(strip(view, block, queries, used, part, top)):
-                    j = block.rows[r]
-                    _offer(block, lanes, lists, queries, r, groups[j] if len(groups) else j, mutual, unit)
+                _offer(view, block, lanes, lists, queries, used, part[top:], groups, mutual, unit)
     return skipped
 
 
@@ -208,9 +282,9 @@ def _tournament(blocks: list[slice]) -> Iterator[Step]:
         yield [(blocks[i], blocks[j]) for i, j in pairs if j < i]
 
 
-def _rotation(view: View, rows: np.ndarray, targets: np.ndarray, cells: float) -> Iterator[Step]:
+def _rotation(view: View, rows: np.ndarray, targets: np.ndarray, cells: float, threads: int) -> Iterator[Step]:
     """Every block of rows against every part of the targets, one part a step, starting with its own."""
-    share = max(len(rows) / 8, LEAST_TASK / 4 / cells / len(targets))
+    share = max(len(rows) / max(8, 2 * threads), LEAST_TASK / 4 / cells / len(targets))
     blocks = spans(len(rows), min(block_lanes(view), int(share // (RUN // 2) + 1) * (RUN // 2)))
     parts = spans(len(targets), int(LARGEST_TASK / cells / block_lanes(view) // RUN + 1) * RUN)
     homes = np.searchsorted(targets, rows[:: blocks[0].stop]) // parts[0].stop
@@ -220,7 +294,7 @@ def _rotation(view: View, rows: np.ndarray, targets: np.ndarray, cells: float) -
 
 def scan(
     pool: Pool,
-    view: View,
+    view: Any,
     lists: Lists,
     rows: np.ndarray,
     targets: np.ndarray,
@@ -236,9 +310,10 @@ def scan(
     """
     if not len(rows):
         return 0.0
-    cells, lowered, symmetric = pair_cells(view, targets), lower(view), rows is targets
+    rounded, symmetric = isinstance(view, Rounded | Screened), rows is targets
+    cells, lowered = pair_cells(view, targets), view if rounded else lower(view)
     labels = np.empty(0, np.int32) if groups is None else groups
-    if bound is None and not isinstance(view, Stored) and view.metric.formula.boxed:
+    if isinstance(view, Centres | Members) and view.metric.formula.boxed:
         exact = view.offsets is None
         bound = Bound(Centres(*view[:2]) if isinstance(view, Members) else view) if exact else None
     if bound is not None:
@@ -251,9 +326,7 @@ def scan(
     def task(tile: tuple[slice, slice]) -> int:
         queries, part, fence = rows[tile[0]], tile[1], None
         block = new_block(view, queries)
-        lanes = _Lanes(
-            *(aligned(block.out.shape[1:], dtype) for dtype in (block.out.dtype, float, np.int32, np.uint32))
-        )
+        lanes = _new_lanes(block)
         if bound is not None:
             own = np.empty((1, *runs.shape[1:]), runs.dtype)
             fence = _Fence(bound, runs[:0] if part.start % RUN else runs[part.start // RUN :], own)
@@ -262,10 +335,11 @@ def scan(
 
     if pick is None:
         reset(lists, rows)
+    threads = pool.threads if pick is None else _SHARED_THREADS
     if symmetric:
-        steps = _tournament(spans(len(rows), task_side(len(rows), cells)))
+        steps = _tournament(spans(len(rows), task_side(len(rows), cells, threads)))
     else:
-        steps = _rotation(view, rows, targets, cells)
+        steps = _rotation(view, rows, targets, cells, threads)
     skipped = pairs = 0
     for tiles in steps if pick is None else pick(steps):
         skipped += sum(pool.each(task, tiles))

@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import overload
 
+from gpuclust.backends.cpu.rounded import Rounded, Screened, pack_rounded
 from gpuclust.backends.cpu.simd.arithmetic import ROWS, pair, tiles
 from gpuclust.backends.cpu.simd.indirect import fill_index, indexed
 from gpuclust.backends.cpu.simd.lanes import PANEL_BYTES
 from gpuclust.backends.cpu.simd.panels import pack_rows
+from gpuclust.backends.cpu.simd.products import TERMS, bounds
 from gpuclust.backends.cpu.simd.selection import RUN, prefetch
 from gpuclust.backends.cpu.simd.sparse import has_index, new_index
 from gpuclust.backends.cpu.simd.vectors import WIDTH, load, store, where
@@ -43,33 +45,36 @@ def block_lanes(view: Any) -> int:
     """How many queries, or points of queries, to pack at once."""
     if isinstance(view, Stored):
         return STORED_LANES
-    most = MEMBER_LANES if isinstance(view, Members) else BLOCK_LANES
-    return min(most, max(RUN, BLOCK_BYTES // (_depth(view) * view.points.itemsize) // RUN * RUN))
+    most, (dtype, depth) = MEMBER_LANES if isinstance(view, Members | Screened) else BLOCK_LANES, _lines(view)
+    return min(most, max(RUN, BLOCK_BYTES // (depth * dtype.itemsize) // RUN * RUN))
 
 
-def _depth(view: Any) -> int:
-    return view.points.shape[1] * (1 if view.offsets is None else 2) + 2
+def _lines(view: Any) -> tuple[np.dtype, int]:
+    """The type of a panel, and how many lines it has."""
+    if isinstance(view, Rounded | Screened):
+        return np.dtype(np.int32), getattr(view, "table", view).words.shape[1] + TERMS
+    if isinstance(view, Stored):
+        return _FLOAT64, 0
+    return view.points.dtype, view.points.shape[1] * (1 if view.offsets is None else 2) + 2
 
 
 def new_block(view: Any, queries: np.ndarray) -> Block:
     lanes, points = -(-len(queries) // RUN) * RUN, 0
     lanes = lanes if lanes == RUN else min(block_lanes(view), lanes)
-    dtype, depth = (_FLOAT64, 0) if isinstance(view, Stored) else (view.points.dtype, _depth(view))
-    if isinstance(view, Members):
+    if isinstance(view, Members | Screened):
         largest = view.count[queries].max(where=view.profiled[queries] < 0, initial=block_lanes(view))
         points = -(-int(largest) // RUN) * RUN
+    dtype, depth = _lines(view)
     width, packed = PANEL_BYTES // dtype.itemsize, max(lanes, points)
-    floats = aligned((ROWS * lanes + packed * depth,), dtype)
-    out = np.ndarray((ROWS, lanes), dtype, floats)
-    panels = np.ndarray((packed // width, depth, width), dtype, floats, out.nbytes)
-    index = None
-    if depth and has_index(view.metric):
+    out = aligned((ROWS, lanes), np.float32 if isinstance(view, Rounded) else _FLOAT64)
+    panels, index = aligned((packed // width, depth, width), dtype), None
+    if isinstance(view, Centres | Members) and has_index(view.metric):
         index = new_index(view.metric, view.points if points else view.points[queries], packed)
-    return Block(out, np.empty(ROWS, np.int32), panels, index, *(_for_members(points, dtype) if points else ()))
+    return Block(out, np.empty(ROWS, np.int32), panels, index, *(_for_members(points) if points else ()))
 
 
-def _for_members(points: int, dtype: np.dtype) -> tuple[np.ndarray, ...]:
-    return *aligned((2, ROWS, points), dtype), np.empty((2, points), np.int32), np.empty((2, ROWS), np.int32)
+def _for_members(points: int) -> tuple[np.ndarray, ...]:
+    return *aligned((2, ROWS, points), _FLOAT64), np.empty((2, points), np.int32), np.empty((2, ROWS), np.int32)
 
 
 def by_view(implementations: dict[type, Any]) -> Any:
@@ -148,6 +153,34 @@ def _centres_pack(view: Centres, block: Block, queries: np.ndarray) -> tuple[int
     return count, count
 
 
+def _rounded_pack(view: Rounded, block: Block, queries: np.ndarray) -> tuple[int, int]:
+    count = min(len(queries), block.out.shape[1])
+    pack_rounded(view, block.panels, queries, count)
+    return count, count
+
+
+def _members_pack_points(view: Members, block: Block, lanes: int) -> None:
+    line = pack_rows(block.panels, 0, view.points, block.lanes[0], lanes)
+    pack_rows(block.panels, line, view.offsets, block.lanes[0], lanes)
+    fill_index(view, block.lanes[0], lanes, block.by_column)
+
+
+def _screened_pack_points(view: Screened, block: Block, lanes: int) -> None:
+    pack_rounded(view.table, block.panels, block.lanes[0], lanes)
+
+
+def _members_tile_points(view: Members, block: Block, lanes: int) -> None:
+    tiles(indexed(view, block.by_column), block.picks[0], block.panels, lanes, block.pairs)
+
+
+def _screened_tile_points(view: Screened, block: Block, lanes: int) -> None:
+    bounds(view.table, block.picks[0], block.panels, lanes, block.pairs, view.rooted, view.unit)
+
+
+_pack_points = by_view({Members: _members_pack_points, Screened: _screened_pack_points})
+_tile_points = by_view({Members: _members_tile_points, Screened: _screened_tile_points})
+
+
 def _members_pack(view: Members, block: Block, queries: np.ndarray) -> tuple[int, int]:
     count = lanes = 0
     while count < min(len(queries), block.out.shape[1]):
@@ -159,14 +192,20 @@ def _members_pack(view: Members, block: Block, queries: np.ndarray) -> tuple[int
                 block.lanes[0, lanes], block.lanes[1, lanes] = view.order[t], count
                 lanes += 1
         count += 1
-    line = pack_rows(block.panels, 0, view.points, block.lanes[0], lanes)
-    pack_rows(block.panels, line, view.offsets, block.lanes[0], lanes)
-    fill_index(view, block.lanes[0], lanes, block.by_column)
+    _pack_points(view, block, lanes)
     return count, lanes
 
 
 # pack(view, block, queries) takes as many of the first queries as fit, and returns that count and the lanes used.
-pack = by_view({Stored: _stored_pack, Centres: _centres_pack, Members: _members_pack})
+pack = by_view(
+    {
+        Stored: _stored_pack,
+        Centres: _centres_pack,
+        Rounded: _rounded_pack,
+        Members: _members_pack,
+        Screened: _members_pack,
+    }
+)
 
 
 def _stored_strip(view: Stored, block: Block, queries: np.ndarray, lanes: int) -> None:
@@ -206,7 +245,7 @@ def _centres_strip(view: Centres, block: Block, queries: np.ndarray, lanes: int)
 def _fold_picks(view: Members, block: Block, picked: int, lanes: int) -> None:
     for r in range(picked, ROWS):
         block.picks[0, r] = block.picks[0, 0]
-    tiles(indexed(view, block.by_column), block.picks[0], block.panels, lanes, block.pairs)
+    _tile_points(view, block, lanes)
     for r in range(picked):
         profile, pairs, weight = block.profiles[block.picks[1, r]], block.pairs[r], view.weights[block.picks[0, r]]
         if view.farthest:
@@ -248,7 +287,7 @@ def _members_strip(view: Members, block: Block, queries: np.ndarray, lanes: int)
                 block.out[r, c] = _by_profile(view, i64(queries[c]), i64(block.rows[r]))
 
 
-_strip = by_view({Stored: _stored_strip, Centres: _centres_strip, Members: _members_strip})
+_strip = by_view({Stored: _stored_strip, Centres: _centres_strip, Members: _members_strip, Screened: _members_strip})
 
 
 @macro

@@ -17,13 +17,14 @@ from gpuclust.backends.cpu.simd import elementary
 I32, I64, F64 = ir.IntType(32), ir.IntType(64), ir.DoubleType()
 
 
-def _has_avx512() -> bool:
+def has_feature(name: str) -> bool:
+    """Whether the processor that Numba compiles for has this feature, by LLVM's name for it."""
     if config.CPU_NAME or config.CPU_FEATURES is not None:
-        return "+avx512f" in (config.CPU_FEATURES or "")
-    return bool(binding.get_host_cpu_features().get("avx512f"))
+        return f"+{name}" in (config.CPU_FEATURES or "").split(",")
+    return bool(binding.get_host_cpu_features().get(name))
 
 
-_AVX512 = _has_avx512()
+_AVX512 = has_feature("avx512f")
 # So many rows of totals, each as wide as a panel, fill half of the vector registers.
 HELD_ROWS, PANEL_BYTES = (8, 128) if _AVX512 else (4, 64)
 ROWS = 8  # of a tile

@@ -42,7 +42,7 @@ def pack_rows(_: Any, panels: Any, line: Any, array: Any, slots: Any, count: Any
             return builder.gep(source, [builder.mul(builder.sext(slot, I64), cells)])
 
         def store(vector: ir.Value, cell: ir.Value) -> None:
-            lanes.store(builder.fptrunc(vector, lanes.vector(lanes.real)), corner, builder.mul(cell, I64(width)))
+            lanes.store(builder.bitcast(vector, lanes.vector(lanes.real)), corner, builder.mul(cell, I64(width)))
 
         with cgutils.for_range_slice(builder, I64(0), padded, I64(_SIDE)) as (left, _):
             rows = [row(builder.add(left, I64(r))) for r in range(_SIDE)]

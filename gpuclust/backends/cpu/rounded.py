@@ -1,0 +1,171 @@
+"""A table of centres rounded to whole numbers or to float32, with what bounds their distances.
+
+docs/internals/screens.md derives the bounds. Coordinates are taken from an origin amid the points, and scaled to at
+most 1.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuclust.backends.cpu.centres import coordinate
+from gpuclust.backends.cpu.simd.panels import pack_rows
+from gpuclust.backends.cpu.simd.products import (
+    DIVISOR,
+    ERROR,
+    FACTOR,
+    LANES,
+    OFFSET,
+    SPREAD,
+    SQUARE,
+    START,
+    STEP,
+    TERMS,
+    VNNI,
+    WHOLE,
+)
+from gpuclust.core.jit import aligned, helper, kernel, u32
+
+_ROUNDING = 2.0**-24
+_UP = 1 + 4 * _ROUNDING  # so that a term is still large enough once it is a float32
+_UNDERFLOW = 2.0**-100  # covers all that float32 can lose to underflow, when no coordinate exceeds 1
+_LEAST_STEP = 2.0**-120
+_LEAST_DIVISOR = 2.0**-60  # raising a divisor only lowers a bound, and this keeps quotients finite
+_CENTRE_ROUNDING = 2.0**-50  # of a coordinate in float64, as a share of its point's and its own size
+_HIGH_BITS = np.uint32(0x80808080).view(np.int32)  # flipping them adds 128 to each byte
+MOST_WHOLE_COLUMNS = 1 << 17  # so that products of 8 bits add up within 32
+
+
+class Rounded(NamedTuple):
+    """A view whose distances are lower bounds on those of a `Centres` view, over `unit`."""
+
+    words: np.ndarray  # (n, any): int32 for whole numbers, or float32
+    terms: np.ndarray  # float32 (n, TERMS)
+    numbers: np.ndarray  # the words' own memory, as (n, at least d) numbers
+    peak: float  # the largest whole number, or 0 for float32
+    shrink: float  # eta
+    keep: float  # what is left of a squared length after allowing for the rounding of sums
+
+
+class Screened(NamedTuple):
+    """A `Members` view whose pairs of points are `unit` times a table's bounds, or times their roots."""
+
+    table: Rounded
+    rooted: bool
+    unit: float
+    farthest: bool
+    order: np.ndarray
+    first: np.ndarray
+    count: np.ndarray
+    weights: np.ndarray
+    profiled: np.ndarray
+    profiles: np.ndarray
+
+
+def new_rounded(n: int, d: int, whole: bool) -> Rounded:
+    kind = WHOLE if whole else np.dtype(np.float32)
+    words = aligned((n, math.ceil(d * kind.itemsize / 4)), np.int32 if whole else np.float32)
+    words[:, -1] = 0
+    peak = min(np.iinfo(WHOLE).max, math.isqrt(2**31 // (d + 1))) if whole else 0
+    sums = 0 if whole else d
+    keep = 1 - 2 * (sums + 32) * _ROUNDING * (1 + 4 * sums * _ROUNDING)
+    shrink = 2 / peak if whole else 2.0**-16
+    return Rounded(words, aligned((n, TERMS), np.float32), words.view(kind), float(peak), shrink, keep)
+
+
+def row_bytes(d: int, whole: bool) -> int:
+    return (WHOLE.itemsize if whole else 4) * (d + 3) + 4 * TERMS
+
+
+@helper
+def _entry(array: np.ndarray | None, slot: int, default: float) -> float:
+    if array is None:
+        return default
+    return array[slot]
+
+
+@helper
+def _largest(values: np.ndarray) -> float:
+    largest = 0  # non-negative reals order as their bits do, and integers vectorise
+    for value in values:
+        largest = max(largest, np.float64(abs(value)).view(np.int64))
+    return np.int64(largest).view(np.float64)
+
+
+@helper
+def _sum_of_squares(values: np.ndarray) -> float:
+    a = b = c = d = 0.0
+    for at in range(0, len(values), 4):
+        x = values[u32(at) :]
+        a, b, c, d = a + x[0] * x[0], b + x[1] * x[1], c + x[2] * x[2], d + x[3] * x[3]
+    return (a + b) + (c + d)
+
+
+@kernel
+def round_rows(
+    table: Rounded, view: Any, origin: np.ndarray, scale: float, heaviest: float, slots: np.ndarray, scratch: np.ndarray
+) -> None:
+    """`view` is a `Centres` less its metric. `scratch` is two rows of zeros, padded to a multiple of 4 columns."""
+    (points, offsets, spreads, divisors), (errors, kept), d = view, (scratch[0], scratch[1]), len(origin)
+    for slot in slots:
+        numbers, terms, total = table.numbers[slot], table.terms[slot], 0
+        for c in range(d):
+            errors[c] = coordinate(points, offsets, origin, slot, c) * scale
+            kept[c] = (points[slot, c] - origin[c]) * scale
+        largest = _largest(errors)
+        doubt = _CENTRE_ROUNDING * (largest + _largest(kept)) * math.sqrt(d)
+        step = np.float64(np.float32(max(largest / table.peak, _LEAST_STEP))) if table.peak else 1.0
+        per_step = 1 / step
+        for c in range(d):
+            numbers[c] = np.rint(errors[c] * per_step) if table.peak else errors[c]
+            kept[c] = step * numbers[c]
+            errors[c] -= kept[c]
+        for c in range(d if table.peak else 0):
+            total += np.int32(numbers[c])
+        error = (math.sqrt(_sum_of_squares(errors)) + doubt) * _UP
+        square = _sum_of_squares(kept) * table.keep - _UNDERFLOW
+        spread = _entry(spreads, slot, 0.0) * scale * scale * table.keep
+        terms[STEP], terms[SQUARE], terms[ERROR], terms[SPREAD] = step, square, error, spread
+        terms[START] = (1 - table.shrink) * square + spread - 2 / table.shrink * error * error
+        terms[FACTOR] = -2 * (1 - table.shrink) * step
+        terms[DIVISOR] = max(_entry(divisors, slot, 0.5) / heaviest, _LEAST_DIVISOR) * _UP
+        terms[OFFSET] = np.int32(-128 * total * VNNI).view(np.float32)
+
+
+@helper
+def tight_bound(table: Rounded, i: int, j: int, product: float) -> float:
+    """The best lower bound on the distance between two slots, given their product times the step of the first."""
+    a, b = table.terms[u32(i)], table.terms[u32(j)]
+    square = (np.float64(a[SQUARE]) + b[SQUARE]) - 2.0 * b[STEP] * product
+    apart = max(math.sqrt(max(square, 0.0)) - (np.float64(a[ERROR]) + b[ERROR]), 0.0)
+    return (apart * apart + (np.float64(a[SPREAD]) + b[SPREAD])) / (np.float64(a[DIVISOR]) + b[DIVISOR])
+
+
+def upper_bounds(table: Rounded) -> tuple[float, np.ndarray]:
+    """(gain, slacks): two points' squared distance is at most gain times its `bounds`, plus the slack of each."""
+    errors, squares = table.terms[:, ERROR].astype(np.float64), np.abs(table.terms[:, SQUARE], dtype=np.float64)
+    slacks = 4.2 / table.shrink * errors**2 + 2.5 * (1 / table.keep - 1) * squares + 4 * _UNDERFLOW
+    return (1 + table.shrink) / (1 - table.shrink) * (1 + 2.0**-20), slacks
+
+
+@helper
+def pack_rounded(table: Rounded, panels: np.ndarray, slots: np.ndarray, count: int) -> None:
+    """Spread the first slots' words, and then their terms, over the lanes of int32 panels."""
+    line = pack_rows(panels, 0, table.words, slots, count)
+    pack_rows(panels, line, table.terms, slots, count)
+    for panel in range((count + LANES - 1) // LANES if VNNI and table.peak else 0):
+        for word in range(line):
+            for lane in range(LANES):
+                panels[panel, word, lane] ^= _HIGH_BITS
+
+
+@helper
+def hold_rounded(table: Rounded, slot: int, box: np.ndarray) -> None:
+    """Widen a float32 box to hold all that would round to a slot's numbers."""
+    numbers, step, low, high = table.numbers[slot], table.terms[slot, STEP], box[0], box[1]
+    half = np.float32(0.501 if table.peak else 0.0)
+    for c in range(len(low)):
+        below, above = (np.float32(numbers[c]) - half) * step, (np.float32(numbers[c]) + half) * step
+        low[c] = below if below < low[c] else low[c]
+        high[c] = above if above > high[c] else high[c]

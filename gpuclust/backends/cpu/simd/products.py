@@ -1,0 +1,180 @@
+"""Tiles of products between rounded rows, with the screen's bound fused in. See docs/internals/screens.md.
+
+A row is a run of 32-bit *words*. Each holds one float32, or as many whole numbers as the processor can multiply and add
+into one 32-bit total at once: four of 8 bits with VNNI, and otherwise two of 16 bits.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from gpuclust.backends.cpu.simd.lanes import (
+    F64,
+    HELD_ROWS,
+    I32,
+    I64,
+    PANEL_BYTES,
+    ROWS,
+    Lanes,
+    data,
+    extent,
+    has_feature,
+    rolled,
+)
+
+VNNI = has_feature("avx512vnni") or has_feature("avxvnni")
+WHOLE = np.dtype(np.int8 if VNNI else np.int16)
+LANES = PANEL_BYTES // 4  # of a panel
+# A row's terms. Its coordinates are STEP times its numbers. With p the product of two rows' numbers,
+# START + START + FACTOR * STEP * p is a lower bound on the squared distance, plus the spreads.
+STEP, START, DIVISOR, FACTOR, OFFSET, SQUARE, ERROR, SPREAD = range(TERMS := 8)
+
+_F32 = ir.FloatType()
+_REGISTER = LANES // 2  # words
+_NATIVE_PAIRS = {16: "avx512.pmaddw.d.512", 8: "avx2.pmadd.wd"} if has_feature("avx2") else {}
+
+
+def _add_products(lanes: Lanes, total: ir.Value, across: ir.Value, down: ir.Value) -> ir.Value:
+    """Add each word's products to its total. With VNNI, `across` has 128 added to every number."""
+    builder, words = lanes.builder, total.type
+    if words.element == _F32:
+        return lanes.apply("add", [total, lanes.apply("multiply", [across, down])])
+    if VNNI:
+        return lanes.call(f"llvm.x86.avx512.vpdpbusd.{32 * _REGISTER}", words, [total, across, down])
+    halves = [builder.bitcast(side, ir.VectorType(ir.IntType(16), 2 * _REGISTER)) for side in (across, down)]
+    if _NATIVE_PAIRS:
+        return builder.add(total, lanes.call(f"llvm.x86.{_NATIVE_PAIRS[_REGISTER]}", words, halves))
+    products = builder.mul(*(builder.sext(side, ir.VectorType(I32, 2 * _REGISTER)) for side in halves))
+    even, odd = (lanes.shuffle(products, products, range(first, 2 * _REGISTER, 2)) for first in (0, 1))
+    return builder.add(total, builder.add(even, odd))
+
+
+class _Tile:
+    """ROWS slots of a `Rounded` table against packed panels, which hold their rows' words and then their terms."""
+
+    def __init__(self, context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
+        table, self.builder, self.lanes = signature.args[0], builder, Lanes(builder, _F32, _REGISTER)
+        words, terms = (builder.extract_value(arguments[0], at) for at in (0, 1))
+        self._words, self._terms = data(context, builder, table[0], words), data(context, builder, table[1], terms)
+        self._depth = extent(context, builder, table[0], words, 1)
+        self._slots, self._panels = (data(context, builder, signature.args[at], arguments[at]) for at in (1, 2))
+        self._used, self._out = arguments[3], data(context, builder, signature.args[4], arguments[4])
+        self._stride = extent(context, builder, signature.args[4], arguments[4], 1)
+
+    @contextmanager
+    def cells(self) -> Iterator[list[tuple[ir.Value, ir.Value, ir.Value, ir.Value]]]:
+        """Loop over the tile. Gives each register's row, first lane, products times the lanes' steps, and bounds."""
+        builder, lanes = self.builder, self.lanes
+        with (
+            cgutils.for_range_slice(builder, I64(0), self._used, I64(LANES)) as (left, _),
+            cgutils.for_range_slice(builder, I64(0), I64(ROWS), I64(HELD_ROWS)) as (top, _),
+        ):
+            rows = [builder.add(top, I64(r)) for r in range(HELD_ROWS)]
+            starts = [builder.add(left, I64(half)) for half in (0, _REGISTER)]
+            self._panel, self._left = builder.gep(self._panels, [builder.mul(left, self._lines())]), left
+            cells = []
+            for row, totals in zip(rows, self._products(rows), strict=True):
+                for lane, total in zip(starts, totals, strict=True):
+                    real = total if total.type.element == _F32 else builder.sitofp(total, lanes.vector(_F32))
+                    product = lanes.apply("multiply", [real, self.across(STEP, lane)])
+                    scaled = lanes.apply("multiply", [product, self.down(FACTOR, row)])
+                    cells.append((row, lane, product, lanes.apply("add", [scaled, self.across(START, lane)])))
+            yield cells
+
+    def _lines(self) -> ir.Value:
+        return self.builder.add(self._depth, I64(TERMS))
+
+    def _slot(self, row: ir.Value) -> ir.Value:
+        return self.builder.sext(self.builder.load(self.builder.gep(self._slots, [row])), I64)
+
+    def _products(self, rows: list[ir.Value]) -> list[list[ir.Value]]:
+        builder, lanes = self.builder, self.lanes
+        kind = lanes.vector(self._words.type.pointee)
+        starts = [builder.gep(self._words, [builder.mul(self._slot(row), self._depth)]) for row in rows]
+        firsts = [builder.bitcast(self.down(OFFSET, row), kind) for row in rows]
+        totals = [[cgutils.alloca_once_value(builder, first) for _ in range(2)] for first in firsts]
+        with rolled(builder, I64(0), self._depth) as word:
+            line = builder.mul(word, I64(LANES))
+            halves = [
+                builder.bitcast(lanes.load(self._panel, builder.add(line, I64(at))), kind) for at in (0, _REGISTER)
+            ]
+            for start, own in zip(starts, totals, strict=True):
+                down = lanes.repeat(start, word)
+                for total, across in zip(own, halves, strict=True):
+                    builder.store(_add_products(lanes, builder.load(total), across, down), total)
+        return [[builder.load(total) for total in own] for own in totals]
+
+    def across(self, term: int, lane: ir.Value) -> ir.Value:
+        line = self.builder.mul(self.builder.add(self._depth, I64(term)), I64(LANES))
+        bits = self.lanes.load(self._panel, self.builder.add(line, self.builder.sub(lane, self._left)))
+        return self.builder.bitcast(bits, self.lanes.vector(_F32))
+
+    def down(self, term: int, row: ir.Value) -> ir.Value:
+        return self.lanes.repeat(
+            self._terms, self.builder.add(self.builder.mul(self._slot(row), I64(TERMS)), I64(term))
+        )
+
+    def place(self, row: ir.Value, lane: ir.Value) -> ir.Value:
+        return self.builder.add(self.builder.mul(row, self._stride), lane)
+
+    def store(self, value: ir.Value, row: ir.Value, lane: ir.Value) -> None:
+        self.lanes.store(value, self._out, self.place(row, lane))
+
+
+@intrinsic
+def sift(_: Any, table: Any, rows: Any, panels: Any, used: Any, out: Any, down: Any, across: Any, hits: Any) -> Any:
+    """Set bit (r, lane) of `hits` if that pair is in two groups and its bound is below either's limit.
+
+    `down` and `across` are (limits, groups), by row and by lane. `out` gets the products times the lanes' steps.
+    """
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
+        tile = _Tile(context, builder, signature, arguments)
+        lanes, mask = tile.lanes, ir.IntType(_REGISTER)
+        (row_limits, row_groups), (limits, groups) = (
+            [data(context, builder, kind, builder.extract_value(arguments[at], t)) for t, kind in enumerate(side)]
+            for at, side in ((5, down), (6, across))
+        )
+        masks = builder.bitcast(data(context, builder, hits, arguments[7]), mask.as_pointer())
+        with tile.cells() as cells:
+            for row, lane, product, bound in cells:
+                limit = lanes.apply("maximum", [lanes.load(limits, lane), lanes.repeat(row_limits, row)])
+                reach = lanes.apply(
+                    "multiply", [limit, lanes.apply("add", [tile.across(DIVISOR, lane), tile.down(DIVISOR, row)])]
+                )
+                near = lanes.apply("less", [bound, lanes.apply("subtract", [reach, tile.down(START, row)])])
+                apart = lanes.apply("not_equal", [lanes.load(groups, lane), lanes.repeat(row_groups, row)])
+                at = builder.udiv(tile.place(row, lane), I64(_REGISTER))
+                builder.store(builder.bitcast(builder.and_(near, apart), mask), builder.gep(masks, [at]))
+                tile.store(product, row, lane)
+
+    return types.none(table, rows, panels, types.int64, out, down, across, hits), generate
+
+
+@intrinsic
+def bounds(_: Any, table: Any, rows: Any, panels: Any, used: Any, out: Any, rooted: Any, unit: Any) -> Any:
+    """out[r, lane] = unit times a lower bound on two points' squared distance or, if `rooted`, on their distance."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
+        tile = _Tile(context, builder, signature, arguments)
+        lanes, factor = tile.lanes, tile.lanes.broadcast(arguments[6])
+
+        def store(values: list[ir.Value]) -> None:
+            for value, (row, lane, _, _) in zip(values, cells, strict=True):
+                tile.store(builder.fmul(builder.fpext(value, lanes.vector(F64)), factor), row, lane)
+
+        with tile.cells() as cells:
+            squares = [lanes.apply("add", [bound, tile.down(START, row)]) for row, _, _, bound in cells]
+            with builder.if_else(arguments[5]) as (roots, plain):
+                with roots:
+                    store([lanes.apply("sqrt", [lanes.apply("maximum", [x, lanes.constant(0)])]) for x in squares])
+                with plain:
+                    store(squares)
+
+    return types.none(table, rows, panels, types.int64, out, types.boolean, types.float64), generate
