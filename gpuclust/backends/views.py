@@ -66,6 +66,23 @@ class Members(NamedTuple):
         return Centres(self.points, self.metric, self.offsets)
 
 
+class Subtrees(NamedTuple):
+    """distance(i, j) = the maximum of a boxed formula over pairs of their points. Only the CPU takes this view.
+
+    Each cluster is the tree of its merges. Node p < n is point p, and node n + s is the merge in which slot s went.
+    """
+
+    points: Array  # (n, d), arranged
+    metric: Metric
+    offsets: Array | None  # as in `Centres`
+    tops: Array  # uint32, by slot: its node
+    parts: Array  # uint32 (n, 2): those of node n + s
+    boxes: Array  # (2n, 2, d), by node: the highs and then the lows, so that the gap between two is their farthest
+    heights: Array  # by node; negative for a point
+    counts: Array  # int32, by node: its points
+    cells: Array  # (any, 2, d): the lows and highs of the k-d tree's cells; cell 1 is all, and c has 2c and 2c + 1
+
+
 View = Stored | Centres | Members
 
 

@@ -17,7 +17,8 @@ from gpuclust.backends.cpu.simd.products import TERMS, bounds
 from gpuclust.backends.cpu.simd.selection import RUN, prefetch
 from gpuclust.backends.cpu.simd.sparse import has_index, new_index
 from gpuclust.backends.cpu.simd.vectors import WIDTH, load, store, where
-from gpuclust.backends.views import Centres, Members, Stored
+from gpuclust.backends.cpu.subtree_distance import subtrees_between
+from gpuclust.backends.views import Centres, Members, Stored, Subtrees
 from gpuclust.core.jit import OPTIONS, aligned, helper, i64, macro, u32, u64
 
 BLOCK_BYTES = 1 << 18  # packed queries stay in the level-2 cache
@@ -132,7 +133,9 @@ def _members_between(view: Members, i: int, j: int) -> float:
     return total
 
 
-between = by_view({Stored: _stored_between, Centres: _centres_between, Members: _members_between})
+between = by_view(
+    {Stored: _stored_between, Centres: _centres_between, Members: _members_between, Subtrees: subtrees_between}
+)
 
 
 def _stored_pack(view: Stored, block: Block, queries: np.ndarray) -> tuple[int, int]:

@@ -4,6 +4,7 @@ from gpuclust.engine.spaces.matrix import Matrix
 from gpuclust.engine.spaces.members import MemberSpace
 from gpuclust.engine.spaces.points import Points
 from gpuclust.engine.spaces.space import Space
+from gpuclust.engine.spaces.subtrees import SubtreeSpace
 from gpuclust.engine.spaces.summaries import Summaries
 
-__all__ = ["Matrix", "MemberSpace", "Points", "Space", "Summaries"]
+__all__ = ["Matrix", "MemberSpace", "Points", "Space", "SubtreeSpace", "Summaries"]
