@@ -36,6 +36,8 @@ from gpuclust.core.ties import ceiling, floor, outranks, pair_key
 from gpuclust.measures.formulas import SQEUCLIDEAN, Metric
 
 NONE = -1
+_LEAST = 5e-324  # the least positive distance
+_VECTOR_COLUMNS = 16  # from which a sum in vectors repays storing its terms first
 _BATCH_CELLS = 1 << 31  # as if no search pruned anything: at most half a second
 
 
@@ -124,8 +126,15 @@ def _aim(clusters: Clusters, row: int, slot: int) -> None:
 
 
 @helper
-def _level(distance: float) -> float:
-    return floor(distance) if distance else 0.0
+def _square_to_mean(clusters: Clusters, row: int, slot: int) -> float:
+    points, total = clusters.points, 0.0
+    if points.shape[1] >= _VECTOR_COLUMNS:
+        _aim(clusters, row, slot)
+        return pair(clusters.to_mean_source, 0, 1)
+    for c in range(points.shape[1]):
+        difference = (points[slot, c] - points[row, c]) + clusters.means[slot, c]
+        total += difference * difference
+    return total
 
 
 @helper
@@ -140,23 +149,21 @@ def _choose(clusters: Clusters, slot: int) -> tuple[int, int]:
         for t in range(count):
             picks[t] = members[t]
         return count, count
-    best = -1.0
+    beyond = 0.0  # where the level above the farthest so far begins
     for t in range(count):
-        _aim(clusters, u32(members[t]), u32(slot))
-        distance = _level(pair(clusters.to_mean_source, 0, 1))
-        if distance > best:
-            best, picks[0] = distance, members[t]
+        distance = _square_to_mean(clusters, u32(members[t]), u32(slot))
+        if distance >= beyond:
+            beyond, picks[0] = ceiling(distance), members[t]
     for chosen in range(1, len(picks)):
-        best = 0.0
+        beyond = _LEAST
         for t in range(count):
-            while distances[t] > best:  # they only fall, so a member that cannot win need not be brought up to date
+            while distances[t] >= beyond:  # they only fall, so a member that cannot win need not be brought up to date
                 if compared[t] == chosen:
-                    best, picks[chosen] = distances[t], members[t]
+                    beyond, picks[chosen] = ceiling(distances[t]), members[t]
                 else:
-                    distance = _level(pair(clusters.source, members[t], picks[u32(compared[t])]))
-                    distances[t] = min(distances[t], distance)
+                    distances[t] = min(distances[t], pair(clusters.source, members[t], picks[u32(compared[t])]))
                     compared[t] += 1
-        if not best:
+        if beyond == _LEAST:
             return chosen, count
     return len(picks), count
 
