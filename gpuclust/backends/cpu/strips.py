@@ -10,12 +10,11 @@ from numba.extending import overload
 
 from gpuclust.backends.cpu.rounded import Rounded, Screened, pack_rounded
 from gpuclust.backends.cpu.simd.arithmetic import ROWS, pair, tiles
-from gpuclust.backends.cpu.simd.indirect import fill_index, indexed
+from gpuclust.backends.cpu.simd.indirect import fill_index, has_index, indexed, new_index
 from gpuclust.backends.cpu.simd.lanes import PANEL_BYTES
 from gpuclust.backends.cpu.simd.panels import pack_rows
 from gpuclust.backends.cpu.simd.products import TERMS, bounds
 from gpuclust.backends.cpu.simd.selection import RUN, prefetch
-from gpuclust.backends.cpu.simd.sparse import has_index, new_index
 from gpuclust.backends.cpu.simd.vectors import WIDTH, load, store, where
 from gpuclust.backends.cpu.subtree_distance import subtrees_between
 from gpuclust.backends.views import Centres, Members, Stored, Subtrees

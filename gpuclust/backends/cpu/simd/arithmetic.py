@@ -70,15 +70,14 @@ class _Table:
                 )
                 for total, term in zip(totals, terms, strict=True):
                     builder.store(trace(formula.joined, lanes, term, builder.load(total), constants), total)
-        return [[builder.load(total) for total in totals] for totals in cells]
+        real = partial(builder.sitofp, typ=lanes.vector(F64)) if formula.binary else lambda total: total
+        return [[real(builder.load(total)) for total in totals] for totals in cells]
 
     def with_counts(self, lanes: Lanes, pairs: Pairs, sums: list) -> list:
-        """What `finish` takes for each pair: its totals as reals, then its two counts if the formula has them."""
-        if self.formula.binary:
-            sums = [[self.builder.sitofp(total, lanes.vector(F64)) for total in totals] for totals in sums]
-        if self.formula.counted:
-            sums = [[*totals, *counts] for totals, counts in zip(sums, pairs(lanes, self.summed), strict=True)]
-        return sums
+        """What `finish` takes for each pair: its totals, then its two counts if the formula has them."""
+        if not self.formula.counted:
+            return sums
+        return [[*totals, *counts] for totals, counts in zip(sums, pairs(lanes, self.summed), strict=True)]
 
     def along(self, real: ir.Type, pairs: Pairs) -> ir.Value:
         """The formula for one pair: vectors of columns, then the odd columns one by one."""
@@ -140,6 +139,8 @@ def tiles(_: Any, view: Any, rows: Any, panels: Any, used: Any, out: Any) -> Any
         lines[table.divisor] = builder.add(tail, I64(1))
         if not table.dense:
             indirect.emit_tile(*table.elsewhere, table.points, slots, packed, depth, arguments[3], results, stride)
+        if by_column := table.formula.counted and len(view[1]) > 2:
+            look_up = indirect.emit_common(*table.elsewhere, table.points, table.d, slots, arguments[3])
 
         def line(array: ir.Value, column: ir.Value) -> ir.Value:
             lane = builder.and_(left, I64(width - lanes.width))
@@ -155,7 +156,8 @@ def tiles(_: Any, view: Any, rows: Any, panels: Any, used: Any, out: Any) -> Any
             def pairs(_: Lanes, column: ir.Value) -> list:
                 return [pair(slot, column) for slot in group]
 
-            return source.with_counts(lanes, pairs, source.sweep(lanes, I64(0), table.summed, pairs, len(group), False))
+            add_up = partial(source.sweep, lanes, I64(0), table.summed, pairs, len(group), False)
+            return source.with_counts(lanes, pairs, look_up(lanes, places, left, add_up) if by_column else add_up())
 
         def measure(cells: list[ir.Value], group: list[ir.Value]) -> list[ir.Value]:
             if not table.dense:

@@ -4,7 +4,7 @@ Each layout is a function of two row numbers. `arithmetic` calls it in place of 
 and search works for these rows too.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,12 +13,13 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from gpuclust.backends.cpu.simd import sparse
-from gpuclust.backends.cpu.simd.lanes import I64, ROWS
+from gpuclust.backends.cpu.simd import bit_columns, sparse
+from gpuclust.backends.cpu.simd.lanes import F64, I64, ROWS, Lanes, data, extent
 from gpuclust.backends.cpu.simd.lower import tagged
 from gpuclust.backends.cpu.simd.steps import finish, lane_row, release, zeros
 from gpuclust.core.jit import helper, u32
 from gpuclust.measures import function
+from gpuclust.measures.formulas import Metric
 
 
 @helper
@@ -108,15 +109,28 @@ def emit_pair(context: Any, builder: ir.IRBuilder, kind: Any, metric: ir.Value, 
     return _call(context, builder, _PAIRS[tagged(kind[0]).layout], signature, [metric, *rows])
 
 
+def has_index(metric: Metric) -> bool:
+    """Whether a tile can gain from having its lanes by column."""
+    return metric.formula.counted or sparse.has_index(metric)
+
+
+def new_index(metric: Metric, points: np.ndarray, lanes: int) -> Any:
+    """With room for any `lanes` of these points."""
+    if metric.formula.counted:
+        return bit_columns.new_bit_columns(points.shape[1] - 1, lanes)
+    return sparse.new_index(metric, points, lanes)
+
+
 @intrinsic
 def fill_index(_: Any, view: Any, slots: Any, used: Any, index: Any) -> Any:
-    """`sparse.fill_index` for the first slots, if there is an index. Other views compile nothing for it."""
+    """Put the first slots into the index, if there is one. Other views compile nothing for it."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
         if index != types.none:
             points, metric = cgutils.unpack_tuple(builder, arguments[0])[:2]
             called = types.none(view[1], view[0], *signature.args[1:])
-            _call(context, builder, sparse.fill_index, called, [metric, points, *arguments[1:]])
+            target = bit_columns.fill if tagged(view[1][0]).counted else sparse.fill_index
+            _call(context, builder, target, called, [metric, points, *arguments[1:]])
 
     return types.none(view, slots, types.int64, index), generate
 
@@ -135,6 +149,29 @@ def indexed(_: Any, view: Any, index: Any) -> Any:
         return context.make_tuple(builder, kind, parts)
 
     return kind(view, index), generate
+
+
+def emit_common(context: Any, builder: ir.IRBuilder, kind: Any, metric: ir.Value, *arguments: ir.Value) -> Callable:
+    """Call `bit_columns.count_common`. Returns a reader of its counts, which falls back on `add_up` if it made none."""
+    index, at = builder.extract_value(metric, 2), bit_columns.BitColumns._fields.index("common")
+    signature = types.int64(kind[2], _REALS, types.int64, types.CPointer(types.int32), types.int64)
+    common = context, builder, kind[2][at], builder.extract_value(index, at)
+    first = _call(context, builder, bit_columns.count_common, signature, [index, *arguments])
+    counts, pitch = builder.gep(data(*common), [first]), extent(*common, 1)
+
+    def look_up(lanes: Lanes, rows: list[ir.Value], left: ir.Value, add_up: Callable[[], list]) -> list:
+        cells = [cgutils.alloca_once(builder, lanes.vector(F64)) for _ in rows]
+        with builder.if_else(builder.icmp_signed(">=", first, I64(0))) as (counted, otherwise):
+            with counted:
+                for cell, row in zip(cells, rows, strict=True):
+                    octets = lanes.load(counts, builder.add(builder.mul(row, pitch), left))
+                    builder.store(builder.uitofp(octets, lanes.vector(F64)), cell)
+            with otherwise:
+                for cell, (total,) in zip(cells, add_up(), strict=True):
+                    builder.store(total, cell)
+        return [[builder.load(cell)] for cell in cells]
+
+    return look_up
 
 
 def emit_tile(context: Any, builder: ir.IRBuilder, kind: Any, metric: ir.Value, *arguments: ir.Value) -> None:
