@@ -10,6 +10,7 @@ from numba.extending import overload
 
 from gpuclust.backends.cpu.rounded import Rounded, Screened, pack_rounded
 from gpuclust.backends.cpu.simd.arithmetic import ROWS, pair, tiles
+from gpuclust.backends.cpu.simd.folds import fold_lanes
 from gpuclust.backends.cpu.simd.indirect import fill_index, has_index, indexed, new_index
 from gpuclust.backends.cpu.simd.lanes import PANEL_BYTES
 from gpuclust.backends.cpu.simd.panels import pack_rows
@@ -45,7 +46,9 @@ def block_lanes(view: Any) -> int:
     """How many queries, or points of queries, to pack at once."""
     if isinstance(view, Stored):
         return STORED_LANES
-    most, (dtype, depth) = MEMBER_LANES if isinstance(view, Members | Screened) else BLOCK_LANES, _lines(view)
+    # Bits by column cost a target as much for one lane as for all.
+    folded = isinstance(view, Screened) or (isinstance(view, Members) and not view.metric.formula.counted)
+    most, (dtype, depth) = MEMBER_LANES if folded else BLOCK_LANES, _lines(view)
     return min(most, max(RUN, BLOCK_BYTES // (depth * dtype.itemsize) // RUN * RUN))
 
 
@@ -265,8 +268,6 @@ def _members_strip(view: Members, block: Block, queries: np.ndarray, lanes: int)
         left += view.count[slot] * (view.profiled[slot] < 0)
     for r in range(ROWS):
         slot = block.rows[r]
-        for c in range(len(queries)):
-            block.out[r, c] = 0.0
         if view.profiled[slot] >= 0:
             for lane in range(lanes):
                 block.profiles[r, lane] = view.profiles[view.profiled[slot], block.lanes[0, lane]]
@@ -279,10 +280,7 @@ def _members_strip(view: Members, block: Block, queries: np.ndarray, lanes: int)
             if picked == ROWS or not left:
                 _fold_picks(view, block, picked, lanes)
                 picked = 0
-    for lane in range(lanes):
-        point, c = u32(block.lanes[0, lane]), u32(block.lanes[1, lane])
-        for r in range(ROWS):
-            block.out[r, c] = _fold(view, block.out[r, c], point, block.profiles[r, lane])
+    fold_lanes(block.profiles, block.lanes, lanes, view.weights, view.farthest, block.pairs, block.out)
     for c in range(len(queries)):
         if view.profiled[queries[c]] >= 0:
             for r in range(ROWS):

@@ -9,13 +9,13 @@ from numba.extending import intrinsic
 
 from gpuclust.backends.cpu.simd.lanes import HELD_ROWS, I32, I64, PANEL_BYTES, Lanes, data, extent
 
-_SIDE = HELD_ROWS  # of a square of cells that is transposed in registers
+SIDE = HELD_ROWS  # of a square of cells that is transposed in registers
 
 
-def _transposed(lanes: Lanes, rows: list[ir.Value]) -> list[ir.Value]:
+def transposed(lanes: Lanes, rows: list[ir.Value]) -> list[ir.Value]:
     """By perfect shuffles."""
-    half = _SIDE // 2
-    zips = [[start + lane // 2 + lane % 2 * _SIDE for lane in range(_SIDE)] for start in (0, half)]
+    half = SIDE // 2
+    zips = [[start + lane // 2 + lane % 2 * SIDE for lane in range(SIDE)] for start in (0, half)]
     for _ in range(half.bit_length()):
         rows = [lanes.shuffle(rows[r], rows[r + half], order) for r in range(half) for order in zips]
     return rows
@@ -28,11 +28,11 @@ def pack_rows(_: Any, panels: Any, line: Any, array: Any, slots: Any, count: Any
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
         if array == types.none:
             return arguments[1]
-        lanes = Lanes(builder, context.get_value_type(panels.dtype), _SIDE)
+        lanes = Lanes(builder, context.get_value_type(panels.dtype), SIDE)
         packed, source, numbers = (data(context, builder, signature.args[at], arguments[at]) for at in (0, 2, 3))
         depth, width = extent(context, builder, panels, arguments[0], 1), PANEL_BYTES * 8 // panels.dtype.bitwidth
         cells = extent(context, builder, array, arguments[2], 1) if array.ndim > 1 else I64(1)
-        whole, last = builder.and_(cells, I64(-_SIDE)), builder.sub(arguments[4], I64(1))
+        whole, last = builder.and_(cells, I64(-SIDE)), builder.sub(arguments[4], I64(1))
         padded = builder.and_(builder.add(last, I64(width)), I64(-width))
 
         def row(lane: ir.Value) -> ir.Value:
@@ -44,13 +44,13 @@ def pack_rows(_: Any, panels: Any, line: Any, array: Any, slots: Any, count: Any
         def store(vector: ir.Value, cell: ir.Value) -> None:
             lanes.store(builder.bitcast(vector, lanes.vector(lanes.real)), corner, builder.mul(cell, I64(width)))
 
-        with cgutils.for_range_slice(builder, I64(0), padded, I64(_SIDE)) as (left, _):
-            rows = [row(builder.add(left, I64(r))) for r in range(_SIDE)]
+        with cgutils.for_range_slice(builder, I64(0), padded, I64(SIDE)) as (left, _):
+            rows = [row(builder.add(left, I64(r))) for r in range(SIDE)]
             lines = builder.add(builder.mul(builder.sdiv(left, I64(width)), depth), arguments[1])
             corner = builder.gep(packed, [builder.add(builder.mul(lines, I64(width)), builder.srem(left, I64(width)))])
             if array.ndim > 1:
-                with cgutils.for_range_slice(builder, I64(0), whole, I64(_SIDE)) as (cell, _):
-                    for k, vector in enumerate(_transposed(lanes, [lanes.load(start, cell) for start in rows])):
+                with cgutils.for_range_slice(builder, I64(0), whole, I64(SIDE)) as (cell, _):
+                    for k, vector in enumerate(transposed(lanes, [lanes.load(start, cell) for start in rows])):
                         store(vector, builder.add(cell, I64(k)))
             with cgutils.for_range_slice(builder, whole, cells, I64(1)) as (cell, _):
                 vector = lanes.vector(source.type.pointee)(None)
