@@ -137,6 +137,13 @@ def set_ranked(queue: Queue, slot: int, distance: float, near: int, tie: int) ->
     set_neighbour(queue, slot, distance, near)
 
 
+@helper
+def set_bound(queue: Queue, slot: int, distance: float) -> None:
+    """Leave a slot to wait, first among those of this lower bound, with a neighbour that is not current."""
+    set_ranked(queue, slot, distance, slot, u64(0))
+    queue.seen[slot] = _UNSEARCHED
+
+
 @_accessor
 def tie_of(queue: Queue, slot: int) -> Any:
     return queue.ties[slot]

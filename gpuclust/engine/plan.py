@@ -140,7 +140,8 @@ def routes(job: Job, budget: int) -> Iterator[Plan]:
         elif rule.reducible and (summarised or rule.over_pairs):
             yield _sized(job, plan if summarised else plan._replace(space="members"), budget)
         elif summarised:
-            yield plan._replace(driver="ordered", schedule=Schedule(4), arranged=plan.arranged or job.backend == "cpu")
+            cpu = job.backend == "cpu"  # the GPU's loop takes only the first of a list
+            yield plan._replace(driver="ordered", schedule=Schedule(width if cpu else 4), arranged=plan.arranged or cpu)
     yield matrix
 
 

@@ -211,6 +211,6 @@ def _drive(space: Space, route: plan.Plan, slots: Slots, units: Units, max_heigh
         case "spanning tree":
             drivers.spanning_tree(space, route.schedule.width, log, ceiling)
         case "ordered":
-            drivers.ordered(space, log, ceiling)
+            drivers.ordered(space, log, ceiling, width=route.schedule.width)
     kept, gone, distances = map(space.backend.to_host, log.since(0))
     return Merges(slots.rows.take(kept), slots.rows.take(gone), units.heights(distances))

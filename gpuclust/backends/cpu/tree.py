@@ -21,6 +21,7 @@ from gpuclust.core.ties import BELOW_RANK, outranks
 DEPTH = 34  # slots have 31 bits
 MIXED = -1
 _TASK_LEAVES = 512
+_VISIT_COST = 2000  # of turning to a node, beside reading it; see `Trail.tally`
 _LEAST_REACH = 2.0**-1056  # on the level of 0, but it keeps other slots at 0 within reach
 
 
@@ -51,12 +52,19 @@ class Trail(NamedTuple):
     values: np.ndarray  # (LEAF,)
     nodes: np.ndarray  # (DEPTH,): a stack
     gaps: np.ndarray  # (DEPTH,): from the query to those nodes
+    tally: np.ndarray  # the searches made, and their cost: the bytes that a core could have streamed from its cache
 
 
 def new_trail(tree: BoxTree) -> Trail:
     dtype = tree.boxes.dtype
     point = np.empty((1, *tree.boxes.shape[1:]), dtype)
-    return Trail(point, aligned((LEAF,), dtype), np.empty(DEPTH, np.uint32), np.empty(DEPTH))
+    return Trail(point, aligned((LEAF,), dtype), np.empty(DEPTH, np.uint32), np.empty(DEPTH), np.zeros(2, np.int64))
+
+
+@helper
+def measuring_cost(d: int) -> int:
+    """Of one pair in float64, from memory."""
+    return 3 * _VISIT_COST + 64 * d
 
 
 @kernel
@@ -234,9 +242,11 @@ def nearest(tree: BoxTree, view: Any, trail: Trail, keys: np.ndarray, slot: int,
     plain = not tree.slack and not entry(view.divisor, slot, 0.0)  # the tree's distances are the view's
     top = node = u32(tree.node[index])
     depth, gap, near, key = 0, 0.0, -1, u32(0)
+    row_cost, cost = 2 * len(tree.origin) * tree.leaves.itemsize, 0  # leaves stream at half the speed
     while True:
         right, weight = tree.right[node], unit * (divisor + tree.divisor[node])
         if gap < best * weight + extra and tree.group[node] != group:
+            cost += _VISIT_COST + (4 if right >= 0 else LEAF) * row_cost
             if right >= 0:
                 left = u32(node + 1)
                 to_left = apart(view, trail.point, 0, tree.boxes, left)
@@ -250,6 +260,7 @@ def nearest(tree: BoxTree, view: Any, trail: Trail, keys: np.ndarray, slot: int,
             while value < best * weight + extra:
                 other = i64(tree.slots[~right, at])
                 distance = value if plain else pair(view, slot, other)
+                cost += 0 if plain else measuring_cost(len(tree.origin))
                 if outranks(distance, keys[other], best, key):
                     best, near, key = max(distance, _LEAST_REACH), other, keys[other]
                 value, at = pop_least(trail.values)
@@ -261,4 +272,6 @@ def nearest(tree: BoxTree, view: Any, trail: Trail, keys: np.ndarray, slot: int,
             node, top = u32(tree.right[above] if top == above + 1 else above + 1), above
             gap = apart(view, trail.point, 0, tree.boxes, node)
         else:
+            trail.tally[0] += 1
+            trail.tally[1] += cost
             return best * (best > _LEAST_REACH), near

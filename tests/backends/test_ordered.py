@@ -1,0 +1,115 @@
+"""The CPU's ordered loop among centres gives one tree, however it searches and whichever threads answer."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from scipy.spatial.distance import pdist
+
+from gpuclust import linkage
+from gpuclust.backends.cpu import ordered, ordered_centres, sweep
+from gpuclust.backends.cpu.ordered_centres import BOXES
+from gpuclust.backends.cpu.sweep import BYTE, NIBBLE
+from gpuclust.engine.drivers import Schedule
+from gpuclust.engine.plan import Plan
+from tests.support.data import hard_to_screen, tie_free, tied
+from tests.support.naive import assert_same_tree, naive_linkage
+
+RNG = np.random.default_rng(0)
+TABLES = dict(enumerate([*tie_free(RNG), *hard_to_screen(RNG)])) | tied(RNG, 72)
+TABLES["wide"] = RNG.normal(size=(150, 77))
+ROUTE = Plan("ordered", "summaries", "scan", Schedule(4))
+
+
+@cache
+def expected(name, method):
+    return naive_linkage(pdist(TABLES[name].astype(float)), method)
+
+
+@pytest.fixture
+def only(monkeypatch, force):
+    force(ROUTE)
+    return lambda kind: monkeypatch.setattr(ordered_centres, "_first_guesses", lambda *_: {kind: 0.0})
+
+
+@pytest.fixture
+def batches(monkeypatch):
+    """The searches and their cost in each batch."""
+    seen, advance = [], ordered._advance
+
+    def watched(*arguments):
+        result = advance(*arguments)
+        seen.append(arguments[-1].tolist())
+        return result
+
+    monkeypatch.setattr(ordered, "_advance", watched)
+    return seen
+
+
+@pytest.mark.parametrize("method", ["centroid", "median"])
+@pytest.mark.parametrize("top", [NIBBLE, BYTE])
+def test_a_sweep_gives_the_naive_tree(only, method, top):
+    only(top)
+    for name, table in TABLES.items():
+        assert_same_tree(linkage(table, method, backend="cpu"), expected(name, method), name=name)
+
+
+@pytest.mark.parametrize("top", [NIBBLE, BYTE])
+@pytest.mark.parametrize("seed", range(6))
+def test_sweeps_agree_with_boxes(only, top, seed):
+    rng = np.random.default_rng(seed)
+    n, d = rng.integers(300, 700), (1, 3, 9, 16, 33, 130)[seed]
+    table = rng.standard_t(2 + seed, (n, d)) * rng.lognormal(size=d) + rng.integers(2, size=(n, 1)) * 10.0**seed
+    options = {"sample_weight": rng.lognormal(size=n), "backend": "cpu"}
+    only(BOXES)
+    z = linkage(table, "centroid", **options)
+    only(top)
+    np.testing.assert_array_equal(linkage(table, "centroid", **options), z)
+
+
+@pytest.mark.parametrize("absent", [False, True])
+def test_helpers_change_nothing_even_if_they_never_come(only, monkeypatch, absent):
+    table = np.random.default_rng(1).integers(3, size=(1500, 20))
+    only(NIBBLE)
+    z = linkage(table, "median", backend="cpu", n_jobs=1)
+    monkeypatch.setattr(sweep, "_parts", lambda pool, size: 5)
+    if absent:
+        monkeypatch.setattr(sweep, "_IDLE_NAPS", 0)
+    np.testing.assert_array_equal(linkage(table, "median", backend="cpu", n_jobs=5), z)
+
+
+def test_an_interrupted_leader_dismisses_its_helpers(only, monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    only(NIBBLE)
+    monkeypatch.setattr(sweep, "_parts", lambda pool, size: 3)
+    monkeypatch.setattr(sweep, "_IDLE_NAPS", 10**9)
+    monkeypatch.setattr(ordered, "_advance", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        linkage(TABLES["wide"], "centroid", backend="cpu", n_jobs=3)
+
+
+@pytest.mark.parametrize(("d", "groups", "apart", "wrong"), [(32, 1, 0, BOXES), (80, 3, 3, NIBBLE), (80, 9, 1e4, BYTE)])
+def test_the_loop_leaves_an_unsuitable_search(force, only, monkeypatch, batches, d, groups, apart, wrong):
+    rng = np.random.default_rng(2)
+    table = rng.normal(size=(4000, d)) + apart * rng.normal(size=(groups, d))[rng.integers(groups, size=4000)]
+    force(ROUTE._replace(search="screen", schedule=Schedule(16)))
+    monkeypatch.setattr(ordered, "_BATCH_COST", 1 << 24)
+    monkeypatch.setattr(ordered_centres, "_COMPILE_COST", 0)
+
+    def run():
+        batches.clear()
+        return linkage(table, "median", backend="cpu", n_jobs=1), sum(cost for _, cost in batches)
+
+    z, chosen = run()
+    only(wrong)
+    same, fixed = run()
+    np.testing.assert_array_equal(z, same)
+    assert chosen < fixed / 2
+
+
+def test_lists_spare_most_repairs(force, batches):
+    force(ROUTE._replace(schedule=Schedule(16)))
+    linkage(np.random.default_rng(3).normal(size=(2000, 32)), "median", backend="cpu")
+    assert sum(count for count, _ in batches) < 1.25 * 2000
