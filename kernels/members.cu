@@ -99,6 +99,13 @@ fold_pieces(Members view, Slab down, Slab across, double* pieces, int width, boo
   *cell = total;
 }
 
+// One thread for each cell of a finished `block` (rows, columns), which it turns from a total into a distance.
+extern "C" __global__ void __launch_bounds__(256)
+weigh_block(Members view, const int* rows, int row_count, const int* columns, int column_count, double* block) {
+  i64 cell = thread_in_grid(), i = cell / column_count;
+  if (i < row_count) block[cell] = from_total(view, rows[i], columns[cell % column_count], block[cell]);
+}
+
 // One warp for each pair of slots[picks[p]], which has a profile, and others[j]. It writes their distance to
 // block[picks[p] * stride + j * other_stride].
 extern "C" __global__ void __launch_bounds__(128)

@@ -21,6 +21,8 @@ struct Members {
   const double* weights;
   const int* profiled;
   const double* profiles;
+  const double* slot_spread;
+  const double* slot_divisor;
   int profiles_width;
   int warp_pairs;
   int chore_tiles;
@@ -36,6 +38,12 @@ __device__ inline double weight_of(const Members& view, int point) { return view
 __device__ inline double fold_lanes(const Members& view, double total) {
   for (int step = WARP / 2; step; step /= 2) total = fold(view, total, __shfl_xor_sync(ALL_LANES, total, step));
   return total;
+}
+
+// The distance between two slots, from the fold over their pairs of points.
+__device__ inline double from_total(const Members& view, int i, int j, double total) {
+  if (!view.slot_spread) return total;
+  return weighed(total, view.slot_spread[i], view.slot_spread[j], view.slot_divisor[i], view.slot_divisor[j]);
 }
 
 __device__ inline bool has_profile(const Members& view, int slot) { return view.profiled[slot] >= 0; }
@@ -99,7 +107,7 @@ __device__ inline double measure(const Settling& settling, int row, int slot, bo
       }
       total = fold_lanes(view, total);
     }
-    if (lane == lane_id()) own = total;
+    if (lane == lane_id()) own = from_total(view, row, other, total);
   }
   return own;
 }

@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
-from gpuclust.backends.views import SAME, Array, Centres, Line, Lineage, Lists, Members, Stored, View
+from gpuclust.backends.views import SAME, Array, Centres, Line, Lineage, Lists, Members, Stored, Subtrees, View
 from gpuclust.core.merges import Merges
 from gpuclust.rules import Rule
 
@@ -216,6 +216,13 @@ class Host(Backend, Protocol):
 
     def between(self, view: View, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """The distance from each slot first[t] to the slot second[t], and at least 0."""
+
+    def plant(self, table: Centres) -> Subtrees:
+        """Each row of an arranged table as a cluster.
+
+        `descend` (with no groups or ceilings), `settle`, `merge` and `tabulate` take that view. What `descend` lists
+        of any candidate after the first may be a lower bound.
+        """
 
     def min_plus(self, a: np.ndarray, b: np.ndarray, out: np.ndarray, tasks: int) -> None:
         """out[i, j] = the least a[i, k] + b[k, j], for arrays of any strides, with at most `tasks` tasks at once."""

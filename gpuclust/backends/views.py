@@ -27,7 +27,7 @@ class Stored(NamedTuple):
 class Centres(NamedTuple):
     """distance(i, j) = (metric(centre i, centre j) + spread[i] + spread[j]) / (divisor[i] + divisor[j]).
 
-    Without `spread` this is the distance between two rows of a table, and with it the formula is SQEUCLIDEAN. With
+    Without `spread` this is the distance between two rows of a table. Slots merge only under SQEUCLIDEAN. With
     `offsets` the formula is a function of the sum of squared differences.
     Centre i is points[i] + offsets[i], but that sum would lose digits far from the origin, so a
     difference is taken as (points[i] - points[j]) + (offsets[i] - offsets[j]).
@@ -47,6 +47,8 @@ class Members(NamedTuple):
     a large cluster i, profiles[profiled[i], q] holds the maximum or weighted sum over its own points p of
     metric(p, q), for every point q. Primitives use that row and never visit the points of such a cluster, except to
     pair it with another one that has a profile.
+
+    For Ward linkage that sum is then `weighed` with each slot's spread and divisor, as in `Centres`.
     """
 
     points: Array  # (n, d)
@@ -59,6 +61,8 @@ class Members(NamedTuple):
     profiled: Array  # int32, by slot; -1 for none
     profiles: Array  # (any, n)
     offsets: Array | None = None  # (n, d): of the points, as in `Centres`
+    slot_spread: Array | None = None  # given together with `slot_divisor`; no screen takes them
+    slot_divisor: Array | None = None
 
     @property
     def table(self) -> Centres:

@@ -12,7 +12,7 @@ from gpuclust.core.merges import Merges, Ties, concatenated, linkage_matrix, res
 from gpuclust.core.progress import Advance
 from gpuclust.core.ties import ceiling_of, row_keys
 from gpuclust.engine import drivers, first_contact, plan
-from gpuclust.engine.spaces import Matrix, MemberSpace, Points, Space, SubtreeSpace, Summaries
+from gpuclust.engine.spaces import Matrix, MemberSpace, Points, Space, SubtreeSpace, Summaries, WardSpace
 from gpuclust.engine.spaces.points import Search
 from gpuclust.engine.spaces.summaries import divisors
 from gpuclust.inputs.precomputed import Distances
@@ -169,6 +169,8 @@ def _table_space(backend: Backend, rule: Rule, slots: Slots, data: Prepared, rou
             return Summaries(backend, rule, sizes, keys, view, search)
         case "subtrees":
             return SubtreeSpace(backend, rule, sizes, keys, view)
+        case "members" if rule.over_means == "ward":
+            return WardSpace(backend, rule, sizes, keys, data, route.profiles)
         case "members":
             return MemberSpace(backend, rule, sizes, keys, data, search, route.profiles)
     return Points(backend, rule, sizes, keys, view, search)

@@ -5,7 +5,7 @@ import pytest
 from scipy.cluster import hierarchy
 
 from gpuclust import linkage, pdist
-from gpuclust.backends.cpu.subtree_distance import STACK
+from gpuclust.backends.cpu.simd.stack import STACK
 from gpuclust.engine.drivers import Schedule
 from gpuclust.engine.plan import Plan
 from tests.support.data import hard_to_screen, hub, tie_free, tied

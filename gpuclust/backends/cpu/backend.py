@@ -16,13 +16,26 @@ from gpuclust.backends.cpu import (
     rounds,
     scan,
     screen,
+    subtrees,
     tree,
 )
 from gpuclust.backends.cpu.simd import minplus
 from gpuclust.backends.cpu.simd.lower import lower, lower_rule
 from gpuclust.backends.cpu.strips import BLOCK_BYTES
 from gpuclust.backends.protocol import Precision
-from gpuclust.backends.views import SAME, Centres, Line, Lineage, Lists, Members, Stored, View, condensed_starts
+from gpuclust.backends.views import (
+    SAME,
+    Centres,
+    Line,
+    Lineage,
+    Lists,
+    Members,
+    Stored,
+    Subtrees,
+    View,
+    along,
+    condensed_starts,
+)
 from gpuclust.core.memory import free_host_memory
 from gpuclust.core.merges import Merges
 from gpuclust.core.threads import Pool, spans
@@ -74,6 +87,9 @@ class CpuBackend:
     def between(self, view: View, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         return pairwise.listed(self._pool, view, first, second)
 
+    def plant(self, table: Centres) -> Subtrees:
+        return subtrees.plant(self._pool, table)
+
     def min_plus(self, a: np.ndarray, b: np.ndarray, out: np.ndarray, tasks: int) -> None:
         minplus.min_plus(self._pool, a, b, out, tasks)
 
@@ -96,6 +112,8 @@ class CpuBackend:
         return out.values
 
     def tabulate(self, view: View, slots: np.ndarray, line: Line = SAME, out: Any = None) -> np.ndarray:
+        if isinstance(view, Subtrees):
+            return along(line, subtrees.tabulate(self._pool, view, slots), out)
         return pairwise.tabulate(self._pool, view, slots, line, out)
 
     def cross(
@@ -116,6 +134,9 @@ class CpuBackend:
     def descend(
         self, view: Centres, lists: Lists, rows: Any, targets: Any, groups: Any = None, ceilings: Any = None
     ) -> None:
+        if isinstance(view, Subtrees):
+            subtrees.search(self._pool, view, lists, rows, targets)
+            return
         if self._fixed is not None and self._fixed[0] is view and self._fixed[1] is targets:
             boxes = self._fixed[2]
         else:
@@ -163,6 +184,9 @@ class CpuBackend:
         self.each(task, spans(len(merges.kept), _TASK_LISTS // (4 * k)))
 
     def merge(self, view: Stored | Centres, rule: Rule, merges: Merges, sizes: Any, chained: bool = False) -> None:
+        if isinstance(view, Subtrees):
+            subtrees.merge(self._pool, view, merges, sizes, chained)
+            return
         tag, count = lower_rule(rule), len(merges.kept)
         if isinstance(view, Centres):
             lowered, step = lower(view), count + 1 if chained else _TASK_ENTRIES // 4 // (view.points.shape[1] + 8) + 1

@@ -18,7 +18,7 @@ from gpuclust.backends.cpu.simd.products import TERMS, bounds
 from gpuclust.backends.cpu.simd.selection import RUN, prefetch
 from gpuclust.backends.cpu.simd.vectors import WIDTH, load, store, where
 from gpuclust.backends.cpu.subtree_distance import subtrees_between
-from gpuclust.backends.views import Centres, Members, Stored, Subtrees
+from gpuclust.backends.views import Centres, Members, Stored, Subtrees, weighed
 from gpuclust.core.jit import OPTIONS, aligned, helper, i64, macro, u32, u64
 
 BLOCK_BYTES = 1 << 18  # packed queries stay in the level-2 cache
@@ -122,7 +122,22 @@ def _by_profile(view: Members, i: int, j: int) -> float:
     return total
 
 
+_weighed = helper(weighed)
+
+
+@helper
+def _weigh(spread: np.ndarray | None, divisor: Any, total: float, i: int, j: int) -> float:
+    if spread is None:
+        return total
+    return _weighed(total, spread[u32(i)], spread[u32(j)], divisor[u32(i)], divisor[u32(j)])
+
+
 def _members_between(view: Members, i: int, j: int) -> float:
+    return _weigh(view.slot_spread, view.slot_divisor, _over_points(view, i, j), i, j)
+
+
+@helper
+def _over_points(view: Members, i: int, j: int) -> float:
     if view.profiled[i] >= 0 or view.profiled[j] >= 0:
         return _by_profile(view, i64(i), i64(j))
     total = 0.0
@@ -285,8 +300,16 @@ def _members_strip(view: Members, block: Block, queries: np.ndarray, lanes: int)
         if view.profiled[queries[c]] >= 0:
             for r in range(ROWS):
                 block.out[r, c] = _by_profile(view, i64(queries[c]), i64(block.rows[r]))
+    _weigh_strip(view, block, queries)
 
 
+def _members_weigh_strip(view: Members, block: Block, queries: np.ndarray) -> None:
+    for c in range(len(queries)):
+        for r in range(ROWS):
+            block.out[r, c] = _weigh(view.slot_spread, view.slot_divisor, block.out[r, c], block.rows[r], queries[c])
+
+
+_weigh_strip = by_view({Members: _members_weigh_strip, Screened: lambda view, block, queries: None})
 _strip = by_view({Stored: _stored_strip, Centres: _centres_strip, Members: _members_strip, Screened: _members_strip})
 
 

@@ -3,30 +3,14 @@
 See docs/internals/members.md.
 """
 
-from typing import Any
-
 import numpy as np
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from gpuclust.backends.cpu.simd.arithmetic import apart, pair
+from gpuclust.backends.cpu.simd.stack import STACK, new_stack
 from gpuclust.backends.views import Subtrees
 from gpuclust.core.jit import helper, u32
 
-_DEEP = 96  # from here the smaller part goes first, so each further entry halves one of two counts of 31 bits
-STACK = _DEEP + 2 * 32
-
-
-@intrinsic
-def new_stack(_: Any, like: Any) -> Any:
-    """Room for STACK values of this one's type, for as long as the calling function runs."""
-
-    def generate(context: Any, builder: Any, *_: Any) -> Any:
-        room = cgutils.alloca_once(builder, context.get_value_type(like), size=STACK)
-        return builder.bitcast(room, context.get_value_type(types.CPointer(like)))
-
-    return types.CPointer(like)(like), generate
+_DEEP = STACK - 64  # from here the smaller part goes first, so each further entry halves one of two counts of 31 bits
 
 
 @helper

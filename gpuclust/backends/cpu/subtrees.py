@@ -1,19 +1,17 @@
 """Making, merging, searching and tabulating a `Subtrees` view. See docs/internals/members.md."""
 
-from typing import Any
-
 import numpy as np
 
 from gpuclust.backends.cpu.candidates import pad
 from gpuclust.backends.cpu.simd.arithmetic import apart, pair
 from gpuclust.backends.cpu.simd.lower import lower
 from gpuclust.backends.cpu.simd.selection import insert
-from gpuclust.backends.cpu.subtree_distance import farthest, new_stack
-from gpuclust.backends.protocol import Backend
+from gpuclust.backends.cpu.simd.stack import new_stack
+from gpuclust.backends.cpu.subtree_distance import farthest
 from gpuclust.backends.views import Centres, Lists, Subtrees
 from gpuclust.core.jit import helper, i64, kernel, u32
 from gpuclust.core.merges import Merges
-from gpuclust.core.threads import spans
+from gpuclust.core.threads import Pool, spans
 from gpuclust.core.ties import BELOW_RANK, ceiling, ranked
 
 _CELL = 16  # slots in the smallest cell; `arrange` splits no further
@@ -24,14 +22,14 @@ _TASK_ROWS = 512
 _TASKS = 256
 
 
-def plant(backend: Backend, table: Centres) -> Subtrees:
+def plant(pool: Pool, table: Centres) -> Subtrees:
     """Each row of an arranged table as a cluster."""
     n, d = table.points.shape
     cells = np.empty((2 << ((n - 1) // _CELL).bit_length(), 2, d))
     nodes = np.empty((2 * n, 2, d)), np.empty(2 * n), np.empty(2 * n, np.int32)
     view = Subtrees(*table[:3], np.empty(n, np.uint32), np.empty((n, 2), np.uint32), *nodes, cells)
     lowered, width = lower(view), len(cells) // 2
-    backend.each(lambda at: _plant(lowered, at.start, at.stop), spans(width, _TASK_CELLS))
+    pool.each(lambda at: _plant(lowered, at.start, at.stop), spans(width, _TASK_CELLS))
     while width > 1:
         halves, wholes = cells[width : 2 * width], cells[width // 2 : width]
         np.minimum(halves[::2, 0], halves[1::2, 0], out=wholes[:, 0])
@@ -63,10 +61,10 @@ def _plant(view: Subtrees, first: int, last: int) -> None:
                 cell[0, c], cell[1, c] = min(cell[0, c], low), max(cell[1, c], high)
 
 
-def merge(backend: Backend, view: Subtrees, merges: Merges, sizes: np.ndarray, chained: bool) -> None:
+def merge(pool: Pool, view: Subtrees, merges: Merges, sizes: np.ndarray, chained: bool) -> None:
     """As `Backend.merge`."""
     lowered, count = lower(view), len(merges.kept)
-    backend.each(
+    pool.each(
         lambda at: _join(lowered, Merges(*(field[at] for field in merges)), sizes),
         spans(count, count + 1 if chained else _TASK_MERGES),
     )
@@ -85,11 +83,11 @@ def _join(view: Subtrees, merges: Merges, sizes: np.ndarray) -> None:
             view.boxes[node, 1, c] = min(view.boxes[a, 1, c], view.boxes[b, 1, c])
 
 
-def search(backend: Backend, view: Subtrees, lists: Lists, rows: np.ndarray, targets: np.ndarray) -> None:
-    """As `Backend.scan`, but what a list says of any candidate after the first may be a lower bound."""
+def search(pool: Pool, view: Subtrees, lists: Lists, rows: np.ndarray, targets: np.ndarray) -> None:
+    """As `Backend.descend`. A row costs more as clusters grow, so tasks then have fewer."""
     lowered, width = lower(view), len(view.cells) // 2
     before = np.searchsorted(targets, np.arange(0, width * _CELL + 1, _CELL, dtype=np.int32))
-    backend.each(
+    pool.each(
         lambda at: _search(lowered, lists, rows[at], targets, before, np.empty_like(view.cells[:1])),
         spans(len(rows), min(len(rows) * len(targets) // len(view.tops) // 16 + 1, _TASK_ROWS)),
     )
@@ -142,17 +140,15 @@ def _search(
             depth += 2
 
 
-def tabulate(backend: Backend, view: Subtrees, slots: np.ndarray) -> np.ndarray:
+def tabulate(pool: Pool, view: Subtrees, slots: np.ndarray) -> np.ndarray:
     """As `Backend.tabulate`."""
     lowered, out = lower(view), np.empty(len(slots) * (len(slots) - 1) // 2)
-    backend.each(
-        lambda at: _tabulate(lowered, slots, at.start, at.stop, out), spans(len(slots), len(slots) // _TASKS + 1)
-    )
+    pool.each(lambda at: _tabulate(lowered, slots, at.start, at.stop, out), spans(len(slots), len(slots) // _TASKS + 1))
     return out
 
 
 @kernel
-def _tabulate(view: Any, slots: np.ndarray, first: int, last: int, out: np.ndarray) -> None:
+def _tabulate(view: Subtrees, slots: np.ndarray, first: int, last: int, out: np.ndarray) -> None:
     for s in range(first, last):
         start = s * (2 * len(slots) - 3 - s) // 2 - 1
         for t in range(s + 1, len(slots)):

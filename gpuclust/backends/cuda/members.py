@@ -105,7 +105,8 @@ def scan(xp: Any, scratch: int, view: Members, lists: Lists, rows: Array, target
         return
     everyone, k, symmetric = Side(xp, view, targets), lists.ids.shape[1], rows is targets
     if everyone.all_single:
-        tiles.scan(xp, scratch, _clusters(view).table, lists, rows, targets, groups)
+        table = view.table._replace(spread=view.slot_spread, divisor=view.slot_divisor)
+        tiles.scan(xp, scratch, table, lists, rows, targets, groups)
         return
     parts = count_parts(len(rows), min(len(targets) // (2 * TILE), scratch // 16 // (len(rows) * k * ENTRY_BYTES)))
     partial = empty_lists(xp, len(rows) * parts, lists)
@@ -199,4 +200,7 @@ def _blocks(xp: Any, scratch: int, view: Members, rows: Side, columns: Side) -> 
                     sides = own.slots, own.profiled, len(own.profiled), others.slots, len(others.slots)
                     warps = len(own.profiled) * len(others.slots)
                     read_profiles.over(warps, clusters, *sides, *strides, block, threads_each=WARP)
+            if view.slot_spread is not None:
+                sides = down.slots, len(down.slots), across.slots, count
+                kernel("members.cu", "weigh_block", code).over(block.size, clusters, *sides, block)
             yield down, across, block

@@ -92,7 +92,8 @@ class Ledger:
 
     def post_members(self, key: int, view: Members) -> None:
         for name in MEMBERSHIP:
-            self.post(name, getattr(view, name))
+            if (values := getattr(view, name)) is not None:
+                self.post(name, values)
         # Profiles are too large to keep a copy of. Clusters only grow, so a slot and a count say whose one it is; the
         # sum tells it from the same profile built again in another order.
         self._profiles = {}

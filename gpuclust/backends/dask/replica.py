@@ -28,7 +28,8 @@ from gpuclust.core.merges import Merges
 from gpuclust.core.threads import Pool
 from gpuclust.rules import Rule
 
-MEMBERSHIP = ("order", "first", "count", "weights", "profiled")  # the fields of `Members` that a merge replaces
+# The fields of `Members` that a merge replaces.
+MEMBERSHIP = ("order", "first", "count", "weights", "profiled", "slot_spread", "slot_divisor")
 _USABLE_SHARE = 0.8  # of its memory limit; Dask pauses a worker there
 
 
@@ -184,7 +185,9 @@ class Replica:
 
     def _view(self, key: int) -> Centres | Members:
         view = self._views[key]
-        return view._replace(**{name: self._arrays[name] for name in MEMBERSHIP}) if isinstance(view, Members) else view
+        if not isinstance(view, Members):
+            return view
+        return view._replace(**{name: self._arrays[name] for name in MEMBERSHIP if name in self._arrays})
 
     def _search(self, key: int, precision: str | None) -> Callable:
         """A scan of the view: through the screen of this precision or else the next finer, if the worker has one."""

@@ -6,5 +6,6 @@ from gpuclust.engine.spaces.points import Points
 from gpuclust.engine.spaces.space import Space
 from gpuclust.engine.spaces.subtrees import SubtreeSpace
 from gpuclust.engine.spaces.summaries import Summaries
+from gpuclust.engine.spaces.ward import WardSpace
 
-__all__ = ["Matrix", "MemberSpace", "Points", "Space", "SubtreeSpace", "Summaries"]
+__all__ = ["Matrix", "MemberSpace", "Points", "Space", "SubtreeSpace", "Summaries", "WardSpace"]

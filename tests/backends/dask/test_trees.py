@@ -38,6 +38,7 @@ ROUTES = [
     ("single", "euclidean", Plan("spanning tree", "points", "screen", Schedule(4), arranged=True)),
     ("complete", "euclidean", Plan("rounds", "members", "screen", PACE, profiles=3)),
     ("average", "euclidean", Plan("rounds", "members", "scan", PACE, profiles=3)),
+    ("ward", "euclidean", Plan("rounds", "members", "scan", PACE, profiles=3)),
 ]
 each_route = pytest.mark.parametrize(
     ("method", "metric", "route"), ROUTES, ids=[f"{method}-{route.space}-{route.search}" for method, _, route in ROUTES]
