@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gpuclust.backends import open_backend
+from gpuclust.backends import open_home
 from gpuclust.backends.views import Array
 from gpuclust.core.options import Options
 from gpuclust.core.progress import Progress
@@ -136,7 +136,7 @@ def standardize(X: Any, q: float = 2, *, axis: int = 0) -> Any:
     if axis not in (0, 1, -1):
         raise ValueError(f"axis must be 0 (each column) or 1 (each row), not {axis!r}")
     table = fill.checked_table(arrays.as_array(X))
-    with open_backend("cuda" if arrays.on_gpu(table) else "cpu", None, table, 0) as device:
+    with open_home(table) as device:
         table = arrays.read_raw(device, table)
         try:
             scores = scaling.standardize(device, table.T, q).T if axis else scaling.standardize(device, table, q)

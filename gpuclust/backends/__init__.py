@@ -67,6 +67,11 @@ def open_cpu(n_jobs: int | None = 1) -> Host:
     return CpuBackend(_threads(n_jobs))
 
 
+def open_home(data: Any, n_jobs: int | None = None) -> Backend:
+    """The back end on which `data` already lies, for work that is too light to be worth moving it."""
+    return open_backend("cuda" if on_gpu(data) else "cpu", n_jobs, data, 0)
+
+
 def open_host(backend: Any, n_jobs: int | None, calls_python: bool = False) -> Backend:
     """The back end for a metric that only this machine's CPU can run, such as one that calls a Python function."""
     if type(opened := open_backend(backend, n_jobs, None, 0)) is not CpuBackend:

@@ -10,7 +10,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gpuclust.backends import open_backend, open_cpu
+from gpuclust.backends import open_backend, open_cpu, open_home
 from gpuclust.backends.protocol import Backend
 from gpuclust.core.memory import admit, allowance
 from gpuclust.core.progress import Advance, Progress, reporting
@@ -180,7 +180,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
             return _DenseRuns(X), float(max(X.data.max(initial=0), -X.data.min(initial=0)))
         table = arrays.as_array(self._validated(X, fitting=fitting))
         _admit(table.shape, least_bytes)
-        with open_backend("cuda" if arrays.on_gpu(table) else "cpu", self.n_jobs, table, 0) as home:
+        with open_home(table, self.n_jobs) as home:
             table = home.asarray(table)
             return table, arrays.require_finite(home, table)
 

@@ -9,7 +9,7 @@ from sklearn.neighbors import BallTree
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from gpuclust.backends import open_backend
+from gpuclust.backends import open_backend, open_home
 from gpuclust.backends.views import Array
 from gpuclust.core.memory import admit
 from gpuclust.core.merges import Merges, linkage_matrix
@@ -191,7 +191,7 @@ class HDBSCAN(MetricClusterer):
             for label, test in kinds.items():
                 labels[np.searchsorted(table.indptr, np.flatnonzero(test(table.data)), "right") - 1] = label
         elif arrays.dtype_of(table).kind == "f":
-            with open_backend("cuda" if arrays.on_gpu(table) else "cpu", self.n_jobs, table, 0) as home:
+            with open_home(table, self.n_jobs) as home:
                 pieces = arrays.pieces(home, home.asarray(table))
                 for label, test in kinds.items():
                     labels[np.concatenate([home.to_host(test(piece).any(axis=1)) for piece in pieces])] = label

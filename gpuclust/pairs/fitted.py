@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.backends import open_backend
+from gpuclust.backends import open_home
 from gpuclust.inputs import arrays, frames
 from gpuclust.inputs.columns import may_round
 from gpuclust.inputs.errors import (
@@ -21,7 +21,7 @@ from gpuclust.pairs.source import Pairs, take_input
 def stacked(top: Any, bottom: Any, metric: Any) -> Any:
     """The rows of two tables from `take_input`."""
     if arrays.on_gpu(top) or arrays.on_gpu(bottom):
-        with open_backend("cuda", None, top if arrays.on_gpu(top) else bottom, 0) as device:
+        with open_home(top if arrays.on_gpu(top) else bottom) as device:
             if not any(isinstance(X, frames.Frame) or arrays.is_sparse(X) for X in (top, bottom)):
                 return device.xp.concatenate([device.asarray(top), device.asarray(bottom)])
             top, bottom = (device.to_host(X) if arrays.on_gpu(X) else X for X in (top, bottom))
