@@ -111,6 +111,9 @@ __device__ __forceinline__ void measure_tile(const Centres& view, Span rows, Spa
     for (int c = 0; c < LANE_COLUMNS; c++) {
       add_counts(totals[r][c], view, rows[tile_row(r)], columns[tile_column(c)]);
       tile[r][c] = with_spread(view, rows[tile_row(r)], columns[tile_column(c)], finish(totals[r][c], view.metric));
+#ifdef HAS_SECOND_PASS
+      if (needs_second(totals[r][c], view.metric)) tile[r][c] = -1.0;  // so the totals can go at once
+#endif
     }
 #ifdef HAS_SECOND_PASS
   // One copy of `between` serves all the pairs that need it, and the tile stays in registers.
@@ -118,7 +121,7 @@ __device__ __forceinline__ void measure_tile(const Centres& view, Span rows, Spa
   u32 waiting = 0;
 #pragma unroll
   for (int at = 0; at < WARP_ROWS * LANE_COLUMNS; at++)
-    waiting |= (u32)needs_second(totals[at / LANE_COLUMNS][at % LANE_COLUMNS], view.metric) << at;
+    waiting |= (u32)(tile[at / LANE_COLUMNS][at % LANE_COLUMNS] == -1.0) << at;
   for (; waiting; waiting &= waiting - 1) {
     int own = __ffs(waiting) - 1;
     double value = between(view, rows[tile_row(own / LANE_COLUMNS)], columns[tile_column(own % LANE_COLUMNS)]);
