@@ -4,10 +4,12 @@ import argparse
 import codecs
 import csv
 import io
+import math
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import gpuclust
 from gpuclust.inputs.kinds import KINDS
@@ -20,13 +22,14 @@ _CLUSTER = """\
 Cluster the rows of a table. The result is CSV with the columns <id>,cluster.
 Every choice that is made for you is printed on standard error.
 
-With no options: Ward linkage for numbers, average linkage on Gower's distance
-for a table with categories, and the number of clusters by silhouette."""
+With no options: Ward linkage, on Gower's distance if the table has categories,
+and the number of clusters by silhouette."""
 _EXAMPLES = """\
 examples:
-  gpuclust cluster table.csv --out labels.csv --plot tree.png
+  gpuclust cluster table.csv --out labels.csv --report clusters.html
   gpuclust cluster genes.tsv --metric pearson --clusters 6 --tree genes.nwk
   gpuclust cluster vectors.npy --metric cosine --height 0.1 --min-size 2
+  gpuclust cluster ani.tsv --pairs --similarity --height 95
   gpuclust cluster survey.csv --types zip=nominal --levels use=never,weekly,daily"""
 
 
@@ -42,6 +45,20 @@ def _whole(least: int, *words: str) -> Callable[[str], Any]:
         return text if text in words else int(text)
 
     return parse
+
+
+class Score(NamedTuple):
+    """A distance or a similarity, as it was typed."""
+
+    value: float
+    percent: bool
+
+
+def _score(text: str) -> Score:
+    with suppress(ValueError):
+        if not math.isnan(value := float(text.removesuffix("%"))):
+            return Score(value, text.endswith("%"))
+    raise argparse.ArgumentTypeError(f"needs a number such as 0.05 or 95%, not {text!r}")
 
 
 def _items(text: str) -> list[str]:
@@ -132,7 +149,7 @@ def build_parser() -> argparse.ArgumentParser:
     cluster.add_argument(
         "file", type=Path, metavar="FILE", help="text such as CSV (perhaps .gz), .xlsx, .parquet, .h5ad or .npy"
     )
-    for add_group in (_add_clustering, _add_outputs, _add_columns, _add_text, _add_machine):
+    for add_group in (_add_clustering, _add_scores, _add_outputs, _add_columns, _add_text, _add_machine):
         add_group(cluster)
     demo = commands.add_parser("demo", help="cluster built-in data, and print the time and the cluster sizes")
     demo.add_argument("--rows", type=_whole(2), default=30_000, help="how many points (default: %(default)s)")
@@ -168,9 +185,25 @@ def _add_clustering(parser: argparse.ArgumentParser) -> None:
         help="standardize the columns (default: if their units differ; with --method, --metric or --height it asks)",
     )
     cut = group.add_mutually_exclusive_group().add_argument
-    cut("--clusters", type=_whole(1, "auto"), metavar="K", help="how many, or auto (the default)")
-    cut("--height", type=float, metavar="H", help="join rows and clusters that are at most this far apart")
-    add("--min-size", type=_whole(1), default=1, metavar="N", help="rows of smaller clusters get the label -1")
+    cut("--clusters", type=_whole(1, "auto", "stable"), metavar="K", help="how many, auto (the default) or stable")
+    cut("--height", type=_score, metavar="H", help="join rows and clusters that are at most this far apart")
+    add("--min-size", type=_whole(1), metavar="N", help="rows of smaller clusters get the label -1")
+
+
+def _add_scores(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("distances and similarities").add_argument
+    add("--pairs", action="store_true", help="each line has two names and a score, as from Mash, FastANI or BLAST")
+    add(
+        "--similarity",
+        action=argparse.BooleanOptionalAction,
+        help="the scores, --height and --absent are similarities or percentages: higher is nearer",
+    )
+    add("--absent", type=_score, metavar="D", help="the score of the pairs that have none")
+    add(
+        "--directions",
+        choices=("mean", "nearer", "farther"),
+        help="which counts, if A to B and B to A differ (default for --pairs: mean)",
+    )
 
 
 def _add_outputs(parser: argparse.ArgumentParser) -> None:
@@ -178,6 +211,8 @@ def _add_outputs(parser: argparse.ArgumentParser) -> None:
     add("--out", type=Path, metavar="FILE", help="the labels as CSV (default: standard output)")
     add("--tree", type=_path(".npy", ".nwk"), metavar="FILE", help="SciPy's linkage matrix (.npy) or Newick (.nwk)")
     add("--plot", type=_path(".png", ".svg", ".pdf"), metavar="FILE", help="a dendrogram (.png, .svg or .pdf)")
+    add("--report", type=_path(".html", ".htm"), metavar="FILE", help="a web page to explore the clusters on (.html)")
+    add("--describe", type=_whole(0), default=10, metavar="N", help="describe the N largest clusters (default: 10)")
 
 
 def _add_columns(parser: argparse.ArgumentParser) -> None:

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuclust.cli.messages import joined, option, say
+from gpuclust.cli.messages import count, joined, option, say
 from gpuclust.cli.reading.frame import Frame
 from gpuclust.cli.reading.headings import stem
+from gpuclust.cli.reading.scores import distance_of
 from gpuclust.cli.scaling import should_scale, standardized
 from gpuclust.core.memory import require_host
 from gpuclust.inputs.arrays import is_sparse
@@ -15,11 +16,11 @@ from gpuclust.inputs.errors import listed
 from gpuclust.measures import MEASURES, Measure, find_measure
 from gpuclust.rules import RULES
 
-_WARD_WITH_MISSING = 20_000  # rows; with missing values Ward needs the matrix, which is 1.6 GB by then
 _LONG_JOB = 100_000  # rows, at which a pass over every pair takes two cores tens of seconds
 _NUMBERS, _TRUTHS = ("interval",), ("symmetric", "asymmetric")
 _BY_DIFFERENCE = "euclidean", "sqeuclidean", "cityblock", "chebyshev", "minkowski"
 _BY_ANGLE = "cosine", "correlation", "pearson", "spearman"
+_ONE_MINUS = *_BY_ANGLE, "jaccard", "dice", "braycurtis", "hamming", "gower"  # each is 1 minus a similarity
 _BY_SHARE = "braycurtis", "jensenshannon"
 
 
@@ -31,6 +32,9 @@ class Job(NamedTuple):
     metric: str
     params: dict[str, Any]
     scaled: bool = False
+
+    def metric_params(self) -> dict[str, Any]:
+        return {name: value for name, value in self.params.items() if name not in ("beta", "absent")}
 
     def on(self, frame: Frame) -> "Job":
         """The same choices for these rows."""
@@ -44,20 +48,26 @@ def choose_job(frame: Frame, options: Namespace) -> Job:
     if frame.content == "distances":
         if options.scale:
             raise ValueError("--scale is for a table of measurements, not for distances")
-        return _announce(Job(frame.values, options.method or "average", "precomputed", params))
+        return _announce(_job_of_scores(frame, options, params))
     kinds = [variable.kind for variable in frame.variables]
     squared = options.method is not None and RULES[options.method].squared
-    metric = options.metric or ("euclidean" if squared or set(kinds) == set(_NUMBERS) else "gower")
-    measure, euclidean = find_measure(metric, ()), _is_among(metric, ("euclidean",))
-    if squared and not euclidean:
+    numbers = set(kinds) == set(_NUMBERS) or (squared and options.method != "ward")
+    metric = options.metric or ("euclidean" if numbers else "gower")
+    measure = find_measure(metric, ())
+    suits_ward = _is_among(metric, ("euclidean", "gower"))
+    if squared and not (suits_ward if options.method == "ward" else _is_among(metric, ("euclidean",))):
         raise ValueError(f"--method {options.method} needs Euclidean distance: for {metric}, use --method average")
+    if options.similarity and not _is_among(metric, _ONE_MINUS):
+        raise ValueError(f"--similarity needs scores, or one of the metrics {', '.join(_ONE_MINUS)}; not {metric}")
     if _is_among(metric, ("gower",)):
         params["types"] = kinds
     elif not _is_among(metric, ("nominal", "hamming")):
         _require_numbers(frame, options, ("ordinal",) if _is_among(metric, ("ordinal",)) else ())
     if "levels" in measure.parameters:
-        params["levels"] = [list(range(variable.levels)) or None for variable in frame.variables]
-    if missing := frame.has_missing():
+        params["levels"] = [
+            list(range(len(v.labels))) if v.kind == "ordinal" and v.labels else None for v in frame.variables
+        ]
+    if frame.has_missing():
         _allow_missing(frame, metric, measure)
         params.setdefault("missing", "pairwise")
     by_presence = measure.reads == "bits" and not _is_among(metric, ("hamming",))
@@ -66,8 +76,43 @@ def choose_job(frame: Frame, options: Namespace) -> Job:
     if options.scale and measure.reads != "reals":
         raise ValueError(f"--scale does not apply to {metric}")
     scaled = should_scale(frame, options, matters=_is_among(metric, (*_BY_DIFFERENCE, *_BY_ANGLE)))
-    ward = euclidean and not (missing and frame.n > _WARD_WITH_MISSING)
+    # Ward's heights grow with the clusters. That suits no stable cut, and no cut-off on Gower's scale of 0 to 1.
+    ward = suits_ward and options.clusters != "stable" and (options.height is None or not _is_among(metric, ("gower",)))
     return _announce(Job(None, options.method or ("ward" if ward else "average"), metric, params, scaled).on(frame))
+
+
+def _job_of_scores(frame: Frame, options: Namespace, params: dict[str, Any]) -> Job:
+    if not is_sparse(frame.values):
+        return Job(frame.values, options.method or "average", "precomputed", params)
+    method = options.method or ("single" if options.absent is None else "average")
+    rule, farthest = RULES[method], float(frame.values.data.max(initial=0))
+    every = frame.n * (frame.n - 1) // 2
+    unlisted = f"{max(every - frame.values.nnz, 0):,} of {count(every, 'pair')}"
+
+    def score(distance: float) -> str:
+        return f"{distance if frame.top is None else frame.top - distance:.9g}"
+
+    if options.absent is not None:
+        absent = distance_of(options.absent, frame.top, "--absent")
+    elif rule.ordinal:
+        say("absent", f"{unlisted}, which link nothing" + ("" if options.method else " (see --absent and --method)"))
+        return Job(frame.values, method, "precomputed", params)
+    elif frame.top is not None and farthest <= frame.top:
+        absent = frame.top
+    else:
+        example = option("--absent", score(max(farthest, 1)))
+        raise ValueError(f"{method} linkage needs a score for the {unlisted} that are not listed, such as {example}")
+    if absent < farthest:
+        least = option("--absent", repr(farthest) if frame.top is None else score(farthest))
+        raise ValueError(f"a pair that is not listed cannot be nearer than one that is: pass {least} or farther")
+    say("absent", f"{unlisted}, given the score {score(absent)}")
+    if rule.over_pairs:
+        return Job(frame.values, method, "precomputed", params | {"absent": absent})
+    require_host(8 * frame.n**2, f"the matrix that {method} linkage needs")
+    matrix, pairs = np.full((frame.n, frame.n), absent), frame.values.tocoo()
+    matrix[pairs.row, pairs.col] = matrix[pairs.col, pairs.row] = pairs.data
+    np.fill_diagonal(matrix, 0)
+    return Job(matrix, method, "precomputed", params)
 
 
 def in_usable_form(frame: Frame, options: Namespace) -> Frame:
@@ -104,7 +149,7 @@ def _require_numbers(frame: Frame, options: Namespace, also: tuple[str, ...]) ->
         asked, instead = (
             (f"--metric {options.metric}", "--metric gower")
             if options.metric
-            else (f"--method {options.method}", "--method average")
+            else (f"--method {options.method}", "--method ward")
         )
         raise ValueError(
             f"{asked} needs plain numbers, but {others[0].name} is {others[0].kind}: use {instead}, or pass "

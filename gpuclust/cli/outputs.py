@@ -28,7 +28,7 @@ def check_outputs(options: Namespace) -> None:
     if options.plot:
         require("matplotlib", "cli", "--plot")
     taken = {options.file.resolve(): "the input"}
-    for flag in ("out", "tree", "plot"):
+    for flag in ("out", "tree", "plot", "report"):
         if (path := getattr(options, flag)) is None or _descriptor(path) is not None or _is_stream(path):
             continue
         target = path.resolve()
@@ -133,16 +133,22 @@ def write_tree(path: Path, frame: Frame, z: np.ndarray) -> None:
         _write(path, f"{gpuclust.to_newick(z, frame.leaf_names())}\n".encode())
 
 
-def write_plot(path: Path, frame: Frame, z: np.ndarray, cut: dict, title: str) -> None:
+def write_report(path: Path, z: np.ndarray, title: str, arguments: dict[str, Any]) -> None:
+    from gpuclust.plot import explore
+
+    _write(path, explore(z, title=title, **arguments).html.encode())
+
+
+def write_plot(path: Path, z: np.ndarray, title: str, arguments: dict[str, Any]) -> None:
     from matplotlib.figure import Figure
 
     from gpuclust.plot import dendrogram
     from gpuclust.plot.axes import NAMED_LEAVES, inches_for, literal
 
     n = len(z) + 1
-    named = n <= NAMED_LEAVES
-    ax = Figure((inches_for(n, 9), 5), dpi=150, layout="constrained").add_subplot()
-    dendrogram(z, **cut, labels=frame.leaf_names() if named else None, ax=ax)
+    sideways = n > NAMED_LEAVES and arguments["labels"] is not None  # where the subtrees' names have room
+    ax = Figure((9, 8) if sideways else (inches_for(n, 9), 5), dpi=150, layout="constrained").add_subplot()
+    dendrogram(z, **arguments, orientation="left" if sideways else "top", ax=ax)
     ax.set_title(literal(title))
     ax.figure.savefig(saved := io.BytesIO(), format=path.suffix[1:].lower())  # type: ignore[union-attr]
     _write(path, saved.getvalue())

@@ -1,12 +1,14 @@
 """Whether the columns are in different units, and so must be standardized."""
 
 from argparse import Namespace
+from typing import Any
 
 import numpy as np
 
 from gpuclust.cli.messages import say
 from gpuclust.cli.reading.frame import Frame
 from gpuclust.cli.reading.headings import Heading, classify, stem
+from gpuclust.inputs.arrays import is_sparse
 
 _UNLIKE_SPREADS = 10  # a column this many times narrower than another has under 1% of its say in Ward linkage
 _LONE_SPREAD = 100  # times the next widest; the commonest species is seldom so far ahead, but an income is
@@ -68,6 +70,16 @@ def _spreads(y: np.ndarray) -> np.ndarray:
     """Standard deviations, even of numbers whose squares would overflow."""
     largest = np.fmax.reduce(abs(y)).astype(np.float64)
     return np.nanstd(y / largest, axis=0) * largest
+
+
+def scaling_weights(y: Any) -> np.ndarray:
+    """Euclidean distance with these weights is in proportion to that of the standardized table."""
+    y = y.toarray() if is_sparse(y) else y
+    weights, varying = np.full(y.shape[1], 1.0), _varying(y)
+    if len(varying):
+        spreads = _spreads(y[:, varying])
+        weights[varying] = (spreads.min() / spreads) ** 2
+    return weights
 
 
 def standardized(y: np.ndarray, centred: bool) -> np.ndarray:

@@ -21,7 +21,7 @@ def without_empty_rows(frame: Frame) -> Frame:
 
 
 def without_unmeasurable_rows(frame: Frame, job: Job, n_jobs: int | None) -> Frame:
-    found = unmeasurable_rows(job.y, job.metric, {k: v for k, v in job.params.items() if k != "beta"}, n_jobs)
+    found = unmeasurable_rows(job.y, job.metric, job.metric_params(), n_jobs)
     for reason, rows in found.items() if frame.has_missing() else ():
         if np.count_nonzero(np.isnan(frame.values[rows]).any(axis=1)) > max(1, _MOST_INCOMPLETE * frame.n):
             raise ValueError(

@@ -42,7 +42,8 @@ class Outcome(NamedTuple):
         return last
 
     def said(self, topic):
-        return "\n".join(line[11:] for line in self.err.splitlines() if line.startswith(topic + ":"))
+        lines = self.err.replace("\n" + " " * 11, " ").splitlines()
+        return "\n".join(line[11:] for line in lines if line.startswith(topic + ":"))
 
 
 @pytest.fixture

@@ -62,7 +62,7 @@ def test_columns_in_one_unit_are_left_alone(cluster, names, table, arguments):
 def test_an_income_beside_small_counts_is_no_count(cluster):
     table = np.column_stack([np.random.default_rng(0).integers(20_000, 90_000, 30), COUNTS[:, 4:]])
     assert cluster(as_csv("income,kids,cars,pets,bikes", *table.T), *TREE).said("scaling").startswith("standardized")
-    assert "--scale" in cluster(as_csv("revenu,kids,cars,pets,bikes", *table.T)).error
+    assert "--scale" in cluster(as_csv("revenu,kids,cars,pets,bikes", *table.T), "--id", "none").error
 
 
 def test_yes_or_no_columns_are_no_counts(cluster):
@@ -147,4 +147,4 @@ def test_one_table_gives_one_tree_from_the_command_and_from_python(command):
     frame[["size", "member", "town"]].to_csv("t.csv")
     for name, columns in (("t.parquet", list(frame)), ("t.csv", ["size", "member", "town"])):
         assert command("cluster", name, *TREE).ids == list(map(str, frame.index))
-        assert_allclose(heights(), gpuclust.linkage(frame[columns], "average", "gower")[:, 2])
+        assert_allclose(heights(), gpuclust.linkage(frame[columns], "ward", "gower")[:, 2])

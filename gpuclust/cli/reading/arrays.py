@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpuclust.cli.messages import count, say
-from gpuclust.cli.reading.files import damage_named
+from gpuclust.cli.reading.damage import damage_named
 from gpuclust.cli.reading.frame import Frame, Variable
 from gpuclust.core.extras import require
 from gpuclust.core.memory import require_host
@@ -26,7 +26,8 @@ def read_array(options: Namespace, suffix: str) -> Frame:
     if options.transpose:
         values, ids, names = values.T, names, ids
     rows = count_rows(values.shape, precomputed)
-    say("read", f"distances among {count(rows, 'row')}" if precomputed else f"{rows:,} by {values.shape[1]:,} numbers")
+    scores = "similarities" if options.similarity else "distances"
+    say("read", f"{scores} among {count(rows, 'row')}" if precomputed else f"{rows:,} by {values.shape[1]:,} numbers")
     say("id", "the row number, from 0" if ids is None else "var_names" if options.transpose else "obs_names")
     id_name = "row" if ids is None else "id"
     if precomputed:

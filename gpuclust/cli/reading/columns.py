@@ -21,6 +21,7 @@ from gpuclust.inputs.kinds import infer_kind
 
 _YES_NO, _TRUE_FALSE = {"yes": 1, "y": 1, "no": 0, "n": 0}, {"true": 1, "t": 1, "false": 0, "f": 0}
 _TRUTHS = _YES_NO | _TRUE_FALSE | {"1": 1, "0": 0, "1.0": 1, "0.0": 0}
+_NO_YES = "no", "yes"
 _TICKS = {"x", "yes", "y", "true", "checked", "selected", "\N{CHECK MARK}", "\N{HEAVY CHECK MARK}"}
 _NUMBER_TYPES = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal
 _MANY = 20  # distinct values, beyond which a column where most values differ holds names rather than categories
@@ -153,30 +154,30 @@ class Column:
             raise ValueError(f"column {self.name} holds {self.type}: pass {option('--exclude', self.name)}")
         if levels is None and kind in (None, "ordinal") and getattr(self.type, "ordered", False):
             levels = self.cells.dictionary.cast(pa.string()).to_pylist()
-        holds, values = self._values(kind, levels, mark)
+        holds, values, labels = self._values(kind, levels, mark)
         if kind is None or levels is not None or self.is_vector:
             kind = infer_kind(library.Column(self.name, holds, values))
-        return Variable(self.name, kind, len(levels or ())), values
+        return Variable(self.name, kind, tuple(labels)), values
 
-    def _values(self, kind: str | None, levels: Sequence[str] | None, mark: str) -> tuple[Any, np.ndarray]:
-        """What the column holds, in the library's words, and its values as numbers."""
+    def _values(self, kind: str | None, levels: Sequence[str] | None, mark: str) -> tuple[Any, np.ndarray, Any]:
+        """What the column holds, in the library's words; its values as numbers; and what those stand for."""
         if self.is_vector:
-            return "numbers", self._vectors()
+            return "numbers", self._vectors(), ()
         if levels is not None:
-            return "grades", self._positions(levels)
+            return "grades", self._positions(levels), levels
         if kind in (None, "symmetric", "asymmetric") and self._is_tick_box():
             say("note", f"{self.name} is read as a tick box, so an empty cell means no")
-            return "truths", self.known.is_valid().cast(pa.float64()).to_numpy()
+            return "truths", self.known.is_valid().cast(pa.float64()).to_numpy(), _NO_YES
         if kind in ("symmetric", "asymmetric") or (kind is None and not self.is_numeric and self._is_binary()):
-            return "truths", self._truths()
+            return "truths", self._truths(), _NO_YES
         if kind == "nominal" or (kind is None and not self.is_numeric):
-            return "categories", self._categories(as_written=kind is not None or not self.is_text)
+            return "categories", *self._categories(as_written=kind is not None or not self.is_text)
         if kind == "ordinal" and not self.is_numeric:
             example = ",".join(self.distinct[:3].to_pylist())
             raise ValueError(f"give the order of {self.name}'s levels, as in {self._option('--levels', example)}")
         if kind is None and (row := self.padded_row) is not None:
             raise self.fault(row, f"looks like a code: pass {self.as_kind('nominal')}, or {self.as_kind('interval')}")
-        return "numbers", self.numbers(mark)
+        return "numbers", self.numbers(mark), ()
 
     def _option(self, flag: str, value: str) -> str:
         return option(flag, f"{self.name}={value}")
@@ -194,25 +195,27 @@ class Column:
             return None
         return _first(pc.match_substring_regex(self._tidy, "^0[0-9]+$"))
 
-    def numbers(self, mark: str, finite: bool = True) -> np.ndarray:
+    def numbers(self, mark: str, scores: bool = False) -> np.ndarray:
+        """The `scores` of pairs may be infinite, and cannot be categories."""
         if self.plain is not None and (mark == "." or not self.is_text):
             numbers, unit = self.plain, ""
         else:
             cells, unit = spelling.read_numbers(self.known, mark)
             if (row := _first(pc.and_(cells.is_null(), self.known.is_valid()))) is not None:
-                raise self.fault(row, f"is not a number: {self._remedies(row, mark)}")
+                raise self.fault(row, f"is not a number: {self._remedies(row, mark, scores)}")
             numbers = cells.to_numpy(zero_copy_only=False)
-        if finite and (infinite := np.isinf(numbers)).any():
+        if not scores and (infinite := np.isinf(numbers)).any():
             row = int(infinite.argmax())
             raise self.fault(row, f"is infinite: correct it, or pass {option('--gaps', self.text[row].as_py())}")
         if unit:
             say("note", f"{self.name} is read as numbers, without its {unit!r}")
         return numbers
 
-    def _remedies(self, row: int, mark: str) -> str:
+    def _remedies(self, row: int, mark: str, scores: bool) -> str:
         cell = self.text[row].as_py()
         missing = option("--gaps", joined([*(self.missing or ()), cell]))
-        remedies = f"pass {missing} to read it as a missing value, or {self.as_kind('nominal')} for categories"
+        remedies = f"pass {missing} to read it as a missing value"
+        remedies += "" if scores else f", or {self.as_kind('nominal')} for categories"
         if re.match(spelling.BARE, cell) and ("," if mark == "." else ".") in cell:
             return f"the decimal mark is {mark!r}; correct the cell, {remedies}"
         if self.index == 0 and len(self.distinct) == len(self.cells):
@@ -267,7 +270,7 @@ class Column:
         words = self._words[0] if exact else self._folded()
         return self._lookup(words, codes, f"is not one of its --levels ({listed(levels)})")
 
-    def _categories(self, as_written: bool) -> np.ndarray:
+    def _categories(self, as_written: bool) -> tuple[np.ndarray, list[str]]:
         """People vary the case of words, but in short codes such as Aa and AA it may be the whole meaning."""
         words = self._words[0]
         if (row := _first(pc.match_substring_regex(self.text, r"[\x00-\x08]"))) is not None:
@@ -285,7 +288,7 @@ class Column:
                 )
             say("note", f"in {self.name}, spellings such as {pair} are one answer ({apart})")
         codes = {key: code for code, key in enumerate(sorted(firsts))}
-        return self._recode([codes[key] for key in keys])
+        return self._recode([codes[key] for key in keys]), [firsts[key] for key in codes]
 
 
 def _plain_word(word: str) -> str:

@@ -19,8 +19,9 @@ def decimal_marks(columns: list[Column], given: str | None) -> list[str]:
         return ["." if mark == "." and c.plain is not None else given for c, mark in zip(columns, own, strict=True)]
     found = set(own) - {None}
     _refuse_lists([column for column, mark in zip(columns, own, strict=True) if mark == ","], "." in found)
+    beside_whole = any(c.is_whole and not either for c, (_, _, either) in zip(columns, votes, strict=True))
     for column, mark, (_, _, either) in zip(columns, own, votes, strict=True):
-        if mark is None and either and found != {","} and _is_doubtful(column, either, found):
+        if mark is None and either and found != {","} and _is_doubtful(column, either, found, beside_whole):
             row = pc.index(pc.match_substring(column.text, either[0]), True).as_py()
             raise column.fault(row, "could have a decimal or a thousands mark: pass --decimal . or --decimal ,")
     if "," in found:
@@ -36,19 +37,17 @@ def _votes(column: Column, most: int) -> tuple[int, int, list[str]]:
     return spelling.decimal_votes(sample, column.plain is not None)
 
 
-def _is_doubtful(column: Column, either: list[str], found: set[str | None]) -> bool:
-    """1.010 is taken at its word, unless it stands among numbers like 950, or the file hints at decimal commas."""
-    commas = any("," in cell for cell in either)
-    if len(found) > 1 or (not found and (commas or column.sheet.separator == ";")):
+def _is_doubtful(column: Column, either: list[str], found: set[str | None], beside_whole: bool) -> bool:
+    """1.010 is taken at its word, unless it stands among or beside whole numbers, or the file hints at commas."""
+    commas, separator = any("," in cell for cell in either), column.sheet.separator
+    if len(found) > 1 or (not found and (commas or separator == ";" or (beside_whole and separator != ","))):
         return True
     unmarked = column.known.filter(pc.match_substring_regex(column.known, "^-?[1-9][0-9]{0,2}$"))
     if commas or not len(unmarked):
         return False
-    whole, marked = (
-        abs(unmarked.cast("float64").to_numpy()),
-        [abs(float(cell.lstrip("\N{MINUS SIGN}"))) for cell in either],
-    )
-    return bool(np.median(whole) > 10 * np.median(marked) or any(cell.endswith("0") for cell in either))
+    whole = np.median(abs(unmarked.cast("float64").to_numpy()))
+    marked = np.median([abs(float(cell.lstrip("\N{MINUS SIGN}"))) for cell in either])
+    return bool(whole > 10 * marked or any(cell.endswith("0") for cell in either))
 
 
 def _refuse_lists(columns: list[Column], points_elsewhere: bool) -> None:

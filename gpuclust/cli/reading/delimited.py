@@ -16,15 +16,17 @@ from typing import Any, BinaryIO
 
 from gpuclust.cli.arguments import SEPARATORS
 from gpuclust.cli.reading.layout import HEAD, lay_out, usual_width
-from gpuclust.cli.reading.sheet import Row, Sheet
+from gpuclust.cli.reading.sheet import Content, Row, Sheet
 from gpuclust.cli.reading.triangles import read_phylip
 from gpuclust.core import memory
 
 COMPRESSIONS: dict[str, Callable[[BinaryIO], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _CHUNK = 1 << 20
 _TEXT_COPIES, _CELL_BYTES = 2, 32  # a cell has an offset in each copy of the text, and is held twice as a number
-_GEO = re.compile(r'"?(!Series_|!Sample_|!series_matrix|\^[A-Z]+ = )')
-_GEO_METADATA = "!", '"!', "^", "#"
+_ANNOTATED: dict[str, tuple[tuple[str, ...], Content]] = {  # how a format starts, how its notes do, and what it holds
+    r'"?(!Series_|!Sample_|!series_matrix|\^[A-Z]+ = )': (("!", '"!', "^", "#"), "one unit"),  # GEO
+    r"# (\w*BLAST|DIAMOND)": (("#",), "anything"),
+}
 
 
 class _Metered(io.RawIOBase):
@@ -69,9 +71,10 @@ def _read(lines: Iterator[str], options: Namespace) -> Sheet:
     if options.skip:
         lines = ("" if number in options.skip else line for number, line in enumerate(lines, 1))
     head, content = _head(lines), "anything"
-    if _GEO.match(next(filter(str.strip, head), "")):
-        lines = ("" if line.startswith(_GEO_METADATA) else line for line in chain(head, lines))
-        head, content = _head(lines), "one unit"
+    for start, (notes, holds) in _ANNOTATED.items():
+        if re.match(start, next(filter(str.strip, head), "")):
+            lines = _without_notes(chain(head, lines), notes)
+            head, content = _head(lines), holds
     filled = [line for line in head if line.strip()]
     if filled and filled[0].strip().isdecimal() and any(len(line.split()) > 1 for line in filled):
         head += lines
@@ -81,6 +84,10 @@ def _read(lines: Iterator[str], options: Namespace) -> Sheet:
     quoted = all(line.startswith('"') for line in [line for line in filled if not line.startswith("#")][:2])
     sheet = lay_out(_rows(chain(head, lines), separator), separator, options, quoted)
     return sheet._replace(content="one unit", keys=(0,)) if content == "one unit" else sheet
+
+
+def _without_notes(lines: Iterable[str], notes: tuple[str, ...]) -> Iterator[str]:
+    return ("" if line.startswith(notes) else line for line in lines)
 
 
 def _head(lines: Iterator[str]) -> list[str]:

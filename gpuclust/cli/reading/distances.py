@@ -1,15 +1,11 @@
-"""Distances in a sheet: a matrix, whole or half filled, and a list of pairs."""
+"""A matrix of distances or similarities, whole or half filled."""
 
 from argparse import Namespace
-from itertools import combinations
-from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from gpuclust.cli.messages import count, say
-from gpuclust.cli.reading import spelling
+from gpuclust.cli.reading import scores, spelling
 from gpuclust.cli.reading.columns import Column
 from gpuclust.cli.reading.decimals import decimal_marks
 from gpuclust.cli.reading.frame import Frame
@@ -17,32 +13,22 @@ from gpuclust.cli.reading.headings import Heading
 from gpuclust.cli.reading.ids import named_id, read_ids
 from gpuclust.cli.reading.sheet import Sheet
 
-_NOISE = 1e-5  # of the largest distance
-_LABEL_COLUMNS = 4  # the names in a list of pairs, and of a matrix's rows, are among this many first columns
-_PAIR_HEADINGS = (
-    "source target",
-    "from to",
-    "query subject",
-    "query target",
-    "query hit",
-    "query reference",
-    "i j",
-    "u v",
-)
+_LABEL_COLUMNS = 4  # the names of the rows are among this many first columns
+_SAMPLED_ROWS = 20
 MATRIX_ADVICE = (
-    "the table looks like a matrix of distances or similarities: pass --metric precomputed for distances, or --metric "
-    "euclidean to cluster its rows as measurements"
+    "the table looks like a matrix of distances or similarities: pass --metric precomputed for distances, "
+    "--similarity for similarities, or --metric euclidean to cluster its rows as measurements"
 )
 
 
 def read_matrix(sheet: Sheet, options: Namespace) -> Frame:
     """No column is judged here, since a column of distances may be empty or count from 0."""
     key, names, matrix = _square(sheet, options)
-    say("read", f"distances among {count(len(matrix), 'row')}")
+    say("read", f"{'similarities' if options.similarity else 'distances'} among {count(len(matrix), 'row')}")
     if len(matrix) > sheet.height:
         say("id", "the names of the rows and columns")
-        return Frame(len(matrix), completed(matrix), [], names, "id", content="distances")
-    return Frame(len(matrix), completed(matrix), [], *read_ids(key), sheet.lines, "distances")
+        return completed(Frame(len(matrix), matrix, [], names, "id", content="distances"), options)
+    return completed(Frame(len(matrix), matrix, [], *read_ids(key), sheet.lines, "distances"), options)
 
 
 def is_matrix(sheet: Sheet, options: Namespace) -> bool:
@@ -76,11 +62,11 @@ def _square(sheet: Sheet, options: Namespace) -> tuple[Column | None, list[str] 
         key = next((c.index for c in columns if c not in used and c.index not in excluded and not c.is_empty), None)
     if len(used) != n:
         raise ValueError(
-            f"--metric precomputed needs a square matrix, but the file has {count(n, 'row')} and "
-            f"{count(len(used), 'column')} of numbers: see --id, --exclude, --skip and --header"
+            f"distances or similarities need a square matrix, but the file has {count(n, 'row')} and "
+            f"{count(len(used), 'column')} of numbers: see --pairs, --metric, --id, --exclude, --skip and --header"
         )
     marks = decimal_marks(used, options.decimal)
-    matrix = np.column_stack([column.numbers(mark, finite=False) for column, mark in zip(used, marks, strict=True)])
+    matrix = np.column_stack([column.numbers(mark, scores=True) for column, mark in zip(used, marks, strict=True)])
     across = [column.name for column in used]
     down = across if key is None else [" ".join((name or "").split()) for name in columns[key].text.to_pylist()]
     label = None if key is None else columns[key]
@@ -103,65 +89,51 @@ def looks_like_matrix(table: np.ndarray, named_alike: bool = False) -> bool:
         return False
     if len(table) > 2 and any(_is_blank_above(side, zeros=False) for side in (table, table.T)):
         return True
-    noise = _NOISE * float(np.fmax.reduce(abs(table), None, where=np.isfinite(table), initial=0))
+    noise = scores.NOISE * float(np.fmax.reduce(abs(table), None, where=np.isfinite(table), initial=0))
     hollow = noise > 0 and not (abs(table.diagonal()) > noise).any()
     if hollow and (named_alike or (len(table) > 2 and any(_is_blank_above(side, True) for side in (table, table.T)))):
         return True
-    return (hollow or named_alike) and np.allclose(table, table.T, rtol=0, atol=noise, equal_nan=True)
+    even = len(table) > 2 and np.ptp(table.diagonal().astype(np.float64)) <= noise < table[0, 0] > table[0, 1:].min()
+    return (hollow or even or named_alike) and np.allclose(table, table.T, rtol=0, atol=noise, equal_nan=True)
 
 
-def completed(matrix: np.ndarray) -> np.ndarray:
-    """With an empty diagonal set to zero, and a half that is empty or all zeros mirrored from the other."""
-    if matrix.ndim != 2:
-        return matrix
-    lower = next((side for side in (matrix, matrix.T) if _is_blank_above(side, zeros=True)), None)
-    if lower is not None:
-        matrix = np.where(np.tri(len(lower), dtype=bool), lower, lower.T)
-    if np.isnan(diagonal := matrix.diagonal()).any():
-        matrix = matrix.copy()
-        np.fill_diagonal(matrix, np.nan_to_num(diagonal))
-    return matrix
+def completed(frame: Frame, options: Namespace) -> Frame:
+    """With a distance in every cell of the matrix or condensed vector. One that needs nothing is not copied."""
+    matrix, square = frame.values, frame.values.ndim == 2
+    if square:
+        lower = next((side for side in (matrix, matrix.T) if _is_blank_above(side, zeros=True)), None)
+        matrix = matrix if lower is None else np.where(np.tri(frame.n, dtype=bool), lower, lower.T)
+        rows = range(0, frame.n, frame.n // _SAMPLED_ROWS + 1)
+        own, others = matrix.diagonal(), np.concatenate([np.delete(matrix[row], row) for row in rows])
+        scores.refuse_similarities(scores.sign_of_similarity(own, others), own, options)
+    matrix, top = scores.as_distances(matrix, options)
+    incomplete = np.isnan(matrix.min())
+    if square and (incomplete or top is not None):
+        matrix = np.where(np.isnan(matrix), matrix.T, matrix)
+        np.fill_diagonal(matrix, np.nan_to_num(matrix.diagonal()) if top is None else 0)
+    if square and options.directions:
+        matrix = scores.DIRECTIONS[options.directions](matrix, matrix.T)
+    if incomplete and (blank := np.isnan(matrix)).any():
+        pairs = count(int(blank.sum()) // (1 + square), "pair")
+        if options.absent is None:
+            first = (
+                ", first {} and {}".format(*map(frame.place, divmod(int(blank.argmax()), frame.n))) if square else ""
+            )
+            advice = "--absent inf if they never join" if top is None else "--absent 0 if they have nothing in common"
+            raise ValueError(f"there is no score for {pairs}{first}: give them one, such as {advice}")
+        say("absent", f"{pairs}, given the score {options.absent.value:g}")
+        matrix = np.where(blank, scores.distance_of(options.absent, top, "--absent"), matrix)
+    return frame._replace(values=matrix, top=top)
 
 
-def find_pairs(columns: list[Column]) -> tuple[Column, Column] | None:
-    """The two columns of names, if each row of the sheet says how near two things are."""
-    front = [column for column in columns[:_LABEL_COLUMNS] if not (column.is_vector or column.is_opaque)]
-    return next((pair for pair in combinations(front, 2) if _are_pairs(*pair, columns)), None)
-
-
-def _are_pairs(first: Column, second: Column, columns: list[Column]) -> bool:
-    """Both draw on one set of names, or are headed so, and hardly a pair comes twice."""
-    if first.is_numeric != second.is_numeric or any(c.is_date or c.is_empty for c in (first, second)):
-        return False
-    others = [c for c in columns if c not in (first, second) and c.heading != Heading.ROW_NAMES]
-    n, narrow = len(first.cells), len(others) == 1
-    if not any(column.is_numeric and not column.is_empty for column in others):
-        return False
-    headed = narrow and f"{first.name} {second.name}".casefold() in _PAIR_HEADINGS
-    if first.is_numeric:
-        if not (narrow and first.is_whole and second.is_whole):
-            return False
-        if not (headed or first.heading >= Heading.KEY or _is_triangle(first.plain, second.plain, others[0].plain)):
-            return False
-    elif any(not column.is_numeric and column.is_text and len(column.distinct) == n for column in others[:2]):
-        return False  # each row has a name of its own
-    elif (
-        narrow
-        and first.name[:-1] == second.name[:-1] != "column"
-        and first.name[-1] + second.name[-1] in ("12", "ab", "AB")
-    ):
-        headed = len(first.name) > 2  # doc1 and doc2, but not Q1 and Q2
-    shared = pc.sum(pc.is_in(first.distinct, second.distinct)).as_py() or 0
-    sizes = len(first.distinct), len(second.distinct)
-    if not headed and (sum(sizes) - shared < 3 or 2 * shared < min(sizes) or sizes[0] == n):
-        return False
-    return len(pa.table([first.text, second.text], ["a", "b"]).group_by(["a", "b"]).aggregate([])) >= 0.9 * n
-
-
-def _is_triangle(first: Any, second: Any, values: np.ndarray | None) -> bool:
-    """Of numbered things: pairs in one order only, or all pairs, with zero from each to itself. A grid is neither."""
-    own, things = first == second, len(np.union1d(first, second))
-    if values is None or len(first) < 6 or values[own].any():
-        return False
-    one_order = (first <= second).all() or (first >= second).all()
-    return len(first) in (things * (things - 1), things**2) or bool(one_order and len(first) > things)
+def refuse_asymmetry(frame: Frame, rows: list[int]) -> None:
+    """In the command's words, if that is why the library has refused the matrix and named these rows."""
+    if not isinstance(matrix := frame.values, np.ndarray) or matrix.ndim != 2 or len(rows) not in (0, 2):
+        return
+    one, other = rows or divmod(int((matrix != matrix.T).argmax()), frame.n)
+    if min(both := np.array([matrix[one, other], matrix[other, one]])) >= 0 and both[0] != both[1]:
+        there, back = both if frame.top is None else frame.top - both
+        raise ValueError(
+            f"the matrix is not symmetric: {frame.place(one)} and {frame.place(other)} have {there:.9g} one way and "
+            f"{back:.9g} the other; pass --directions mean, or nearer or farther"
+        )

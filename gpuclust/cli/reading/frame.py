@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuclust.cli.reading.sheet import Content
+from gpuclust.inputs.arrays import is_sparse
 
 
 class Variable(NamedTuple):
@@ -12,7 +13,7 @@ class Variable(NamedTuple):
 
     name: str
     kind: str  # one of Gower's
-    levels: int = 0  # how many it has, if they were declared
+    labels: tuple[str, ...] = ()  # of categories, or of declared levels: what each number stands for
     asked_for: bool = False  # an option names it
 
 
@@ -25,6 +26,7 @@ class Frame(NamedTuple):
     lines: np.ndarray | None = None
     content: Content = "anything"
     kept: np.ndarray | None = None  # `positions`, if some rows were left out
+    top: float | None = None  # if the distances were read as similarities: the one that stands for 0
 
     def positions(self) -> np.ndarray:
         """Where each row is among all the file's rows."""
@@ -40,6 +42,10 @@ class Frame(NamedTuple):
 
     def has_missing(self) -> bool:
         return bool(np.isnan(self.values.min()))
+
+    def has_every_distance(self) -> bool:
+        """Silhouettes and medoids need them all, and finite."""
+        return self.content != "distances" or not (is_sparse(self.values) or np.isinf(self.values.max()))
 
     def place(self, row: int) -> str:
         """A row, for a message."""

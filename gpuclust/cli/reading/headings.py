@@ -17,6 +17,11 @@ _QUANTITIES = {
     *("balance", "height", "weight", "mass", "length", "width", "depth", "area", "volume", "population", "pop"),
     *("temperature", "temp", "pressure", "speed", "duration", "distance", "score", "easting", "northing"),
 }
+_NEARNESS = dict.fromkeys(("distance", "dist", "dissimilarity", "evalue"), "distance") | dict.fromkeys(
+    ("similarity", "sim", "identity", "pident", "fident", "ani", "aai", "score", "bitscore", "weight", "correlation"),
+    "similarity",
+)
+_NEARNESS |= dict.fromkeys(("probability", "cosine", "jaccard", "tanimoto"), "similarity")
 _DATES = {"date", "datetime", "timestamp", "dob", "created", "updated"}
 _TIMES = {"time", "ts", "epoch", "at"}
 
@@ -56,6 +61,11 @@ def classify(name: str) -> Heading:
 def names_a_date(name: str, or_time: bool) -> bool:
     words = _words(name)
     return bool((_DATES | _TIMES if or_time else _DATES) & {words[0], words[-1]})
+
+
+def nearness(name: str) -> str | None:
+    """Whether a pair's score is headed as a "distance" or as a "similarity". A cosine distance is a distance."""
+    return min((_NEARNESS[word] for word in _words(name) if word in _NEARNESS), default=None)
 
 
 def stem(name: str) -> str:

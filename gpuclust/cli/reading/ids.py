@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuclust.cli.messages import count, option, say
 from gpuclust.cli.reading.columns import Column
-from gpuclust.cli.reading.headings import Heading
+from gpuclust.cli.reading.headings import Heading, stem
 
 _SERIAL = 4.5  # repeats that chance would give, beyond which having none is telling; 1 to 10 just reaches it
 _LONG_COUNT = 100  # rows; a dose, a day or a percentage seldom counts further
@@ -18,7 +18,7 @@ def find_labels(columns: list[Column], settled: Collection[int], asked: Collecti
     """The columns of labels, but for those settled by options. A doubtful one stops the run if it is among `asked`."""
     if len(columns) == 1:
         return set()
-    leading = next((column.index for column in columns if column.heading != Heading.ROW_NAMES), 0)
+    leading = next((c.index for c in columns if not (c.heading == Heading.ROW_NAMES and c.is_numeric)), 0)
     verdicts = {c.index: _is_label(c, c.index == leading) for c in columns if c.index not in settled}
     labels = {index for index, verdict in verdicts.items() if verdict}
     doubtful = [columns[index] for index, verdict in verdicts.items() if verdict is None and index in asked]
@@ -69,10 +69,15 @@ def _numbers_rows(column: Column, numbers: np.ndarray, leading: bool) -> bool | 
         return True
     if counts and serial and leading and (n > _LONG_COUNT or not column.sheet.headed):
         return True
-    one_width = least >= 100 * _FAR and n > 5 and len(f"{least:.0f}") == len(f"{most:.0f}") and (numbers % 10).any()
-    in_front = hinted or one_width or (rises and n >= _MANY_ROWS and most >= _FAR) or (banded and least >= 10 * _FAR)
-    in_front = in_front or (counts and least <= 1 and n > 5)
+    large = most >= _FAR and (numbers % 10).any() and not _is_in_a_series(column)  # in any order
+    in_front = hinted or (n > 5 and (large or (counts and least <= 1))) or banded
     return None if serial or (banded and rises) or (leading and in_front) else False
+
+
+def _is_in_a_series(column: Column) -> bool:
+    """Whether the file names the next column alike, as x1 and x2."""
+    after = column.sheet.names[column.index + 1 : column.index + 2]
+    return column.sheet.headed and [stem(name) for name in after] == [stem(column.name)]
 
 
 def choose_id(columns: list[Column], labels: Collection[int], settled: Collection[int]) -> int | None:

@@ -36,9 +36,9 @@ def lay_out(rows: Iterator[Row], separator: str | None, options: Namespace, quot
         head += more
     width = usual_width([cells for _, cells in head if not cells[0].startswith("#")] or [c for _, c in head])[0]
     head = _below_titles(head, width, options)
-    if len(head) == 1:
+    if len(head) == 1 and not options.pairs:
         raise ValueError(f"clustering needs at least two rows, but the file has only line {head[0][0]}")
-    if headed := options.header or (options.header is None and _has_header(head, width)):
+    if headed := options.header or (options.header is None and _has_header(head, width, options.pairs)):
         names, head = _names(head, width, separator, quoted or bool(options.header)), head[1:]
     else:
         say("header", f"none, so line {head[0][0]} is data (--header if it names the columns)")
@@ -99,11 +99,14 @@ def _is_above_header(top: list[str], rows: list[list[str]]) -> bool:
     return all(cell not in rest and not _numberness(cell) for cell, *rest in zip(*rows, strict=True) if cell)
 
 
-def _has_header(head: list[Row], width: int) -> bool:
+def _has_header(head: list[Row], width: int, pairs: bool) -> bool:
     """Whether the first row names the columns. Taking a row for the header, or the reverse, would go unnoticed."""
     line, top = head[0][0], [cell.strip() for cell in head[0][1]]
     if len(top) != width:
         return True
+    numbered = [name for name in top if name] == list(map(str, range(width - (not top[0]))))  # as pandas heads columns
+    if pairs and not numbered and any(_BARE.match(name) or name in spelling.MISSING_NUMBERS for name in top):
+        return False  # it has a score
     rows = [cells for _, cells in head[1:] if len(cells) == width]
     if len(rows) > 2 and _is_above_header(top, rows):
         raise ValueError(
@@ -117,7 +120,7 @@ def _has_header(head: list[Row], width: int) -> bool:
             continue
         if not (usual := median_low(map(_numberness, known))):
             words.append(name)
-            recurring += name in known
+            recurring += any(name in row for row in rows)
         elif _numberness(name) < usual:
             return True
         else:

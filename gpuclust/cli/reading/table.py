@@ -5,32 +5,34 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
-from gpuclust.cli.messages import count, say
+from gpuclust.cli.messages import count, say, say_names, shortened
 from gpuclust.cli.reading import distances, files, ids, strays
 from gpuclust.cli.reading.arrays import read_array
 from gpuclust.cli.reading.columns import Column
 from gpuclust.cli.reading.decimals import decimal_marks
 from gpuclust.cli.reading.frame import Frame, Variable
+from gpuclust.cli.reading.pairs import read_pairs, refuse_pairs
 from gpuclust.cli.reading.sheet import Sheet
 from gpuclust.cli.reading.transposing import turned_numbers, turned_sheet
-from gpuclust.inputs.errors import listed
 
-_NAMED = 20  # columns of a kind that are listed by name
+_NAMED = 50  # columns of the commonest kind that are listed by name; those of the other kinds all are
+_NAMED_MISSING = 5
 _BOOKKEEPING = {"GWEIGHT", "GORDER"}  # the columns in which Cluster 3.0 keeps its own settings
 
 
 def read_table(options: Namespace) -> Frame:
-    if (suffix := files.file_format(options)) in files.ARRAYS:
+    suffix = files.file_format(options)
+    _settle_scores(options, suffix)
+    if suffix in files.ARRAYS:
         return _checked_array(read_array(options, suffix), options)
     sheet = files.read_sheet(options, suffix)
-    if sheet.height < (1 if options.transpose else 2):
+    if sheet.height < (1 if options.transpose or options.pairs else 2):
         raise ValueError(f"clustering needs at least two rows, but the file has {sheet.height}")
     columns = _columns(sheet, options)
-    if not options.keep_all and (pair := distances.find_pairs(columns)):
-        raise ValueError(
-            f"columns {pair[0].name} and {pair[1].name} look like a list of pairs: lay the distances out as a square "
-            "matrix and pass --metric precomputed, or pass --keep-all to cluster the lines themselves"
-        )
+    if options.pairs:
+        return read_pairs(columns, options)
+    if not options.keep_all:
+        refuse_pairs(columns, options)
     if options.metric == "precomputed" or (options.metric is None and sheet.content == "distances"):
         return distances.read_matrix(sheet, options)
     if options.metric is None and distances.is_matrix(sheet, options):
@@ -42,11 +44,25 @@ def read_table(options: Namespace) -> Frame:
     return turned_numbers(_interpret(sheet, columns, options, only_numbers=True), sheet.headed)
 
 
+def _settle_scores(options: Namespace, suffix: str) -> None:
+    """The options about scores say that the file holds scores, unless a metric says that it holds a table."""
+    if options.pairs or options.absent is not None or options.directions:
+        if options.metric not in (None, "precomputed"):
+            raise ValueError(f"--pairs, --absent and --directions are for scores, not for --metric {options.metric}")
+        options.metric = "precomputed"
+    elif options.similarity:
+        options.metric = options.metric or "precomputed"
+    if options.pairs and suffix in files.ARRAYS:
+        raise ValueError(f"--pairs needs columns of names, which a {suffix} file does not have")
+    if options.pairs and (unused := [f for f in ("transpose", "id", "types", "levels") if getattr(options, f)]):
+        raise ValueError(f"--{unused[0]} does not apply to --pairs")
+
+
 def _checked_array(frame: Frame, options: Namespace) -> Frame:
     if not isinstance(frame.values, np.ndarray):
         return frame
     if frame.content == "distances":
-        return frame._replace(values=distances.completed(frame.values))
+        return distances.completed(frame, options)
     if options.metric is None and distances.looks_like_matrix(frame.values):
         raise ValueError(distances.MATRIX_ADVICE)
     return frame
@@ -111,7 +127,7 @@ def _usable(offered: list[Column], wanted: set[int], labels: set[int], only_numb
         by_reason[why_not(column)].append(column)
     used = by_reason.pop(None, [])
     for reason, columns in by_reason.items():
-        say("left out", f"{_names([column.name for column in columns])} ({reason})")
+        say_names("left out", [column.name for column in columns], reason or "")
     if not used:
         raise ValueError("no column is left to cluster by: name some with --columns")
     return used
@@ -129,19 +145,23 @@ def _without_summaries(frame: Frame, sheet: Sheet, labels: list[Column], turned:
     return frame._replace(values=np.delete(frame.values, total, axis=1), variables=variables)
 
 
-def _names(names: list[str]) -> str:
-    return ", ".join(names) if len(names) <= _NAMED else listed(names)
-
-
 def _describe(frame: Frame) -> None:
     by_kind = defaultdict(list)
     widths: Counter[Variable] = Counter(frame.variables)
     for variable, width in widths.items():
         topic = {"symmetric": "yes/no", "interval": "numbers"}.get(variable.kind, variable.kind)
         by_kind[topic].append(variable.name + (f" ({width} values)" if width > 1 else ""))
+    commonest = max(by_kind, key=lambda topic: len(by_kind[topic]))
+    unlisted = by_kind.pop(commonest) if len(by_kind[commonest]) > _NAMED else []
     for topic, names in by_kind.items():
-        say(topic, _names(names))
+        say_names(topic, names)
+    if unlisted:
+        first, last = shortened([unlisted[0], unlisted[-1]])
+        say_names(
+            commonest, [f"all {'the other ' * bool(by_kind)}{len(unlisted):,} columns in use, from {first} to {last}"]
+        )
     missing = np.isnan(frame.values).sum(axis=0)
     if total := int(missing.sum()):
-        names = list(dict.fromkeys(frame.variables[at].name for at in np.flatnonzero(missing)))
-        say("missing", f"{count(total, 'cell')}, in {listed(names)}")
+        names = shortened(list(dict.fromkeys(frame.variables[at].name for at in np.flatnonzero(missing))))
+        few = len(names) == 1 or (len(names) <= _NAMED_MISSING and len(", ".join(names)) < 70)
+        say("missing", f"{count(total, 'cell')}, in {', '.join(names) if few else count(len(names), 'column')}")

@@ -9,6 +9,7 @@ from gpuclust.cli.reading import spelling
 from gpuclust.cli.reading.sheet import Row, Sheet, gather
 
 _BARE, _ZERO = re.compile(spelling.BARE), re.compile(r"-?0*[.,]?0+([eE][-+]?\d+)?|0\.|.*[eE]-(0?[7-9]|[1-9]\d)")
+_TOP = re.compile(r"1(00)?([.,]0*)?")  # on the diagonal of similarities
 _BLANKS = {"", *spelling.MISSING_NUMBERS, *spelling.DASHES}
 _SHAPES: tuple[Callable[[int, int], range], ...] = (  # the columns that a row has; the fuller shapes come first
     lambda row, n: range(n),
@@ -67,6 +68,15 @@ def read_triangle(rows: list[Row]) -> Sheet | None:
     return _square(rows) if header[0] else None
 
 
+def _is_score(cell: str) -> bool:
+    return cell == "NA" or bool(_BARE.match(cell))
+
+
+def _is_own(cell: str) -> bool:
+    """Whether it could be a row's score with itself."""
+    return bool(_ZERO.fullmatch(cell) or _TOP.fullmatch(cell))
+
+
 def _square(rows: list[Row], spaced_names: bool = False, diagonal: bool = False) -> Sheet | None:
     """The square sheet, with an empty half, if the rows have one of the shapes."""
     n = len(rows)
@@ -75,13 +85,13 @@ def _square(rows: list[Row], spaced_names: bool = False, diagonal: bool = False)
         for row, (line, cells) in enumerate(rows):
             columns = shape(row, n)
             name, values = cells[: (split := len(cells) - len(columns))], cells[split:]
-            if split < 1 or (split > 1 and not spaced_names) or not all(map(_BARE.match, values)):
+            if split < 1 or (split > 1 and not spaced_names) or not all(map(_is_score, values)):
                 break
             if any(_BARE.match(word) for word in name[1:-1]) or (
                 "." in name[-1] and split > 1 and _BARE.match(name[-1])
             ):
                 break  # a name may end in a whole number, like Sample 1, but these are distances
-            if row in columns and shape is not _SHAPES[0] and not _ZERO.fullmatch(values[row - columns.start]):
+            if row in columns and shape is not _SHAPES[0] and not _is_own(values[row - columns.start]):
                 break
             names.append(" ".join(name))
             square.append((line, [names[-1], *[""] * columns.start, *values, *[""] * (n - columns.stop)]))

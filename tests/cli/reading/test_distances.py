@@ -60,7 +60,7 @@ def test_phylip_with_names_of_ten_characters(read):
 
 
 def test_a_wrong_diagonal_in_phylip_does_not_become_part_of_the_names(cluster):
-    assert "diagonal" in cluster("3\na 1 0.2 0.5\nb 0.2 1 0.4\nc 0.5 0.4 1\n").error
+    assert "diagonal" in cluster("3\na 0.1 0.2 0.5\nb 0.2 0.1 0.4\nc 0.5 0.4 0.1\n").error
 
 
 @pytest.mark.parametrize("half", ["whole", "below"])

@@ -91,6 +91,21 @@ def test_options_name_columns_or_rows_of_a_turned_file(read):
     assert_array_equal(read(content, "--transpose", "--exclude", "11_at").values, X.T[:, 1:])
 
 
+@pytest.mark.parametrize("cells", ["BZ900", "A900", "ZZ3", "ZZ1", "ZZ3 CA3 B200", "XFD1048576"])
+def test_a_cell_far_from_the_table(read, tmp_path, cells):
+    book = openpyxl.Workbook()
+    for row in [["gene", *SAMPLES], *ROWS]:
+        book.active.append(row)
+    for cell in cells.split():
+        book.active[cell] = 7
+    book.save(tmp_path / "t.xlsx")
+    if cells == "XFD1048576":
+        with pytest.raises(ValueError, match="far from the table: delete that cell"):
+            read(None, name="t.xlsx")
+    else:
+        assert_genes(read(None, name="t.xlsx"))
+
+
 def test_workbooks(read, advice, tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["Made up"])

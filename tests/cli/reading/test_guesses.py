@@ -47,7 +47,14 @@ def test_measurements_are_no_ids(read, name, values):
 
 @pytest.mark.parametrize(
     ("name", "values"),
-    [("level", COUNTER), ("level", COUNTER[::-1]), ("akte", SCATTERED), ("NO", SCATTERED[::-1]), ("ID", X.tolist())],
+    [
+        ("level", COUNTER),
+        ("level", COUNTER[::-1]),
+        ("akte", SCATTERED),
+        ("NO", SCATTERED[::-1]),
+        ("ID", X.tolist()),
+        ("akte", [4821, 1937, 9004, 377, 6550, 2718, 8123, 5009, 731, 3346, 7782, 1204]),
+    ],
 )
 def test_a_column_that_could_be_either_is_asked_about(read, advice, name, values):
     content = as_csv(f"{name},x", values, X)
@@ -55,6 +62,12 @@ def test_a_column_that_could_be_either_is_asked_about(read, advice, name, values
     assert read(content, *options["--id"]).ids == list(map(str, values))
     assert used(read(content, *options["--exclude"])) == ["x"]
     assert used(read(content, *options["--types"])) == used(read(content, "--id", "none")) == [name, "x"]
+
+
+def test_large_numbers_in_a_series_or_after_names_are_measurements(read):
+    large = [4821, 1937, 9004, 377, 6550, 2718, 8123, 5009, 731, 3346, 7782, 1204]
+    assert used(read(as_csv("x1,x2", large, X))) == ["x1", "x2"]
+    assert used(read(as_csv(",gdp,x", "abcdefghijkl", large, X))) == ["gdp", "x"]
 
 
 def test_a_doubtful_column_is_not_dropped_beside_an_id(advice):
@@ -114,6 +127,14 @@ def test_a_point_among_hundreds_is_asked_about(read, advice, separator, cell):
     assert advice(content, f"line 4, column x: '{cell}' could have a decimal or a thousands")["--decimal"]
     assert read(content, "--decimal", ",").values[2, 0] == int(cell.replace(".", ""))
     assert read(content, "--decimal", ".").values[2, 0] == float(cell)
+
+
+def test_a_column_of_thousands_beside_whole_numbers_is_asked_about(read, advice):
+    content = "rent\trooms\n1.950\t3\n2.400\t5\n1.275\t3\n"
+    assert advice(content, "line 2, column rent: '1.950' could have a decimal or a thousands")["--decimal"]
+    assert read(content, "--decimal", ",").values[0, 0] == 1950
+    for clear in (content.replace("\t5", "\t4.5"), content.replace("2.400", "0.400"), content.replace("\t", ",")):
+        assert read(clear).values[0, 0] == read(content, "--decimal", ".").values[0, 0] == 1.95
 
 
 @pytest.mark.parametrize("cells", ["1.010 2.500 3.125", "2 1.234 3.125", "150 123.456 170", "0 1.250 2.500"])
