@@ -24,7 +24,7 @@ _UNIT = f"[{_SPACERS}]?[%°µ/²³A-Za-z{_CURRENCY}]{{1,12}}[23.]?"
 BARE = f"^{_SIGN}{_FIGURES}$"  # digits and their punctuation
 NUMBER_LIKE = f"^[-+{_MINUS}(<>~≤≥ ]*(?:{_MONEY}{_SIGN})?{_FIGURES}(?:{_UNIT})?[-+)]?$"  # or a bound
 AMOUNT = f"^(?P<sign>{_SIGN})(?P<before>(?:{_MONEY})?)(?P<figures>{_SIGN}{_FIGURES})(?P<after>(?:{_UNIT})?)$"
-CLASS = r"^(?:[<>≤≥]|[0-9]+(?:st|nd|rd|th)$|[0-9]+\+$)"  # a bound or a place in an order
+CLASS = r"^(?:[<>≤≥]|[0-9]+(?:st|nd|rd|th)$|[0-9]+\+$|[0-9]+\. +[A-Za-z])"  # a bound, a place, a numbered answer
 
 _YEAR, _MONTH, _DAY = r"(?:19|20)\d\d", "(?:0[1-9]|1[0-2])", r"(?:0[1-9]|[12]\d|3[01])"
 _MONTH_NAME = (

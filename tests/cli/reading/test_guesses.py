@@ -89,9 +89,9 @@ def test_only_opposites_are_truths(read, words, distinct):
     assert len(np.unique(frame.values)) == distinct
 
 
-@pytest.mark.parametrize("words", ["1st 2nd 3rd Crew", "<5 >5", "<1 1-2 >2"])
+@pytest.mark.parametrize("words", ["1st 2nd 3rd Crew", "<5 >5", "<1 1-2 >2", "1._Single 2._Married"])
 def test_classes_named_with_figures_are_categories(read, words):
-    assert read(as_csv("x,class", X, (words.split() * 6)[:12])).variables[1].kind == "nominal"
+    assert read(as_csv("x,class", X, (words.split() * 6)[:12]).replace("_", " ")).variables[1].kind == "nominal"
 
 
 DATES = (
