@@ -7,6 +7,7 @@ struct Lists {
   int* near;
   double* dist;
   u32* keys;
+  const double* floors;  // or null
   int ids_width;  // k, at most WARP
 };
 
@@ -61,6 +62,11 @@ __device__ inline void store_entry(const Lists& lists, i64 row, int position, En
 
 __device__ inline bool is_due(const Lists& lists, int row, double limit) {
   return lists.near[row] == NOBODY && ranked(lists.dist[row], lists.keys[row]) < limit;
+}
+
+// The distance between two slots, or a bound on it, raised to their floors.
+__device__ inline double raised(const Lists& lists, int i, int j, double distance) {
+  return lists.floors ? fmax(distance, fmax(lists.floors[i], lists.floors[j])) : distance;
 }
 
 // Whether two slots are one, or in one group. `groups` may be null.

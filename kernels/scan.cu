@@ -29,6 +29,8 @@ scan(View view, const int* rows, int row_count, const int* targets, int target_c
         // Few candidates pass the first test, so the groups are seldom read.
         bool valid = precedes(candidate, ranking.last) && tile_column(c) < others.count &&
                      !together(groups, own[tile_row(r)], candidate.id);
+        if (valid && partial.floors)
+          candidate.low = ranked(raised(partial, own[tile_row(r)], candidate.id, tile[r][c]), keys[c]);
         offer(ranking, k, candidate, valid);
       }
       entries[r] = ranking.own;

@@ -39,7 +39,7 @@ extern "C" __global__ void __launch_bounds__(128, 4) settle(View view, Lists lis
     bool rival = lane_id() != lowest && entry.id != NOBODY && (request.exact || entry.low <= best);
     bool wanted = pass == 0 ? lane_id() == lowest : rival;
     double measured = measure(view, row, entry.id, wanted);
-    if (wanted) distance = measured, entry.low = ranked(measured, key);
+    if (wanted) distance = raised(lists, row, entry.id, measured), entry.low = ranked(distance, key);
     best = __shfl_sync(ALL_LANES, entry.low, lowest);
   }
 

@@ -118,7 +118,8 @@ descend(View view, BoxTree tree, Lists lists, const int* rows, int row_count, co
     for (int at = tree.starts[leaf], end = tree.starts[leaf + 1]; at < end; at += WARP) {
       int target = tree.targets[min(at + lane_id(), end - 1)];
       bool valid = at + lane_id() < end && !together(tree.groups, row, target);
-      offer(ranking, lists.ids_width, {ranked(between(view, row, target), lists.keys[target]), target}, valid);
+      double distance = raised(lists, row, target, between(view, row, target));
+      offer(ranking, lists.ids_width, {ranked(distance, lists.keys[target]), target}, valid);
     }
   }
   store_entry(lists, row, lane_id(), ranking.own);

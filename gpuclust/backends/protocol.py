@@ -60,6 +60,7 @@ class Backend(Protocol):
     threads: int  # the most items that `each` works on at once
     chunk: int  # how many cells an array operation should take at once
     symmetric_cost: float  # what scanning every target for itself costs, as a share of doing so row by row
+    widest_lists: int  # the most candidates that a list may hold
     scratch: int  # bytes that a primitive may use for tiles; the planner lowers it to meet a memory limit
 
     def __enter__(self) -> Self: ...
@@ -148,6 +149,14 @@ class Backend(Protocol):
         and members of the row's own group are dropped. Candidates are measured in float64, lowest first, until none
         left can outrank the best. If the best is below the bound it becomes `near` and `dist`; if not, `near` is -1
         and `dist` the bound. The list is stored again, with what was learnt and the same bound.
+        """
+
+    def core_distances(
+        self, view: Stored | Centres, lists: Lists, rows: Array, sizes: Array, weight: float, out: Array
+    ) -> None:
+        """out[row] = the least distance within which the row and its candidates have this weight, or else infinity.
+
+        No other slot can lower it if it is no greater than the row's bound, or if an exact search filled the list.
         """
 
     def limit_at(self, lists: Lists, live: Array, share: float) -> Array:

@@ -98,11 +98,13 @@ class Lists(NamedTuple):
     padding, and carries the bound.
     """
 
-    ids: Array  # int32 (n, k), with k one of 4, 8, 16 and 32
+    ids: Array  # int32 (n, k), with k 4, 8 or a multiple of 16, up to the back end's `widest_lists`
     low: Array  # (n, k)
     near: Array  # int32 (n,): the proven first-ranked neighbour, or -1
     dist: Array  # (n,): the distance to it or, without one, a value on no higher a level than any such distance
     keys: Array  # uint32 (n,): the tie rule's
+    # (n,), or empty for none. Searches and `settle` raise each distance to the floors of its two slots.
+    floors: Array = None
 
 
 class Lineage(NamedTuple):
@@ -115,7 +117,8 @@ class Lineage(NamedTuple):
 def new_lists(xp: Any, n: int, width: int = 4, keys: Array | None = None) -> Lists:
     """Lists that know nothing: no candidates, and a bound of zero. The keys are by default those of the slots."""
     keys = xp.asarray(row_keys(np.arange(n))) if keys is None else keys
-    return Lists(xp.full((n, width), -1, np.int32), xp.zeros((n, width)), xp.full(n, -1, np.int32), xp.zeros(n), keys)
+    ids, near = xp.full((n, width), -1, np.int32), xp.full(n, -1, np.int32)
+    return Lists(ids, xp.zeros((n, width)), near, xp.zeros(n), keys, xp.empty(0))
 
 
 def weighed(metric: Real, spread_i: Real, spread_j: Real, divisor_i: Real, divisor_j: Real) -> Real:

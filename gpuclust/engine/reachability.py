@@ -1,35 +1,32 @@
 """HDBSCAN's tree: single linkage under the *mutual reachability* distance, max(core(a), core(b), d(a, b) / alpha).
 
-A row's *core* distance is that to its `min_samples`-th nearest row, itself included. Both steps measure tiles of pairs
-and keep a few numbers a row. Rows are taken in the order of their keys, so the first of tied ones is the one that the
-tie rule prefers, and the spanning tree is unique.
+A row's *core* distance is that to its `min_samples`-th nearest row, itself included. Times alpha, the core distances
+are the `floors` of single linkage's lists. They only raise distances, so every bound of every search holds.
 """
 
-import math
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from gpuclust.backends.protocol import Backend
-from gpuclust.backends.views import Array, View
-from gpuclust.core.memory import admit, waves
+from gpuclust.backends.views import Array, Lists, new_lists
 from gpuclust.core.merges import Merges, concatenated, linkage_matrix, rescale
 from gpuclust.core.options import Options
 from gpuclust.core.orientation import in_order_of_reach
 from gpuclust.core.progress import Advance, reporting
-from gpuclust.core.threads import spans
-from gpuclust.core.ties import LEVEL, levels, row_keys
-from gpuclust.core.union_find import connect
-from gpuclust.pairs.source import Pairs, point_view
+from gpuclust.core.ties import levels
+from gpuclust.engine import cores, drivers, effort, first_contact, plan
+from gpuclust.engine.run import Slots, Units, merges_of
+from gpuclust.engine.spaces import Space
+from gpuclust.pairs.source import Pairs
+from gpuclust.rules import RULES
 
-_ROW_BYTES = 300  # the edges, the components, and building Z
-_CELL_BYTES = 40  # of a tile, with its temporary arrays
-_LEAST_SIDE = 32
-_NO_EDGE = np.iinfo(np.int64).max
+_SINGLE = RULES["single"]
+_ROW_BYTES = 48  # the core distances, and orienting the tree
+_ENTRY_BYTES = 12  # of a list
+_SPARE = 1.5  # candidates for each neighbour wanted: those beyond it prove it, and later most edges
 
 
+@first_contact.retried
 def mutual_reachability_tree(pairs: Pairs, min_samples: int, alpha: float, options: Options) -> np.ndarray:
     """The linkage matrix, for `min_samples` from 1 to n. Parts that are infinitely far apart join at infinity.
 
@@ -38,112 +35,95 @@ def mutual_reachability_tree(pairs: Pairs, min_samples: int, alpha: float, optio
     """
     n = pairs.n
     with (
-        pairs.open(options.backend, options.n_jobs, n * n) as backend,
-        reporting(options.progress, 2 * n - 1, "step") as advance,
+        pairs.open(options.backend, options.n_jobs, 2 * effort.measured_pairs(_SINGLE, pairs)) as backend,
+        reporting(options.progress, n - 1, "merge") as advance,
     ):
-        held = pairs.held_as_points(backend) + _ROW_BYTES * n
-        least = held + _tile_bytes(_LEAST_SIDE, pairs.width, min_samples)
-        task = f"HDBSCAN of {n:,} rows"
-        spare = admit(backend, options.memory_limit, least, task, most=least + _CELL_BYTES * n * n) - held
-        side = math.isqrt(backend.chunk) * 7 // 8
-        while side > _LEAST_SIDE and _tile_bytes(side, pairs.width, min_samples) * backend.threads > spare:
-            side = max(side // 2, _LEAST_SIDE)
-        view, exponent = point_view(backend, pairs.read(backend, infinite=True))
-        order = np.argsort(row_keys(np.arange(n))).astype(np.int32)
-        at_once = max(spare // _tile_bytes(side, pairs.width, min_samples), 1)
-        tiles = _Tiles(backend, view, backend.asarray(order), side, at_once)
-        cores = _core_distances(tiles, min_samples, advance)
-        edges = concatenated(_spanning_forest(tiles, cores, alpha, lambda done: advance(n + done)))
-        advance(2 * n - 1)
-    rescale(edges.height, exponent)
-    edges = Merges(order[edges.kept], order[edges.gone], edges.height)
-    return in_order_of_reach(linkage_matrix(edges, n, ties="edges"), edges.kept, edges.gone)
+        budget = plan.budget(backend, options.memory_limit, _SINGLE, pairs) - _ROW_BYTES * n
+        width = _width(min_samples - 1, min(backend.widest_lists, budget // 3 // (_ENTRY_BYTES * n)))
+        reach, rows = _Reach(min_samples, alpha, width), np.arange(n, dtype=np.int32)
+        budget -= _ENTRY_BYTES * width * n
+        edges = merges_of(backend, _SINGLE, pairs, rows, np.ones(n), budget, advance, drive=reach.drive)
+        edges = reach.with_copies_raised(edges, n)
+        advance(n - 1)
+    rescale(edges.height, factor=1 / alpha)
+    z = linkage_matrix(edges, n, ties="edges", argsort=backend.argsort)
+    return in_order_of_reach(z, edges.kept, edges.gone)
 
 
-def _tile_bytes(side: int, width: int, min_samples: int) -> int:
-    return _CELL_BYTES * side * (side + min_samples) + 8 * max(side, 64) * (width + 16)
+def _width(neighbours: int, most: int) -> int:
+    """Of the lists that find so many neighbours, or 0 if none can."""
+    widths = [width for width in (4, 8, 16, *range(32, most + 1, 16)) if 0 < neighbours <= width <= most]
+    return next((width for width in widths if width >= _SPARE * neighbours), max(widths, default=0))
 
 
-@dataclass(frozen=True)
-class _Tiles:
-    """The distance matrix by position in `order`, a band of rows at a time."""
+@dataclass
+class _Reach:
+    min_samples: int
+    alpha: float
+    width: int
+    copies: int = 0  # rows that others stand for
+    anchors: Merges | None = None  # each row that stands for some, the row that they join, and the height
 
-    backend: Backend
-    view: View
-    order: Array
-    side: int
-    at_once: int  # bands that fit in memory together
+    def drive(
+        self, space: Space, route: plan.Plan, slots: Slots, units: Units, max_height: float, advance: Advance
+    ) -> Merges:
+        """In place of single linkage's driver. Heights are alpha times too large."""
+        backend = space.backend
+        log, lists = drivers.Log(backend.xp, len(slots.rows), advance), self._lists(space, route, units)
+        drivers.spanning_tree(space, lists, log, np.inf, seeded=self.width > 0)
+        edges = Merges(*map(backend.to_host, log.since(0)))
+        if len(copied := np.flatnonzero(slots.weights > 1)):
+            floors = backend.to_host(lists.floors) if len(lists.floors) else np.zeros(len(slots.rows))
+            ends = slots.rows.take(copied), slots.rows.take(_anchors(edges, floors, slots)[copied])
+            self.anchors = Merges(*ends, units.heights(floors[copied]))
+            self.copies = int(slots.weights.sum()) - len(slots.rows)
+        return Merges(slots.rows.take(edges.kept), slots.rows.take(edges.gone), units.heights(edges.height))
 
-    def band(self, rows: Array) -> Iterator[tuple[slice, Array]]:
-        """Each run of positions, with a new array of the distances from `rows` to it."""
-        for across in spans(len(self.order), self.side):
-            yield across, self.backend.cross(self.view, self.order[rows], self.order[across])
+    def _lists(self, space: Space, route: plan.Plan, units: Units) -> Lists:
+        """With their floors, and with all that the search for those has shown."""
+        backend, xp, n = space.backend, space.backend.xp, len(space.sizes)
+        lists = new_lists(xp, n, self.width or route.schedule.width, space.keys)
+        if self.min_samples == 1:
+            return lists
+        if not self.width:
+            return lists._replace(floors=self._floors(cores.from_tiles(space, self.min_samples, route.arranged), units))
+        lists = lists._replace(floors=self._floors(cores.from_lists(space, lists, self.min_samples), units))
+        backend.settle(space.view, lists, xp.arange(n, dtype=np.int32))
+        ids, low = (xp.ascontiguousarray(array[:, : route.schedule.width]) for array in lists[:2])
+        return lists._replace(ids=ids, low=low)
 
-    def each(self, function: Callable[[Array], Any], rows: np.ndarray) -> Iterator[tuple[np.ndarray, Any]]:
-        """Bands of these positions, each with what the function makes of it."""
-        for wave in waves(spans(len(rows), self.side), 1, min(self.at_once, 4 * self.backend.threads)):
-            bands = [rows[at] for at in wave]
-            yield from zip(
-                bands, self.backend.each(lambda band: function(self.backend.asarray(band)), bands), strict=True
-            )
+    def _floors(self, distances: Array, units: Units) -> Array:
+        if self.alpha == 1:
+            return distances
+        with np.errstate(over="ignore"):
+            floors = distances * self.alpha * (self.alpha if units.squared else 1.0)
+        if bool(((floors == np.inf) & (distances < np.inf)).any()):
+            raise ValueError(f"alpha={self.alpha:g} is too large for these distances")
+        return floors
+
+    def with_copies_raised(self, edges: Merges, n: int) -> Merges:
+        """Single linkage began by joining each repeated row to its first copy, at 0. Put those where they belong."""
+        if self.anchors is None:
+            return edges
+        count, firsts = self.copies, np.arange(n, dtype=np.int32)
+        firsts[edges.gone[:count]] = edges.kept[:count]
+        places = np.full(n, -1)
+        places[firsts[self.anchors.kept]] = np.arange(len(self.anchors.kept))
+        places = places[firsts]
+        places[self.anchors.kept] = -1
+        rows = np.flatnonzero(places >= 0).astype(np.int32)
+        raised = Merges(rows, self.anchors.gone[places[rows]], self.anchors.height[places[rows]])
+        return concatenated([raised, Merges(*(field[count:] for field in edges))])
 
 
-def _core_distances(tiles: _Tiles, k: int, advance: Advance) -> np.ndarray:
-    xp, cores = tiles.backend.xp, np.zeros(len(tiles.order))
+def _anchors(edges: Merges, floors: np.ndarray, slots: Slots) -> np.ndarray:
+    """The slot that the tie rule joins each slot's copies to: of the least key among all at the level of its floor.
 
-    def kth(rows: Array) -> np.ndarray:
-        nearest = xp.full((len(rows), k), np.inf)
-        for across, values in tiles.band(rows):
-            own = xp.flatnonzero((rows >= across.start) & (rows < across.stop))
-            values[own, rows[own] - across.start] = 0.0  # a few metrics put a row at a distance from itself
-            if len(nearer := xp.flatnonzero(values.min(axis=1) < nearest[:, -1])):
-                nearest[nearer] = xp.partition(xp.concatenate([nearest[nearer], values[nearer]], axis=1), k - 1)[:, :k]
-        return tiles.backend.to_host(nearest[:, -1])
-
-    for rows, found in tiles.each(kth, np.arange(len(cores) if k > 1 else 0)):
-        cores[rows] = found.clip(0)
-        advance(int(rows[-1]) + 1)
-    return cores
-
-
-def _spanning_forest(tiles: _Tiles, cores: np.ndarray, alpha: float, advance: Advance) -> Iterator[Merges]:
-    """Borůvka's rounds. Each row keeps its shortest edge out of its component, and later as a lower bound."""
-    backend, xp, n = tiles.backend, tiles.backend.xp, len(cores)
-    points, device_cores = np.arange(n, dtype=np.int32), backend.asarray(cores)
-    groups, near, dist = points, points.copy(), cores.copy()
-
-    def shortest(rows: Array) -> tuple[np.ndarray, np.ndarray]:
-        down, best = xp.arange(len(rows)), xp.full(len(rows), _NO_EDGE)
-        ends, lengths = rows.copy(), xp.full(len(rows), np.inf)
-        for across, values in tiles.band(rows):
-            if alpha != 1:
-                values /= alpha
-            xp.maximum(values, device_cores[across], out=values)
-            xp.maximum(values, device_cores[rows, None], out=values)
-            xp.copyto(values, np.inf, where=device_groups[rows, None] == device_groups[across])
-            steps = (values.view(np.int64) + LEVEL // 2) & -LEVEL  # in the order of the levels
-            first = steps.argmin(axis=1)
-            better = steps[down, first] < best
-            best = xp.minimum(steps[down, first], best)
-            ends = xp.where(better, first + across.start, ends)
-            lengths = xp.where(better, values[down, first], lengths)
-        return backend.to_host(ends), backend.to_host(lengths)
-
-    while (count := int(groups.max()) + 1) > 1:
-        device_groups, inside, level = backend.asarray(groups), groups[near] == groups, levels(dist)
-        ceilings = np.full(count, _NO_EDGE)
-        np.minimum.at(ceilings, groups[~inside], level[~inside])
-        # The largest component need not look: the others will come to it.
-        looking = (groups != np.bincount(groups).argmax()) & (dist < np.inf)
-        for rows, found in tiles.each(shortest, points[looking & inside & (level <= ceilings[groups])]):
-            near[rows], dist[rows] = found
-        rows = points[looking & (groups[near] != groups) & (dist < np.inf)]
-        if not len(rows):
-            return
-        low, high = np.minimum(rows, near[rows]), np.maximum(rows, near[rows])
-        rows = rows[np.lexsort((high, low, levels(dist[rows]), groups[rows]))]
-        rows = rows[np.diff(groups[rows], prepend=-1) > 0]
-        useful, labels = connect(count, groups[rows], groups[near[rows]])
-        groups, rows = labels[groups], rows[useful]
-        yield Merges(rows, near[rows], dist[rows])
-        advance(n - count + len(rows))
+    That is the slot itself or its first-ranked neighbour, to which the tree has an edge.
+    """
+    least, level = slots.keys.astype(np.uint64) << 32 | np.arange(len(floors), dtype=np.uint64), levels(edges.height)
+    own = least.copy()
+    for near, far in ((edges.kept, edges.gone), (edges.gone, edges.kept)):
+        tied = level == levels(floors[near])
+        np.minimum.at(least, near[tied], own[far[tied]])
+    return least.astype(np.uint32)

@@ -1,6 +1,7 @@
 """Carry out a plan: build its space, run its driver, and assemble the tree."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -53,6 +54,9 @@ class Units(NamedTuple):
             return ceiling_of(np.ldexp(ceiling_of(height), -self.exponent) ** (1 + self.squared))
 
 
+Drive = Callable[[Space, plan.Plan, Slots, Units, float, Advance], Merges]  # as `_drive`
+
+
 def agglomerate(
     backend: Backend, rule: Rule, pairs: Pairs, weights: np.ndarray, budget: int, advance: Advance
 ) -> np.ndarray:
@@ -76,14 +80,18 @@ def merges_of(
     budget: int,
     advance: Advance,
     max_height: float = math.inf,
+    drive: Drive | None = None,
 ) -> Merges:
-    """The merges up to `max_height` among all the observations of `source`, whose numbers are `rows` (int32)."""
-    slots = Slots(rows, weights, row_keys(rows))
+    """The merges up to `max_height` among all the observations of `source`, whose numbers are `rows` (int32).
+
+    Those of equal rows come first, each from a row's first copy. `drive` may stand in for the route's own driver.
+    """
+    slots, drive = Slots(rows, weights, row_keys(rows)), drive or _drive
     while True:
         try:
             if isinstance(source, Prepared) or (isinstance(source, Pairs) and source.kind == "table"):
-                return _from_table(backend, rule, source, slots, budget, advance, max_height)
-            return _from_distances(backend, rule, source, slots, budget, advance, max_height)
+                return _from_table(backend, rule, source, slots, budget, advance, max_height, drive)
+            return _from_distances(backend, rule, source, slots, budget, advance, max_height, drive)
         except MemoryError as error:  # another program may have taken what was free
             if isinstance(error, Refusal) or budget < _LEAST_RETRY:
                 raise
@@ -99,6 +107,7 @@ def _from_table(
     budget: int,
     advance: Advance,
     max_height: float,
+    drive: Drive,
 ) -> Merges:
     data = source.read(backend) if isinstance(source, Pairs) else source
     assert isinstance(data, Prepared)
@@ -124,7 +133,7 @@ def _from_table(
         route = plan.reconsider(job, route, budget, backend, Centres(*data.table))
     plan.adopt(job, route, budget, backend)
     space = _table_space(backend, rule, slots, data, route)
-    merges = _drive(space, route, slots, units, max_height, lambda done: advance(len(copies.kept) + done))
+    merges = drive(space, route, slots, units, max_height, lambda done: advance(len(copies.kept) + done))
     return concatenated([copies, merges]) if len(copies.kept) else merges
 
 
@@ -184,6 +193,7 @@ def _from_distances(
     budget: int,
     advance: Advance,
     max_height: float,
+    drive: Drive,
 ) -> Merges:
     data = source.read(backend, infinite=True) if isinstance(source, Pairs) else source
     assert isinstance(data, Distances)
@@ -195,13 +205,13 @@ def _from_distances(
     sizes, keys = backend.asarray(slots.weights.copy()), backend.asarray(slots.keys.copy())
     view, units = stored(backend, data), Units(0 if route.space == "input" else data.exponent, rule.squared)
     if route.space == "input":
-        return _drive(Matrix(backend, rule, sizes, keys, *view), route, slots, units, max_height, advance)
+        return drive(Matrix(backend, rule, sizes, keys, *view), route, slots, units, max_height, advance)
     if units.exponent:
         require_unswamped(backend, data.values, data.largest, units.exponent, 1 + rule.squared)
     weighted = rule.over_means == "ward" and (slots.weights != 1).any()
     divisor = divisors(backend, rule, slots.weights) if weighted else None
     space = Matrix(backend, rule, sizes, keys, backend.load(view, 2.0**-units.exponent, rule.squared, divisor))
-    return _drive(space, route, slots, units, max_height, advance)
+    return drive(space, route, slots, units, max_height, advance)
 
 
 def _drive(space: Space, route: plan.Plan, slots: Slots, units: Units, max_height: float, advance: Advance) -> Merges:
@@ -211,7 +221,8 @@ def _drive(space: Space, route: plan.Plan, slots: Slots, units: Units, max_heigh
         case "rounds":
             drivers.rounds(space, route.schedule, log, ceiling)
         case "spanning tree":
-            drivers.spanning_tree(space, route.schedule.width, log, ceiling)
+            lists = new_lists(space.backend.xp, len(slots.rows), route.schedule.width, space.keys)
+            drivers.spanning_tree(space, lists, log, ceiling)
         case "ordered":
             drivers.ordered(space, log, ceiling, width=route.schedule.width)
     kept, gone, distances = map(space.backend.to_host, log.since(0))

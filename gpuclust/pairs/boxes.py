@@ -19,6 +19,23 @@ def can_prune(view: Centres, count: int, side: int) -> bool:
     return view.metric.formula.boxed and d <= _MOST_COLUMNS and n == count > _LEAST_RUNS * side
 
 
+def fit(backend: Backend, view: Centres, order: Array, runs: list[slice]) -> Array:
+    """The low corners and the high ones of a box around each run of `order`."""
+    lows, highs = backend.xp.empty((2, len(runs), view.points.shape[1]))
+    for at, run in enumerate(runs):
+        points = view.points.take(order[run], axis=0)
+        lows[at], highs[at] = points.min(axis=0), points.max(axis=0)
+    return backend.xp.stack([lows - _SLACK * abs(lows), highs + _SLACK * abs(highs)])
+
+
+def gaps(backend: Backend, view: Centres, corners: Array, at: int) -> np.ndarray:
+    """On the host: a lower bound on the distances from one box to each."""
+    xp, (lows, highs) = backend.xp, corners
+    spaces = xp.maximum(xp.maximum(lows - highs[at], lows[at] - highs), 0.0)  # its own is the origin
+    slots = xp.arange(len(spaces), dtype=np.int32)
+    return backend.to_host(backend.cross(Centres(spaces, view.metric), slots[at : at + 1], slots))[0]
+
+
 def near_tiles(
     backend: Backend, view: Centres, order: Array, side: int, limit: float, skip: Callable[[int], object]
 ) -> Iterator[tuple[slice, slice]]:
@@ -26,17 +43,9 @@ def near_tiles(
 
     `skip` is told of the pairs in the others.
     """
-    xp, runs = backend.xp, spans(len(order), 1 << side.bit_length() - 1)  # a power of two makes each a k-d subtree
-    lows, highs = xp.empty((2, len(runs), view.points.shape[1]))
-    for at, run in enumerate(runs):
-        points = view.points.take(order[run], axis=0)
-        lows[at], highs[at] = points.min(axis=0), points.max(axis=0)
-    lows, highs = lows - _SLACK * abs(lows), highs + _SLACK * abs(highs)
-    slots = xp.arange(len(runs), dtype=np.int32)
+    runs = spans(len(order), 1 << side.bit_length() - 1)  # a power of two makes each a k-d subtree
+    corners = fit(backend, view, order, runs)
     for at, down in enumerate(runs):
-        # The first is from the box to itself, and so is the origin.
-        spaces = xp.maximum(xp.maximum(lows[at:] - highs[at], lows[at] - highs[at:]), 0.0)
-        bounds = backend.cross(Centres(spaces, view.metric), slots[:1], slots[: len(spaces)])
-        near = [runs[at + later] for later in np.flatnonzero(backend.to_host(bounds)[0] < limit).tolist()]
+        near = [runs[at + later] for later in np.flatnonzero(gaps(backend, view, corners[:, at:], 0) < limit).tolist()]
         skip((down.stop - down.start) * (len(order) - down.start - sum(run.stop - run.start for run in near)))
         yield from ((down, across) for across in near)

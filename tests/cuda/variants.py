@@ -58,7 +58,9 @@ def variants() -> Iterator[Variant]:
     for dtype in map(np.dtype, ("float32", "float64")):
         yield Variant("load.cu", dtype.name, load_code(dtype))
     for label, view in VIEWS.items():
-        yield from (Variant(file, label, view_code(view)) for file in ("distances.cu", "scan.cu", "settle.cu"))
+        yield from (
+            Variant(file, label, view_code(view)) for file in ("distances.cu", "scan.cu", "settle.cu", "cores.cu")
+        )
     yield from (Variant("screen.cu", "any d"), Variant("members_blocks.cu"))
     yield from (Variant("screen_fused.cu", f"d = {depth}", fused_code(depth)) for depth in FUSED_DEPTHS)
     yield from (Variant("screen_round.cu", label, view_code(VIEWS[label])) for label in ("sqeuclidean", "summaries"))

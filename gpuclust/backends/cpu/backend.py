@@ -54,6 +54,7 @@ class CpuBackend:
     on_host = True
     chunk = 1 << 17
     symmetric_cost = 0.5
+    widest_lists = 256  # an insertion takes time in proportion, and beyond this a pass over tiles is as quick
     scratch = 1 << 22
     min_plus_bytes = minplus.TASK_BYTES
 
@@ -158,6 +159,13 @@ class CpuBackend:
         lowered, limit = lower(view), np.empty(0) if limit is None else limit
         self.each(
             lambda at: candidates.settle(lowered, lists, rows[at], parents, groups, limit),
+            _list_tasks(view, lists, rows),
+        )
+
+    def core_distances(self, view: View, lists: Lists, rows: Any, sizes: Any, weight: float, out: Any) -> None:
+        lowered, k = lower(view), lists.ids.shape[1]
+        self.each(
+            lambda at: candidates.core_distances(lowered, lists, rows[at], sizes, float(weight), np.empty((2, k)), out),
             _list_tasks(view, lists, rows),
         )
 

@@ -1,4 +1,4 @@
-"""Upkeep of candidate lists. The contracts are in `Backend.settle` and `Backend.inherit`."""
+"""Upkeep of candidate lists. The contracts are in `Backend.settle`, `core_distances` and `inherit`."""
 
 from typing import Any
 
@@ -31,6 +31,12 @@ def is_due(lists: Lists, row: int, limit: float) -> bool:
 
 
 @helper
+def raised(lists: Lists, i: int, j: int, distance: float) -> float:
+    """The distance between two slots, or a bound on it, raised to their floors."""
+    return max(distance, lists.floors[u32(i)], lists.floors[u32(j)]) if len(lists.floors) else distance
+
+
+@helper
 def take_first(view: Any, lists: Lists, row: int) -> None:
     """Set `near` and `dist` from a list that an exact search has filled. Keys may differ beyond a rank's bits."""
     near, low = lists.ids[row, 0], lists.low[row, 0]
@@ -38,7 +44,7 @@ def take_first(view: Any, lists: Lists, row: int) -> None:
         if lists.low[row, t] > low or lists.ids[row, t] < 0:
             break
         near = lists.ids[row, t] if lists.keys[lists.ids[row, t]] < lists.keys[near] else near
-    lists.near[row], lists.dist[row] = near, low if near < 0 else between(view, row, near)
+    lists.near[row], lists.dist[row] = near, low if near < 0 else raised(lists, row, near, between(view, row, near))
 
 
 @kernel
@@ -82,8 +88,10 @@ def settle(
                 j = _root(parents, j)
                 if j == i or _find(ids, count, j) < count:
                     continue
+            if len(lists.floors):
+                rank = max(rank, ranked(raised(lists, i, j, 0.0), lists.keys[u32(j)]))
             if rank <= best:
-                distance = between(view, i, j)
+                distance = raised(lists, i, j, between(view, i, j))
                 rank = ranked(distance, lists.keys[u32(j)])
                 if rank < best or (rank == best and lists.keys[j] < lists.keys[near]):
                     best, near, nearest = rank, j, distance
@@ -98,6 +106,32 @@ def settle(
                 ids[t], low[t] = -1, bound
         low[k - 1] = bound
         lists.near[i], lists.dist[i] = (near, nearest) if best < bound else (-1, bound)
+
+
+@kernel
+def core_distances(
+    view: Any, lists: Lists, rows: np.ndarray, sizes: np.ndarray, weight: float, met: np.ndarray, out: np.ndarray
+) -> None:
+    """`met` (2, k) is scratch for the distances so far, in order, and their slots' sizes."""
+    for i in rows:
+        held, count = sizes[u32(i)], 0
+        core = 0.0 if held >= weight else np.inf
+        for t in range(lists.ids.shape[1]):
+            j = lists.ids[u32(i), t]
+            if j < 0 or floor(lists.low[u32(i), t]) > core:
+                break
+            distance, at = max(between(view, i, j), 0.0), count
+            if distance >= core:
+                continue
+            while at and met[0, u32(at - 1)] > distance:
+                met[0, u32(at)], met[1, u32(at)] = met[0, u32(at - 1)], met[1, u32(at - 1)]
+                at -= 1
+            met[0, u32(at)], met[1, u32(at)] = distance, sizes[u32(j)]
+            held, count = held + sizes[u32(j)], count + 1
+            while held - met[1, u32(count - 1)] >= weight:
+                held, count = held - met[1, u32(count - 1)], count - 1
+            core = met[0, u32(count - 1)] if held >= weight else np.inf
+        out[u32(i)] = core
 
 
 @helper

@@ -39,6 +39,7 @@ class _Packet(NamedTuple):
 
     corners: np.ndarray  # (d,): the rows in the tree's coordinates
     terms: np.ndarray  # (2,): a node is out of reach at a gap of limit * (terms[0] + its divisor) + terms[1]
+    floors: np.ndarray  # the rows' floors, if the lists have any
     labels: np.ndarray  # int32 (2,): the row's group, and its leaf's node
     low: np.ndarray  # (k,): the lists
     ids: np.ndarray
@@ -49,10 +50,11 @@ class _Packet(NamedTuple):
 
 
 def _new_packet(d: int, k: int) -> _Packet:
-    reals, whole = aligned((_STACK + LEAF + 2 + k + d, WIDTH), np.float64), aligned((k + 2, WIDTH), np.int32)
+    reals, whole = aligned((_STACK + LEAF + 3 + k + d, WIDTH), np.float64), aligned((k + 2, WIDTH), np.int32)
     gaps, values, rest = reals[:_STACK], reals[_STACK : _STACK + LEAF], reals[_STACK + LEAF :]
     targets, stack = np.empty(LEAF, np.int32), np.empty((_STACK, 2), np.int64)
-    return _Packet(rest[2 + k :], rest[:2], whole[:2], rest[2 : 2 + k], whole[2:], targets, values, stack, gaps)
+    corners, terms, floors, low = rest[3 + k :], rest[:2], rest[2], rest[3 : 3 + k]
+    return _Packet(corners, terms, floors, whole[:2], low, whole[2:], targets, values, stack, gaps)
 
 
 @helper
@@ -81,9 +83,7 @@ def _insert(packet: _Packet, values: Any, slot: np.int32) -> None:
 
 
 @helper
-def _visit(
-    tree: BoxTree, view: Centres, block: Block, packet: _Packet, keys: np.ndarray, index: int, active: Any
-) -> None:
+def _visit(tree: BoxTree, view: Centres, block: Block, packet: _Packet, lists: Lists, index: int, active: Any) -> None:
     """Offer a leaf's slots to the active lanes."""
     size = 0
     for t in range(LEAF):
@@ -91,6 +91,14 @@ def _visit(
         size += tree.slots[index, t] >= 0
     for top in range(0, size, ROWS):
         tiles(view, packet.targets[top:], block.panels, WIDTH, packet.values[top:])
+    for t in range(size if len(lists.floors) else 0):
+        values, floors, own = (
+            load(packet.values, t * WIDTH),
+            load(packet.floors, 0),
+            lists.floors[u32(packet.targets[t])],
+        )
+        floors = where(floors < own, repeated(own), floors)
+        store(packet.values, t * WIDTH, where(values < floors, floors, values))
     groups, limits, hits = load(packet.labels, 0), load(packet.low, packet.low.size - WIDTH) * (1 / BELOW_RANK), 0
     for t in range(size):
         hits |= (
@@ -100,12 +108,12 @@ def _visit(
     while hits:
         t = u32(first_bit(hits))
         hits &= hits - 1
-        ranks = as_ranks(load(packet.values, t * WIDTH), keys[u32(packet.targets[t])])
+        ranks = as_ranks(load(packet.values, t * WIDTH), lists.keys[u32(packet.targets[t])])
         _insert(packet, where(active & (groups != tree.groups[index, t]), ranks, np.inf), packet.targets[t])
 
 
 @helper
-def _walk(tree: BoxTree, view: Centres, block: Block, packet: _Packet, keys: np.ndarray, lanes: int) -> int:
+def _walk(tree: BoxTree, view: Centres, block: Block, packet: _Packet, lists: Lists, lanes: int) -> int:
     """Each lane first meets its own leaf, which gives it a limit, then the rest from the root. Counts the leaves."""
     stack, groups, homes = packet.stack, load(packet.labels, 0), load(packet.labels, WIDTH)
     node, allowed, depth = 0, lanes & as_word(homes != 0), 0
@@ -131,7 +139,7 @@ def _walk(tree: BoxTree, view: Centres, block: Block, packet: _Packet, keys: np.
             continue
         left, right = i64(node + 1), i64(tree.right[node])
         if right < 0:
-            _visit(tree, view, block, packet, keys, u32(~right), active)
+            _visit(tree, view, block, packet, lists, u32(~right), active)
             visits += 1
             continue
         to_left, to_right = gaps(view, packet.corners, tree.boxes, left), gaps(view, packet.corners, tree.boxes, right)
@@ -157,7 +165,8 @@ def _search(
             slot, reach = rows[at], ceilings[at] if len(ceilings) else np.inf
             kin = len(ceilings) and tree.groups.flat[tree.lane[slot]] == group
             _board(tree, view, packet, slot, lane, min(reach, found) if kin else reach)
-        visits += _walk(tree, view, block, packet, lists.keys, (1 << len(queries)) - 1)
+            packet.floors[lane] = lists.floors[slot] if len(lists.floors) else 0.0
+        visits += _walk(tree, view, block, packet, lists, (1 << len(queries)) - 1)
         for lane, slot in enumerate(queries):
             for t in range(len(packet.low)):
                 lists.low[slot, t], lists.ids[slot, t] = packet.low[t, lane], packet.ids[t, lane]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuclust.backends.cpu.candidates import reset
+from gpuclust.backends.cpu.candidates import raised, reset
 from gpuclust.backends.cpu.pairwise import LARGEST_TASK, LEAST_TASK, pair_cells, task_side
 from gpuclust.backends.cpu.rounded import Rounded, Screened, hold_rounded, tight_bound
 from gpuclust.backends.cpu.simd.arithmetic import ROWS, apart
@@ -149,7 +149,7 @@ def _outranking(values: np.ndarray, lanes: _Lanes, start: int, key: int, bound: 
 @helper
 def _admit(lanes: _Lanes, lists: Lists, i: int, c: int, j: int, value: float, mutual: bool, per_unit: float) -> None:
     """Offer target j to the list of query i, which is in lane c, and if `mutual` the reverse."""
-    low, ids, last = lists.low, lists.ids, lists.low.shape[1] - 1
+    low, ids, last, value = lists.low, lists.ids, lists.low.shape[1] - 1, raised(lists, i, j, value)
     if ranked(value, lists.keys[j]) < lanes.bounds[c]:
         insert(low, ids, i, ranked(value, lists.keys[j]), j)
         lanes.bounds[c], lanes.limits[c] = low[i, last], ceiling(low[i, last]) * per_unit

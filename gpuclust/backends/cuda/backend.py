@@ -31,6 +31,7 @@ class CudaBackend:
     on_host = False
     threads = 1
     symmetric_cost = 1.0
+    widest_lists = WARP
     cluster = ""
 
     def __init__(self, like: Any = None) -> None:
@@ -141,6 +142,12 @@ class CudaBackend:
         # A warp takes two passes, each as long as if all its lanes measured a pair.
         for at in batches(self.xp, len(request.rows), lone_pairs(view) // (2 * WARP)):
             launch.over(at.stop - at.start, view, lists, request._replace(rows=request.rows[at]), threads_each=WARP)
+
+    def core_distances(self, view: View, lists: Lists, rows: Array, sizes: Array, weight: float, out: Array) -> None:
+        launch = kernel("cores.cu", "core_distances", view_code(view))
+        for at in batches(self.xp, len(rows), lone_pairs(view) // WARP):
+            count = at.stop - at.start
+            launch.over(count, view, lists, rows[at], count, sizes, weight, out, threads_each=WARP)
 
     @cached_property
     def _bookkeeper(self) -> Bookkeeper:

@@ -126,7 +126,7 @@ def _packer(cupy: ModuleType, parameter: Parameter, owner: str) -> _Packer:
         memory = value.data
         if value.size and memory.device_id != device:
             raise ValueError(f"{label} is on device {memory.device_id}, but device {device} is current")
-        return memory.ptr
+        return memory.ptr if value.size else 0
 
     def integer(value: Any, device: int) -> int:
         if not isinstance(value, int | np.integer):

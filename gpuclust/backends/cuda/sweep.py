@@ -31,7 +31,7 @@ def count_parts(warps: int, most: int) -> int:
 
 def empty_lists(xp: Any, count: int, like: Lists) -> Lists:
     shape = count, like.ids.shape[1]
-    return Lists(xp.full(shape, -1, np.int32), xp.full(shape, np.inf), None, None, like.keys)
+    return Lists(xp.full(shape, -1, np.int32), xp.full(shape, np.inf), None, None, like.keys, like.floors)
 
 
 def collect(partial: Lists, parts: int, rows: Array, lists: Lists) -> None:

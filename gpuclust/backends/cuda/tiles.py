@@ -58,7 +58,7 @@ def scan(xp: Any, scratch: int, view: View, lists: Lists, rows: Array, targets: 
         wanted = ceil_div(BLOCKS_PER_MULTIPROCESSOR * multiprocessors(), tiles)
         parts = max(min(wanted, len(others) // (2 * TILE), most_lists // len(own)), 1)
         shape = len(own) * parts, k
-        partial = Lists(xp.empty(shape, np.int32), xp.empty(shape), None, None, lists.keys)
+        partial = Lists(xp.empty(shape, np.int32), xp.empty(shape), None, None, lists.keys, lists.floors)
         launch((tiles, parts), view, own, len(own), others, len(others), groups, partial)
         collect(partial, parts, places, found)
 

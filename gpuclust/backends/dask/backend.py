@@ -17,6 +17,7 @@ from distributed import Client
 
 from gpuclust.backends.cpu import CpuBackend
 from gpuclust.backends.cpu.pairwise import pair_cells
+from gpuclust.backends.cuda.sweep import WARP
 from gpuclust.backends.dask.ledger import Call, Ledger
 from gpuclust.backends.dask.replica import Reply
 from gpuclust.backends.dask.replicas import DesertedError, Replicas
@@ -169,11 +170,12 @@ class DaskBackend(CpuBackend):
             return False
         work = len(rows) * len(targets) * pair_cells(view, targets) * (_SCREENED if screened else 1)
         job = self._prepare(view, work / (1 + (rows is targets)), screened, lists.ids.shape[1])
-        if job is None:
+        if job is None or (job.kind != "cpu" and lists.ids.shape[1] > WARP):
             return False
         ledger = job.ledger
         ledger.post_slots("targets", targets)
         ledger.post("keys", lists.keys)
+        ledger.post("floors", lists.floors)
         if groups is not None:
             ledger.post("groups", groups)
 

@@ -210,7 +210,7 @@ class Replica:
     def _lists(self, width: int) -> Lists:
         if ("lists", width) not in self._arrays:
             self._arrays["lists", width] = new_lists(self._backend.xp, len(self._arrays["points"]), width)
-        return self._arrays["lists", width]._replace(keys=self._arrays["keys"])
+        return self._arrays["lists", width]._replace(keys=self._arrays["keys"], floors=self._arrays["floors"])
 
     def scan(self, key: int, precision: str | None, grouped: bool, width: int, share: Share) -> Reply:
         """The `ids` and `low` of a share of the scan of "rows" against "targets"."""

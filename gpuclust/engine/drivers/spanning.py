@@ -8,18 +8,17 @@ from functools import partial
 import numpy as np
 
 from gpuclust.backends.protocol import Backend
-from gpuclust.backends.views import Array, Lists, new_lists
+from gpuclust.backends.views import Array, Lists
 from gpuclust.core.merges import Merges
 from gpuclust.core.union_find import connect
 from gpuclust.engine.drivers.log import Log
 from gpuclust.engine.spaces.space import Query, Space
 
 
-def spanning_tree(space: Space, width: int, log: Log, ceiling: float) -> None:
-    """Borůvka's rounds: each component joins its nearest other one."""
+def spanning_tree(space: Space, lists: Lists, log: Log, ceiling: float, seeded: bool = False) -> None:
+    """Borůvka's rounds: each component joins its nearest other one. The lists are new, or else `seeded` and settled."""
     backend, xp, n = space.backend, space.backend.xp, len(space.sizes)
-    lists, points = new_lists(xp, n, width, space.keys), xp.arange(n, dtype=np.int32)
-    groups = points
+    groups = points = xp.arange(n, dtype=np.int32)
     counts: Array = np.ones(n)
     while len(counts) > 1:
         ends = xp.zeros((2, len(counts)), np.int32)
@@ -31,6 +30,8 @@ def spanning_tree(space: Space, width: int, log: Log, ceiling: float) -> None:
             rows = backend.shorten(edges, lists, points, groups)
             backend.settle(space.view, lists, rows, groups=groups)
             query = left(rows)
+        elif seeded:
+            query = left(points)
         space.search(lists, query, left)
         # Two components may find the same edge, and one that finds none is left with a loop.
         useful, labels = connect(len(counts), *backend.to_host(groups.take(ends)))

@@ -210,3 +210,12 @@ def test_workers_get_the_residues_of_near_duplicates(client, exchanges, force, m
     force(route)
     np.testing.assert_allclose(linkage(table, method, "cosine", backend=client), expected, rtol=1e-9)
     assert exchanges
+
+
+@pytest.mark.parametrize("search", ["screen", "scan"])
+def test_hdbscan_is_that_of_one_machine(client, exchanges, force, search):
+    force(Plan("spanning tree", "points", search, Schedule(4)))
+    table = hub(np.random.default_rng(0), 2200, 40)
+    here, there = (gpuclust.HDBSCAN(min_samples=6, backend=where).fit(table) for where in ("cpu", client))
+    assert np.array_equal(there.linkage_matrix_, here.linkage_matrix_)
+    assert exchanges
