@@ -28,7 +28,7 @@ def slots(values):
 def blank_lists(n, k):
     """Lists filled with values that no primitive writes, so that untouched rows can be recognised."""
     blanks = np.full((n, k), -7, np.int32), np.full((n, k), -7.0), np.full(n, -7, np.int32), np.full(n, -7.0)
-    return Lists(*blanks, row_keys(np.arange(n)), np.empty(0))
+    return Lists(*blanks, row_keys(np.arange(n)), np.zeros(n))
 
 
 def run_ordered(cuda, view, rule, sizes, ceiling=np.inf, lists=None):
