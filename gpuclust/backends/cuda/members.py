@@ -201,6 +201,6 @@ def _blocks(xp: Any, scratch: int, view: Members, rows: Side, columns: Side) -> 
                     warps = len(own.profiled) * len(others.slots)
                     read_profiles.over(warps, clusters, *sides, *strides, block, threads_each=WARP)
             if view.slot_spread is not None:
-                sides = down.slots, len(down.slots), across.slots, count
-                kernel("members.cu", "weigh_block", code).over(block.size, clusters, *sides, block)
+                weigh_block = kernel("members.cu", "weigh_block", code)
+                weigh_block.over(block.size, clusters, down.slots, len(down.slots), across.slots, count, block)
             yield down, across, block
