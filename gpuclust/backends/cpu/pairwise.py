@@ -11,7 +11,7 @@ from gpuclust.backends.cpu.simd.lower import lower
 from gpuclust.backends.cpu.simd.selection import RUN
 from gpuclust.backends.cpu.strips import Block, between, new_block, pack, strip
 from gpuclust.backends.protocol import Backend
-from gpuclust.backends.views import SAME, Centres, Line, Members, Stored, View
+from gpuclust.backends.views import SAME, Centres, Line, Members, Stored, Subtrees, View
 from gpuclust.core.jit import i64, kernel, u64
 from gpuclust.core.threads import Pool, spans, visible_cores
 
@@ -38,6 +38,8 @@ def pair_cells(view: View | Rounded | Screened, slots: np.ndarray) -> float:
         points += float((view.count[slots] - 1).sum(where=view.profiled[slots] < 0)) / len(slots)
     if isinstance(view, Screened):
         return points * points * (view.table.words.shape[1] * WORD_CELLS + FOLDED_CELLS)
+    if isinstance(view, Subtrees):
+        points = (len(view.tops) / len(slots)) ** 0.5
     formula, rows, _ = view.metric
     width = max(len(rows.values) / len(rows.alone) / _USUAL_ROW, 0.1) if formula.layout == "sparse" else 1.0
     return points * points * (view.points.shape[1] * width * formula.cost + PAIR_CELLS)

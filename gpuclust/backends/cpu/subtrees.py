@@ -19,7 +19,8 @@ _FEW = 8  # targets in a cell that are quicker to measure than to split
 _TASK_CELLS = 1 << 10
 _TASK_MERGES = 1 << 12
 _TASK_ROWS = 512
-_TASKS = 256
+_SEARCH_TASKS = 32
+_MATRIX_TASKS = 64
 
 
 def plant(pool: Pool, table: Centres) -> Subtrees:
@@ -84,12 +85,12 @@ def _join(view: Subtrees, merges: Merges, sizes: np.ndarray) -> None:
 
 
 def search(pool: Pool, view: Subtrees, lists: Lists, rows: np.ndarray, targets: np.ndarray) -> None:
-    """As `Backend.descend`. A row costs more as clusters grow, so tasks then have fewer."""
+    """As `Backend.descend`."""
     lowered, width = lower(view), len(view.cells) // 2
     before = np.searchsorted(targets, np.arange(0, width * _CELL + 1, _CELL, dtype=np.int32))
     pool.each(
         lambda at: _search(lowered, lists, rows[at], targets, before, np.empty_like(view.cells[:1])),
-        spans(len(rows), min(len(rows) * len(targets) // len(view.tops) // 16 + 1, _TASK_ROWS)),
+        spans(len(rows), min(max(len(rows) // _SEARCH_TASKS, _FEW), _TASK_ROWS)),
     )
 
 
@@ -143,7 +144,9 @@ def _search(
 def tabulate(pool: Pool, view: Subtrees, slots: np.ndarray) -> np.ndarray:
     """As `Backend.tabulate`."""
     lowered, out = lower(view), np.empty(len(slots) * (len(slots) - 1) // 2)
-    pool.each(lambda at: _tabulate(lowered, slots, at.start, at.stop, out), spans(len(slots), len(slots) // _TASKS + 1))
+    pool.each(
+        lambda at: _tabulate(lowered, slots, at.start, at.stop, out), spans(len(slots), len(slots) // _MATRIX_TASKS + 1)
+    )
     return out
 
 
