@@ -7,7 +7,7 @@ import pytest
 from scipy.spatial.distance import pdist
 
 from gpuclust import linkage
-from gpuclust.backends.cpu import ordered, ordered_centres, sweep
+from gpuclust.backends.cpu import ordered, ordered_centres, origins, sweep
 from gpuclust.backends.cpu.ordered_centres import BOXES
 from gpuclust.backends.cpu.sweep import BYTE, NIBBLE
 from gpuclust.engine.drivers import Schedule
@@ -48,7 +48,9 @@ def batches(monkeypatch):
 
 @pytest.mark.parametrize("method", ["centroid", "median"])
 @pytest.mark.parametrize("top", [NIBBLE, BYTE])
-def test_a_sweep_gives_the_naive_tree(only, method, top):
+@pytest.mark.parametrize("least_group", [8, 256])
+def test_a_sweep_gives_the_naive_tree(only, monkeypatch, method, top, least_group):
+    monkeypatch.setattr(origins, "_LEAST_GROUP", least_group)
     only(top)
     for name, table in TABLES.items():
         assert_same_tree(linkage(table, method, backend="cpu"), expected(name, method), name=name)
@@ -90,7 +92,9 @@ def test_an_interrupted_leader_dismisses_its_helpers(only, monkeypatch):
         linkage(TABLES["wide"], "centroid", backend="cpu", n_jobs=3)
 
 
-@pytest.mark.parametrize(("d", "groups", "apart", "wrong"), [(32, 1, 0, BOXES), (80, 3, 3, NIBBLE), (80, 9, 1e4, BYTE)])
+@pytest.mark.parametrize(
+    ("d", "groups", "apart", "wrong"), [(32, 1, 0, BOXES), (80, 1, 0, BOXES), (80, 200, 1e4, BYTE)]
+)
 def test_the_loop_leaves_an_unsuitable_search(force, only, monkeypatch, batches, d, groups, apart, wrong):
     rng = np.random.default_rng(2)
     table = rng.normal(size=(4000, d)) + apart * rng.normal(size=(groups, d))[rng.integers(groups, size=4000)]
@@ -107,6 +111,18 @@ def test_the_loop_leaves_an_unsuitable_search(force, only, monkeypatch, batches,
     same, fixed = run()
     np.testing.assert_array_equal(z, same)
     assert chosen < fixed / 2
+
+
+def test_a_sweep_reads_only_the_group_that_it_starts_in(only, batches):
+    rng = np.random.default_rng(4)
+    table = rng.normal(size=(4000, 80))
+    only(BYTE)
+    costs = []
+    for apart in (0, 1e6):
+        batches.clear()
+        linkage(table + apart * np.eye(80)[np.arange(4000) % 10], "median", backend="cpu", n_jobs=1)
+        costs.append(sum(cost for _, cost in batches))
+    assert costs[1] < costs[0] / 2
 
 
 def test_lists_spare_most_repairs(force, batches):

@@ -13,6 +13,7 @@ import numpy as np
 from gpuclust.backends.cpu import sweep as sweeps
 from gpuclust.backends.cpu import tree as trees
 from gpuclust.backends.cpu.centres import box_margins, frame, join
+from gpuclust.backends.cpu.origins import groups_of, origin_of
 from gpuclust.backends.cpu.simd.lower import lower
 from gpuclust.backends.cpu.sweep import BYTE, NIBBLE, Sweep
 from gpuclust.backends.views import Centres
@@ -26,7 +27,7 @@ _BOXED_COLUMNS = 64  # beyond this boxes seldom win, and are tried only once a s
 _REBUILD = 0.7  # share of slots left at which the store is built again
 _BUILD_COST, _COMPILE_COST = 100, 1 << 30  # of a cell, and of a first switch; see `tree.Trail`
 _FADE = 0.5  # of a kind's excess at each rebuild: less than `_REBUILD`, so that it is tried again in the end
-_SAMPLE, _HUB_POWER = 511, 1.5  # centres whose median is a sweep's origin, drawn by this power of their sizes
+_SWEPT = 1 / 16  # the share of centres that a sweep is hoped to read, until their groups are known
 
 Result = TypeVar("Result")
 
@@ -80,7 +81,8 @@ class Index:
         self._excess = _first_guesses(rule, len(nearest), view.points.shape[1])
         self._kind, self._overpaid = next(iter(self._excess)), -_COMPILE_COST * 1.0
         self._store: Any = None
-        self._built = len(nearest)
+        self._groups: np.ndarray | None = None
+        self._built, self._swept = len(nearest), _SWEPT
 
     def run(self, live: int, advance: Callable[[Any, np.ndarray], Result]) -> Result:
         """Call `advance(store, tally)` with a store of the `live` clusters."""
@@ -98,24 +100,22 @@ class Index:
         return result
 
     def _build(self) -> _Boxes | Sweep:
-        live = np.flatnonzero(self._sizes).astype(np.int32)
-        if self._kind != BOXES:
-            return sweeps.build(self._pool, self._view, self._keys, live, self._origin(live), self._scale, self._kind)
-        tree = trees.build(self._pool, self._view, live, self._dtype)
-        trees.label(tree, np.empty(0, np.int32))
-        return _Boxes(lower(self._view), self._keys, tree, trees.new_trail(tree))
-
-    def _origin(self, live: np.ndarray) -> np.ndarray:
-        """A sweep's bounds are tightest for queries near it: amid the centres, or on a hub that will hardly move."""
-        sizes, count = self._sizes[live], min(len(live) // 32 + 1, _SAMPLE)
-        weights = np.cumsum((sizes / sizes.max()) ** (0.0 if self._halves else _HUB_POWER))
-        sample = live[np.searchsorted(weights, (np.arange(count) + 0.5) / count * weights[-1])]
-        centres = self._view.points[sample] + self._view.offsets[sample]  # type: ignore[index]
-        return np.partition(centres, count // 2, axis=0)[count // 2].copy()
+        pool, view, live = self._pool, self._view, np.flatnonzero(self._sizes).astype(np.int32)
+        if self._kind == BOXES:
+            tree = trees.build(pool, view, live, self._dtype)
+            trees.label(tree, np.empty(0, np.int32))
+            return _Boxes(lower(view), self._keys, tree, trees.new_trail(tree))
+        self._groups = groups_of(pool, view, live) if self._groups is None else self._groups
+        labels = self._groups[live]
+        counts = np.bincount(labels)
+        members = np.split(live[np.argsort(labels, kind="stable")], np.cumsum(counts[counts > 0])[:-1])
+        self._swept = float(np.square(counts / len(live)).sum())
+        origins = np.array([origin_of(view, slots, None if self._halves else self._sizes) for slots in members])
+        return sweeps.build(pool, view, self._keys, members, origins, self._scale, self._kind)
 
     def _reconsider(self, live: int, searches: int, cost: int) -> None:
         d = self._view.points.shape[1]
-        least = {kind: kind and sweeps.least_cost(self._pool, live, d, kind) for kind in self._excess}
+        least = {kind: kind and sweeps.least_cost(self._pool, self._swept * live, d, kind) for kind in self._excess}
         self._excess[self._kind] = max(cost / searches - least[self._kind], 0.0)
         promise, kind = min((least[kind] + excess, kind) for kind, excess in self._excess.items())
         self._overpaid = self._overpaid + cost - searches * promise if kind != self._kind else min(self._overpaid, 0.0)

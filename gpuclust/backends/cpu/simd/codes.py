@@ -2,24 +2,16 @@
 
 from typing import Any
 
-from llvmlite import binding, ir
-from numba import config, types
+from llvmlite import ir
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from gpuclust.backends.cpu.simd.lanes import I32, I64, Lanes, data, extent, rolled
+from gpuclust.backends.cpu.simd.lanes import I32, I64, Lanes, data, extent, has_feature, rolled
 
 BLOCK = 64  # centres
 _I8, _I16, _F32 = ir.IntType(8), ir.IntType(16), ir.FloatType()
-
-
-def _has(feature: str) -> bool:
-    if config.CPU_NAME or config.CPU_FEATURES is not None:
-        return f"+{feature}" in (config.CPU_FEATURES or "").split(",")
-    return bool(binding.get_host_cpu_features().get(feature))
-
-
-_VNNI, _AVX2 = _has("avx512vnni"), _has("avx2")
+_VNNI, _AVX2 = has_feature("avx512vnni"), has_feature("avx2")
 _WIDTH = 16 if _VNNI else 8 if _AVX2 else 4  # words in a register
 
 
