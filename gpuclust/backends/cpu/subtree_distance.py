@@ -14,8 +14,11 @@ _DEEP = STACK - 64  # from here the smaller part goes first, so each further ent
 
 
 @helper
-def farthest(view: Subtrees, i: int, j: int, enough: float) -> float:
-    """The distance between two slots, or the first distance between their points that it finds to be `enough`."""
+def farthest(view: Subtrees, i: int, j: int, enough: float, hopeless: float) -> float:
+    """The distance between two slots, or the first between two of their points that it finds to be `enough`.
+
+    On its first way down it also tries one point of each node, and stops if those are `hopeless` apart.
+    """
     a, b, n, found, depth = view.tops[u32(i)], view.tops[u32(j)], len(view.tops), 0.0, 0
     firsts, seconds, bounds = new_stack(a), new_stack(b), new_stack(found)
     while True:
@@ -25,6 +28,10 @@ def farthest(view: Subtrees, i: int, j: int, enough: float) -> float:
             if found >= enough:
                 return found
         else:
+            if hopeless < np.inf and not found:
+                tried = pair(view, a - n, b if b < n else b - n)
+                if tried >= hopeless:
+                    return tried
             a, later = view.parts[u32(a - n), 0], view.parts[u32(a - n), 1]
             bound, later_bound = (
                 apart(view, view.boxes, a, view.boxes, b),
@@ -45,4 +52,4 @@ def farthest(view: Subtrees, i: int, j: int, enough: float) -> float:
 
 
 def subtrees_between(view: Subtrees, i: int, j: int) -> float:
-    return farthest(view, i, j, np.inf)
+    return farthest(view, i, j, np.inf, np.inf)

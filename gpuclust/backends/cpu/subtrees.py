@@ -100,7 +100,7 @@ def _offer(view: Subtrees, lists: Lists, i: int, j: int) -> None:
     if j == i or ranked(pair(view, i, j), lists.keys[j]) > lists.low[i, last]:
         return
     best = lists.low[i, 0]
-    distance = farthest(view, i, j, ceiling(best))
+    distance = farthest(view, i, j, ceiling(best), ceiling(lists.low[i, last]))
     rank = ranked(distance, lists.keys[j])
     if rank < best or (rank == best and lists.keys[j] < lists.keys[near]):
         lists.near[i], lists.dist[i] = j, distance
@@ -155,4 +155,4 @@ def _tabulate(view: Subtrees, slots: np.ndarray, first: int, last: int, out: np.
     for s in range(first, last):
         start = s * (2 * len(slots) - 3 - s) // 2 - 1
         for t in range(s + 1, len(slots)):
-            out[start + t] = farthest(view, i64(slots[s]), i64(slots[t]), np.inf)
+            out[start + t] = farthest(view, i64(slots[s]), i64(slots[t]), np.inf, np.inf)
