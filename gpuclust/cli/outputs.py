@@ -21,6 +21,7 @@ from gpuclust.core.extras import require
 
 _FORMULA = re.compile(r"[=@\t\r]|[-+](?![0-9.]*$)")  # how a cell starts that a spreadsheet would run
 _MOST_LINKS = 40
+_UPRIGHT_NAME = 12  # characters; longer names, and those of subtrees, need the tree on its side
 
 
 def check_outputs(options: Namespace) -> None:
@@ -145,9 +146,10 @@ def write_plot(path: Path, z: np.ndarray, title: str, arguments: dict[str, Any])
     from gpuclust.plot import dendrogram
     from gpuclust.plot.axes import NAMED_LEAVES, inches_for, literal
 
-    n = len(z) + 1
-    sideways = n > NAMED_LEAVES and arguments["labels"] is not None  # where the subtrees' names have room
-    ax = Figure((9, 8) if sideways else (inches_for(n, 9), 5), dpi=150, layout="constrained").add_subplot()
+    n, names = len(z) + 1, arguments["labels"]
+    sideways = names is not None and (n > NAMED_LEAVES or max(map(len, names)) > _UPRIGHT_NAME)
+    size = (9, inches_for(n, 8 if n > NAMED_LEAVES else 4)) if sideways else (inches_for(n, 9), 5)
+    ax = Figure(size, dpi=150, layout="constrained").add_subplot()
     dendrogram(z, **arguments, orientation="left" if sideways else "top", ax=ax)
     ax.set_title(literal(title))
     ax.figure.savefig(saved := io.BytesIO(), format=path.suffix[1:].lower())  # type: ignore[union-attr]
