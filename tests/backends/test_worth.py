@@ -23,9 +23,9 @@ def kernel_cache(tmp_path, _cpu_by_default, monkeypatch):
         yield tmp_path / "kernels"
 
 
-def chosen(n, d, metric="euclidean", n_jobs=None, **params):
+def chosen(n, d, metric="euclidean", n_jobs=None, method="ward", **params):
     pairs = Pairs(np.broadcast_to(0.0, (n, d)), metric, params)
-    return pairs.open("auto", n_jobs, measured_pairs(RULES["ward"], pairs)).name
+    return pairs.open("auto", n_jobs, measured_pairs(RULES[method], pairs)).name
 
 
 def first_choice(*job, **options):
@@ -53,6 +53,12 @@ def test_the_cpu_time_follows_the_cores_the_formula_and_the_columns(monkeypatch)
     monkeypatch.setattr(backends, "usable_cores", lambda: 64)
     assert first_choice(200_000, 32) == "cpu"
     assert first_choice(200_000, 32, n_jobs=2) == "cuda"
+
+
+def test_few_columns_stay_on_the_cpu_only_where_boxes_serve():
+    assert first_choice(10_000_000, 2, method="complete") == "cpu"
+    assert first_choice(1_000_000, 2, "canberra", method="complete") == "cuda"
+    assert first_choice(1_000_000, 2, missing="pairwise") == "cuda"
 
 
 def test_many_short_jobs_pay_for_the_start_together():
