@@ -226,6 +226,16 @@ class Host(Backend, Protocol):
     def between(self, view: View, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """The distance from each slot first[t] to the slot second[t], and at least 0."""
 
+    def close_rows(self, view: Centres) -> int:
+        """The most rows that `close_pairs` takes at once."""
+
+    def close_pairs(self, view: Centres, rows: np.ndarray, targets: np.ndarray, limit: float, room: int) -> tuple:
+        """The rows, targets and distances of the pairs below `limit` whose row is the lower slot, on one thread.
+
+        It meets only as many of the first targets as is quick and gives at most `room` pairs, and last returns how
+        many. There must be room for eight times the rows.
+        """
+
     def plant(self, table: Centres) -> Subtrees:
         """Each row of an arranged table as a cluster.
 

@@ -16,7 +16,7 @@ from gpuclust.core.progress import Progress, reporting
 from gpuclust.core.ties import ceiling_of
 from gpuclust.inputs.precomputed import Distances
 from gpuclust.measures import Prepared
-from gpuclust.pairs import boxes
+from gpuclust.pairs import boxes, counts
 from gpuclust.pairs.listed import Edges
 from gpuclust.pairs.source import Pairs, point_view
 from gpuclust.pairs.tiling import Tiling, spare_bytes
@@ -43,6 +43,12 @@ def within(
         tiling = replace(tiling, order=backend.arrange(view.points))
         rows = backend.to_host(tiling.order)
         tiles = boxes.near_tiles(backend, view, tiling.order, tiling.side, limit, count)
+    elif isinstance(view, Centres) and view.metric.formula.counted:
+        rows, ones = counts.by_count(backend, view, rows)
+        if backend.on_host and counts.fits(view, spare):
+            return counts.close_pairs(view, rows, ones, limit, spare, backend.threads, count)
+        tiling = replace(tiling, order=backend.asarray(rows))
+        tiles = counts.near_tiles(tiling, ones, limit)
 
     def select(values: Array, down: slice, across: slice) -> Edges:
         places = xp.flatnonzero(values < limit)

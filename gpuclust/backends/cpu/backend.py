@@ -19,9 +19,10 @@ from gpuclust.backends.cpu import (
     subtrees,
     tree,
 )
+from gpuclust.backends.cpu.close import close_pairs
 from gpuclust.backends.cpu.simd import minplus
 from gpuclust.backends.cpu.simd.lower import lower, lower_rule
-from gpuclust.backends.cpu.strips import BLOCK_BYTES
+from gpuclust.backends.cpu.strips import BLOCK_BYTES, block_lanes
 from gpuclust.backends.protocol import Precision
 from gpuclust.backends.views import (
     SAME,
@@ -87,6 +88,9 @@ class CpuBackend:
 
     def between(self, view: View, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         return pairwise.listed(self._pool, view, first, second)
+
+    close_rows = staticmethod(block_lanes)
+    close_pairs = staticmethod(close_pairs)
 
     def plant(self, table: Centres) -> Subtrees:
         return subtrees.plant(self._pool, table)
