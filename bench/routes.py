@@ -1,6 +1,6 @@
 """Time the planner's route beside the others: `python -m bench.routes [ROWS ...]`.
 
-Each other route is what the planner picks when a threshold is pushed to its end.
+Of each kind of route it takes the one that the planner expects to be quickest, and gives that estimate in brackets.
 """
 
 import argparse
@@ -13,24 +13,30 @@ import numpy as np
 
 import gpuclust
 from bench import data
-from gpuclust.engine import plan
+from gpuclust.engine import plan, timing
+from gpuclust.engine.footprint import peak_bytes
 
-ALL = 10**9
-NO_MATRIX = {"matrix_rows": 0, "members_rows": 0, "members_columns": ALL, "ordered_columns": ALL}
-MATRIX = {"matrix_rows": ALL, "members_rows": ALL}
-ROUTES: dict[str, dict[str, float]] = {
-    "planned": {},
-    "tree": {**NO_MATRIX, "tree_columns": ALL},
-    "scan": {**NO_MATRIX, "tree_columns": 0, "tree_cells": 0},
-    "matrix": {**MATRIX, "rounds_rows": ALL},
-    "matrix rounds": {**MATRIX, "rounds_rows": 0},
-}
-LARGEST_MATRIX, WIDEST_TREE = 20_000, 16
+BUDGET = 4 * 10**9
+HOPELESS = 10  # times the best estimate
 
 
-def best_time(table: np.ndarray, method: str, changes: dict[str, float]) -> float:
+def contenders(table: np.ndarray, method: str) -> dict[str, tuple[plan.Plan, float]]:
+    with patch.object(plan, "adopt", wraps=plan.adopt) as adopt:
+        gpuclust.linkage(table, method, backend="cpu", memory_limit=BUDGET, progress=False)
+    job, planned, budget, _ = adopt.call_args.args
+    found = {"planned": (planned, timing.seconds(job, planned))}
+    for route in sorted(plan.routes(job, budget), key=lambda route: timing.seconds(job, route)):
+        if (
+            peak_bytes(job, route) <= budget
+            and (seconds := timing.seconds(job, route)) < HOPELESS * found["planned"][1]
+        ):
+            found.setdefault(f"{route.driver} {route.space} {route.search}", (route, seconds))
+    return found
+
+
+def best_time(table: np.ndarray, method: str, route: plan.Plan) -> float:
     times: list[float] = []
-    with patch.dict(plan.TUNING, cpu=plan.TUNING["cpu"]._replace(**changes)):
+    with patch.object(plan, "choose", lambda job, budget: route):
         while len(times) < 2 or (sum(times[1:]) < 0.2 and len(times) < 10):
             start = time.perf_counter()
             gpuclust.linkage(table, method, backend="cpu", progress=False)
@@ -42,13 +48,12 @@ def rows(sizes: list[int]) -> Iterator[tuple[float, str]]:
     methods = ("single", "complete", "average", "centroid", "ward")
     for n, d, kind, method in product(sizes, (2, 7, 14, 40, 150), ("normal", "blobs"), methods):
         table = data.load(kind, n, d)
-        times = {
-            name: best_time(table, method, changes)
-            for name, changes in ROUTES.items()
-            if not (name == "tree" and d > WIDEST_TREE) and not ("matrix" in name and n > LARGEST_MATRIX)
-        }
+        routes = contenders(table, method)
+        times = {name: best_time(table, method, route) for name, (route, _) in routes.items()}
         ratio = times["planned"] / min(times.values())
-        cells = ", ".join(f"{name} {1000 * seconds:.1f}" for name, seconds in times.items())
+        cells = ", ".join(
+            f"{name} {1000 * seconds:.1f} ({1000 * routes[name][1]:.1f})" for name, seconds in times.items()
+        )
         yield ratio, f"| {ratio:.2f} | {method}, {kind} {n:,} x {d} | {cells} |"
 
 

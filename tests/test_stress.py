@@ -18,7 +18,8 @@ import pytest
 import gpuclust
 from gpuclust import linkage
 from gpuclust.core.threads import Pool
-from gpuclust.engine.plan import TUNING, Plan
+from gpuclust.engine.drivers import Schedule
+from gpuclust.engine.plan import Plan
 from tests.support.naive import assert_same_tree
 
 TABLE = np.random.default_rng(0).integers(6, size=(4000, 12))
@@ -112,7 +113,7 @@ def test_a_stored_matrix_past_two_to_the_31(force, n):
     table = np.random.default_rng(n).normal(size=(n, 2))
     expected = {method: linkage(table, method) for method in ("ward", "centroid")}
     for method, route in (
-        ("ward", Plan("rounds", "matrix", schedule=TUNING["cpu"].on_matrix)),
+        ("ward", Plan("rounds", "matrix", schedule=Schedule(16, 0.3, handover=2048))),
         ("centroid", Plan("ordered", "matrix")),
     ):
         force(route)

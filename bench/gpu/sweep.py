@@ -1,6 +1,6 @@
-"""Halve and double each of the planner's thresholds for the GPU, and time the jobs whose plan that changes.
+"""Halve and double each of the planner's costs and settings for the GPU, and time the jobs whose plan that changes.
 
-It knows no threshold by name, so it follows `engine/tuning.py` as that changes.
+It knows none by name, so it follows `backends/tuning.py` as that changes.
 """
 
 from collections.abc import Iterator
@@ -14,8 +14,8 @@ import numpy as np
 
 from bench.gpu.cases import REHEARSAL_ROWS, Case
 from bench.gpu.tasks import Task
+from gpuclust.backends.cuda import CudaBackend
 from gpuclust.engine import plan
-from gpuclust.engine.tuning import TUNING
 from gpuclust.tree.compare import compare_trees
 
 METHODS = "ward", "single", "average", "centroid"
@@ -32,7 +32,7 @@ def tasks(rehearse: bool) -> Iterator[Task]:
     ladder = [
         Case(method, n, d, stand_in=REHEARSAL_ROWS * rehearse) for n, d, method in product(SIZES, WIDTHS, METHODS)
     ]
-    for name, tuning in variations(TUNING["cuda"]):
+    for name, tuning in variations(CudaBackend().tuning):
         yield Task(name, partial(_compare, tuning, ladder[::13] if rehearse else ladder, 1 if rehearse else _TIMED))
 
 
@@ -48,7 +48,7 @@ def variations(settings: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _tuned(tuning: Any) -> AbstractContextManager:
-    return patch.dict(TUNING, cuda=tuning)
+    return patch.object(CudaBackend, "tuning", tuning)
 
 
 @cache
@@ -69,10 +69,12 @@ def _warm(case: Case) -> tuple[np.ndarray, float]:
     return case.run(X)[0], case.best_time(X)
 
 
+def _route(job: plan.Job, budget: int, **changes: Any) -> plan.Plan:
+    return plan.choose(job._replace(**changes), budget)._replace(screens=0)
+
+
 def _compare(tuning: Any, ladder: list[Case], count: int) -> dict[str, Any]:
-    plans = [plan.choose(*_question(case)) for case in ladder]
-    with _tuned(tuning):
-        changed = [case for case, was in zip(ladder, plans, strict=True) if plan.choose(*_question(case)) != was]
+    changed = [case for case in ladder if _route(*_question(case)) != _route(*_question(case), tuning=tuning)]
     ratios, ok = {}, True
     for case in [changed[len(changed) * (2 * i + 1) // (2 * count)] for i in range(count)] if changed else []:
         if str(case) not in ratios:

@@ -13,9 +13,9 @@ from typing import Any
 from gpuclust.backends import known, trust, worth
 from gpuclust.backends.cpu import CpuBackend
 from gpuclust.backends.cpu.function import FunctionBackend
-from gpuclust.backends.cpu.pairwise import PAIR_CELLS
 from gpuclust.backends.protocol import Backend, Host
 from gpuclust.backends.trust import Check, CheckError
+from gpuclust.backends.tuning import PAIR_CELLS
 from gpuclust.core.memory import format_size, free_host_memory
 from gpuclust.core.threads import usable_cores
 from gpuclust.inputs.arrays import on_gpu, warn

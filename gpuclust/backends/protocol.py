@@ -12,6 +12,7 @@ from typing import Any, Literal, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
+from gpuclust.backends.tuning import Tuning
 from gpuclust.backends.views import SAME, Array, Centres, Line, Lineage, Lists, Members, Stored, Subtrees, View
 from gpuclust.core.merges import Merges
 from gpuclust.rules import Rule
@@ -61,7 +62,11 @@ class Backend(Protocol):
     chunk: int  # how many cells an array operation should take at once
     symmetric_cost: float  # what scanning every target for itself costs, as a share of doing so row by row
     widest_lists: int  # the most candidates that a list may hold
+    free_share: float  # of the free memory, which a job may take unless it is given a limit
     scratch: int  # bytes that a primitive may use for tiles; the planner lowers it to meet a memory limit
+
+    @property
+    def tuning(self) -> Tuning: ...
 
     def __enter__(self) -> Self: ...
 
@@ -69,6 +74,12 @@ class Backend(Protocol):
 
     def free_memory(self) -> int:
         """Bytes that can be allocated now."""
+
+    def limit(self, scratch: int, spare: int) -> None:
+        """From now on, use at most `scratch` bytes for tiles, and `spare` more for anything else that is optional."""
+
+    def visits(self, view: Centres) -> float | None:
+        """The leaves that `descend` would visit for a typical row of an arranged table, if it can tell cheaply."""
 
     def asarray(self, array: Any) -> Array:
         """A host array, or any `__cuda_array_interface__` array, on this device with its dtype; no needless copy."""

@@ -21,13 +21,14 @@ _CGROUP_NAMES = {
 _NO_LIMIT = 1 << 62  # the first version of control groups writes "max" as nearly 2**63
 _SURELY_FREE = 1 << 26  # a job this small does not ask the system what is free
 _THREAD_BYTES = 72 << 20  # of address space: a stack, and one of glibc's arenas
-_FREE_SHARE = 0.8
 _LONGEST_WAVE = 64  # progress is reported between waves
 _SIZE = re.compile(r"\s*(\d+\.?\d*(?:e\d+)?|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
 
 
 class Place(Protocol):
     """The part of a back end that admitting a job needs."""
+
+    free_share: float
 
     def free_memory(self) -> int: ...
 
@@ -77,7 +78,7 @@ def allowance(backend: Place, memory_limit: float | str | None, most: float) -> 
     if most <= _SURELY_FREE:
         return limit or 4 * _SURELY_FREE
     free = backend.free_memory()
-    return int(_FREE_SHARE * free) if limit is None else min(limit, free)
+    return int(backend.free_share * free) if limit is None else min(limit, free)
 
 
 def admit(

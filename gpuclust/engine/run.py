@@ -111,6 +111,8 @@ def _from_table(
 ) -> Merges:
     data = source.read(backend) if isinstance(source, Pairs) else source
     assert isinstance(data, Prepared)
+    if data is source:  # the caller keeps these rows, beside any reordered copy
+        budget -= data.points.nbytes
     if data.residues is not None:
         budget -= 2 * data.residues.nbytes  # with their reordered copy
     units = Units(data.exponent, rule.squared or (rule.ordinal and data.metric.formula.root_of is not None))
@@ -124,9 +126,10 @@ def _from_table(
     advance(len(copies.kept))
     if len(slots.rows) == 1:
         return copies
-    job = plan.Job.for_table(backend, rule, len(slots.rows), data)
+    job = plan.Job.for_table(backend, rule, len(slots.rows), data.points.shape[1], data.metric, data.floor)
     checked = data._replace(metric=given or data.metric)
     route = first_contact.vetted(plan.choose(job, budget), agglomerate, backend, rule, source, checked)
+    del checked  # or the rows would outlive their reordering
     if route.arranged or route.sampled:
         order = backend.arrange(data.points) if route.arranged else _soonest_first(backend, data, route.sampled)
         slots, data = slots.take(backend.to_host(order)), data.take(order)

@@ -110,7 +110,7 @@ def _filled(pairs: Pairs, split: int | None, line: Line, options: Options, out: 
         admit(device, limit, needed, f"on the {device.name} back end, finding {count:,} distances", _NO_MATRIX)
         data = pairs.prepare(device, split=split)
         out = (np if spills else xp).empty(count) if out is None else out
-        step = int(_STEP_CHUNKS * device.chunk / job_cells(data.metric.formula.cost, data.points.shape[1]))
+        step = int(_STEP_CHUNKS * device.chunk / job_cells(1, data.metric.formula.cost * data.points.shape[1]))
         if count > step or spills:
             spare = allowance(device, limit, needed + 8 * _BAND_CELLS) - needed
             _in_bands(device, data, line, split, out, min(step, _BAND_CELLS, spare // 8), advance)

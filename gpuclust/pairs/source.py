@@ -122,6 +122,13 @@ class Pairs:
             total += 8 * _PIECE_COPIES * min(cells, at_once) + cells // 4 + self._tile_bytes(backend)
         return total
 
+    def kept(self, backend: Backend) -> int:
+        """The part of `held` that is still in use once the table is prepared and its rows are in their order."""
+        plain = self.measure is not None and self.measure.reads == "reals" and not self._sparse
+        if not plain or self.params or self.copied or (arrays.on_gpu(self.y) and backend.on_host):
+            return self.held(backend)
+        return 8 * self.n * (self.d + 1)  # a metric may add a column
+
     def held_as_points(self, backend: Backend) -> int:
         """`held`, and the float64 copy that `point_view` makes of float32 distances."""
         widened = self.kind == "distances" and getattr(self.y, "dtype", None) == np.float32

@@ -7,7 +7,6 @@ from numpy.testing import assert_allclose
 import gpuclust
 from gpuclust.backends.cpu import CpuBackend
 from gpuclust.backends.protocol import Backend
-from gpuclust.engine.tuning import TUNING
 from gpuclust.pairs import source
 from gpuclust.rules import RULES
 from tests.support.naive import assert_same_tree
@@ -41,7 +40,6 @@ def on_newcomer(monkeypatch):
     def call(function, *arguments):
         backend = Newcomer()
         with monkeypatch.context() as patch:
-            patch.setitem(TUNING, "new", TUNING["cpu"])
             patch.setattr(source, "open_backend", lambda *_, **__: backend)
             result = function(*arguments)
         assert backend.asked

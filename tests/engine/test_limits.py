@@ -129,7 +129,12 @@ def evaluations(monkeypatch):
 
     for name in ("scan", "descend"):
         count(CpuBackend, name, lambda view, lists, rows, targets, *_: points(view, rows) * points(view, targets))
-    count(screen.CpuScreen, "scan", lambda lists, rows, targets, *_: len(rows) * len(targets))
+    count(
+        screen.CpuScreen,
+        "scan",
+        lambda lists, rows, targets, *_, members=None: points(members, rows) * points(members, targets),
+    )
+    count(screen.CpuScreen, "tabulate", lambda view, slots: points(view, slots) ** 2 // 2)
     count(CpuBackend, "cross", lambda view, rows, columns: points(view, rows) * points(view, columns))
     count(CpuBackend, "tabulate", lambda view, slots: points(view, slots) ** 2 // 2)
     count(CpuBackend, "settle", settled)

@@ -23,6 +23,7 @@ from gpuclust.backends.cpu.close import close_pairs
 from gpuclust.backends.cpu.simd import minplus
 from gpuclust.backends.cpu.simd.lower import lower, lower_rule
 from gpuclust.backends.cpu.strips import BLOCK_BYTES, block_lanes
+from gpuclust.backends.cpu.tuning import tuning
 from gpuclust.backends.protocol import Precision
 from gpuclust.backends.views import (
     SAME,
@@ -57,11 +58,13 @@ class CpuBackend:
     symmetric_cost = 0.5
     widest_lists = 256  # an insertion takes time in proportion, and beyond this a pass over tiles is as quick
     scratch = 1 << 22
+    free_share = 0.8  # other programs need memory too
     min_plus_bytes = minplus.TASK_BYTES
 
     def __init__(self, threads: int | None = None) -> None:
         self._pool = Pool(threads)
         self.threads = self._pool.threads
+        self.tuning = tuning(self.threads)
         # The last tree over centres that never move.
         self._fixed: tuple[Centres, np.ndarray, tree.BoxTree] | None = None
 
@@ -230,12 +233,12 @@ class CpuBackend:
     ) -> Iterator[int]:
         return ordered.ordered(self._pool, view, rule, sizes, keys, live, ceiling, out, lists)
 
-    def confine(self, spare: int) -> None:
-        """Use no more threads than can have their blocks in this many bytes."""
-        self._pool.threads = min(self._pool.threads, 1 + spare // (2 * BLOCK_BYTES))
+    def limit(self, scratch: int, spare: int) -> None:
+        """It uses no more threads than can have their blocks."""
+        self.scratch = min(self.scratch, scratch)
+        self._pool.threads = min(self._pool.threads, 1 + (scratch + spare) // (2 * BLOCK_BYTES))
 
     def visits(self, view: Centres) -> float:
-        """The leaves that `descend` would visit for a typical row of an arranged table."""
         return packets.visits(self._pool, view)
 
 

@@ -11,6 +11,7 @@ from gpuclust.backends.cpu.simd.lower import lower
 from gpuclust.backends.cpu.simd.selection import RUN
 from gpuclust.backends.cpu.strips import Block, between, new_block, pack, strip
 from gpuclust.backends.protocol import Backend
+from gpuclust.backends.tuning import PAIR_CELLS
 from gpuclust.backends.views import SAME, Centres, Line, Members, Stored, Subtrees, View
 from gpuclust.core.jit import i64, kernel, u64
 from gpuclust.core.threads import Pool, spans, visible_cores
@@ -18,7 +19,6 @@ from gpuclust.core.threads import Pool, spans, visible_cores
 # Work is counted in cells: one column of one pair, about a twentieth of a nanosecond.
 LEAST_TASK = 2e7  # starting a thread costs a fifth of this
 LARGEST_TASK = 2e9  # keeps Ctrl-C prompt
-PAIR_CELLS = 16  # what a pair costs beyond its columns
 # In a screen: a word, which is one multiply-add on twice the lanes; and the rest of a pair of centres or of members.
 WORD_CELLS, SIFTED_CELLS, FOLDED_CELLS = 0.25, 2, 6
 _BAND = 128  # rows: enough to repay packing the columns, and few enough that their part of the result stays in cache

@@ -25,7 +25,7 @@ from gpuclust.backends.cpu.simd.products import (
     VNNI,
     WHOLE,
 )
-from gpuclust.core.jit import aligned, helper, kernel, u32
+from gpuclust.core.jit import aligned, helper, i64, kernel, u32
 
 _ROUNDING = 2.0**-24
 _UP = 1 + 4 * _ROUNDING  # so that a term is still large enough once it is a float32
@@ -57,7 +57,7 @@ class Screened(NamedTuple):
     farthest: bool
     order: np.ndarray
     first: np.ndarray
-    count: np.ndarray
+    count: np.ndarray  # type: ignore[assignment]
     weights: np.ndarray
     profiled: np.ndarray
     profiles: np.ndarray
@@ -67,7 +67,7 @@ def new_rounded(n: int, d: int, whole: bool) -> Rounded:
     kind = WHOLE if whole else np.dtype(np.float32)
     words = aligned((n, math.ceil(d * kind.itemsize / 4)), np.int32 if whole else np.float32)
     words[:, -1] = 0
-    peak = min(np.iinfo(WHOLE).max, math.isqrt(2**31 // (d + 1))) if whole else 0
+    peak = min(2 ** (8 * WHOLE.itemsize - 1) - 1, math.isqrt(2**31 // (d + 1))) if whole else 0
     sums = 0 if whole else d
     keep = 1 - 2 * (sums + 32) * _ROUNDING * (1 + 4 * sums * _ROUNDING)
     shrink = 2 / peak if whole else 2.0**-16
@@ -89,7 +89,7 @@ def _entry(array: np.ndarray | None, slot: int, default: float) -> float:
 def _largest(values: np.ndarray) -> float:
     largest = 0  # non-negative reals order as their bits do, and integers vectorise
     for value in values:
-        largest = max(largest, np.float64(abs(value)).view(np.int64))
+        largest = max(largest, i64(np.float64(abs(value)).view(np.int64)))
     return np.int64(largest).view(np.float64)
 
 
@@ -122,7 +122,7 @@ def round_rows(
             kept[c] = step * numbers[c]
             errors[c] -= kept[c]
         for c in range(d if table.peak else 0):
-            total += np.int32(numbers[c])
+            total += i64(numbers[c])
         error = (math.sqrt(_sum_of_squares(errors)) + doubt) * _UP
         square = _sum_of_squares(kept) * table.keep - _UNDERFLOW
         spread = _entry(spreads, slot, 0.0) * scale * scale * table.keep

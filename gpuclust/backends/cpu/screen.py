@@ -6,11 +6,12 @@ import numpy as np
 
 from gpuclust.backends.cpu import farthest, pairwise
 from gpuclust.backends.cpu.centres import box_margins, frame
-from gpuclust.backends.cpu.pairwise import FOLDED_CELLS, PAIR_CELLS, SIFTED_CELLS, WORD_CELLS
+from gpuclust.backends.cpu.pairwise import FOLDED_CELLS, SIFTED_CELLS, WORD_CELLS
 from gpuclust.backends.cpu.rounded import MOST_WHOLE_COLUMNS, Screened, new_rounded, round_rows, row_bytes
 from gpuclust.backends.cpu.scan import Bound, Picker, scan
 from gpuclust.backends.cpu.simd.products import DIVISOR, WHOLE
 from gpuclust.backends.protocol import Precision
+from gpuclust.backends.tuning import PAIR_CELLS
 from gpuclust.backends.views import Centres, Lists, Members
 from gpuclust.core.jit import frozen
 from gpuclust.core.threads import Pool, spans

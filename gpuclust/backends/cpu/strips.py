@@ -55,7 +55,7 @@ def block_lanes(view: Any) -> int:
 def _lines(view: Any) -> tuple[np.dtype, int]:
     """The type of a panel, and how many lines it has."""
     if isinstance(view, Rounded | Screened):
-        return np.dtype(np.int32), getattr(view, "table", view).words.shape[1] + TERMS
+        return np.dtype(np.int32), (view if isinstance(view, Rounded) else view.table).words.shape[1] + TERMS
     if isinstance(view, Stored):
         return _FLOAT64, 0
     return view.points.dtype, view.points.shape[1] * (1 if view.offsets is None else 2) + 2

@@ -14,7 +14,9 @@ from gpuclust.backends.cuda.launch import kernel
 from gpuclust.backends.cuda.rounds import Bookkeeper
 from gpuclust.backends.cuda.screen import CudaScreen
 from gpuclust.backends.cuda.sweep import WARP, Request
+from gpuclust.backends.cuda.tuning import tuning
 from gpuclust.backends.protocol import Item, Precision, Result
+from gpuclust.backends.tuning import Tuning
 from gpuclust.backends.views import SAME, Array, Centres, Line, Lineage, Lists, Members, Stored, View, along
 from gpuclust.core.merges import Merges
 from gpuclust.measures.formulas import SQEUCLIDEAN
@@ -33,6 +35,7 @@ class CudaBackend:
     symmetric_cost = 1.0
     widest_lists = WARP
     cluster = ""
+    free_share = 0.95  # `free_memory` leaves a margin already, and a job that runs out tries again with less
 
     def __init__(self, like: Any = None) -> None:
         import cupy
@@ -71,6 +74,16 @@ class CudaBackend:
             unused, total = self._device.mem_info
             free = max(unused + pool.free_bytes() - min(_UNPOOLED_BYTES, total // 16), 0)
             return min(free, pool.get_limit() - pool.used_bytes()) if pool.get_limit() else free
+
+    @cached_property
+    def tuning(self) -> Tuning:
+        return tuning(self.card)
+
+    def limit(self, scratch: int, spare: int) -> None:
+        self.scratch = min(self.scratch, scratch)
+
+    def visits(self, view: Centres) -> None:
+        return None
 
     def asarray(self, array: Any) -> Array:
         return device.to_device(array)

@@ -86,7 +86,10 @@ class _Job:
         """Not if the usual route can skip most pairs, or a sample shows many close ones or a giant component."""
         n = len(self.weights)
         if isinstance(self.data, Prepared):
-            route = plan.choose(plan.Job.for_table(self.backend, self.rule, n, self.data), self.budget)
+            job = plan.Job.for_table(
+                self.backend, self.rule, n, self.data.points.shape[1], self.data.metric, self.data.floor
+            )
+            route = plan.choose(job, self.budget)
             if route.search == "tree" and route.space != "members":
                 return False
         sample, components = sample_rows(n), _Components(n)

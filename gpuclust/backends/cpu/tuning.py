@@ -1,0 +1,33 @@
+"""The CPU's costs, from `python -m bench.routes` on AVX-512 cores. The planner needs only their ratios."""
+
+from functools import cache
+
+from gpuclust.backends.tuning import Tuning
+
+_MEMORY_THREADS = 8  # more do not make passes over memory any quicker
+
+
+@cache
+def tuning(threads: int) -> Tuning:
+    streams = min(threads, _MEMORY_THREADS)
+    return Tuning(
+        cell=5e-11 / threads,
+        entry=1.5e-9 / streams,
+        ordered_entry=5e-9,
+        cached_entry=2.5e-9,
+        rounds_entry=9.7e-9 / streams,
+        ordered_merge=3e-7,
+        sweep_cell=1.5e-11,
+        round=2e-4,
+        row=1.2e-6 / streams**0.5,
+        box_cell=1.6e-9 / threads,
+        scratch=1 << 22,
+        window=1024,
+        eager=0.3,
+        matrix_eager=0.3,
+        matrix_width=16,
+        member_width=32,
+        cached_rows=1500,
+        arranged_columns=256,
+        subtree_columns=5,
+    )

@@ -1,0 +1,29 @@
+"""What a back end tells the planner: how long its basic steps take, and how it likes its rounds."""
+
+from typing import NamedTuple
+
+PAIR_CELLS = 16  # what a pair costs beyond its columns
+
+
+class Tuning(NamedTuple):
+    """Costs are in seconds of elapsed time, with all of the back end's threads at work where a step can use them."""
+
+    cell: float  # one column of one pair in a float64 tile, under a sum of squares
+    entry: float  # writing one entry of a new matrix, or reading it in a scan
+    ordered_entry: float  # all that the ordered loop does to one entry
+    cached_entry: float  # the same if the matrix fits the cache, or its rows come in about the order that they merge
+    rounds_entry: float  # all that rounds do to one entry
+    ordered_merge: float  # the ordered loop's fixed cost for each merge
+    sweep_cell: float  # one column of one pair, where the ordered loop searches among centres
+    round: float  # a round's fixed cost
+    row: float  # the upkeep of one row's lists, over a whole job
+    box_cell: float  # one column of one leaf that a row's search of the tree visits
+    scratch: int  # bytes for tiles
+    window: int  # clusters in a window, and at which a matrix takes over from summaries
+    eager: float  # see `Schedule`, for searches that pass over all the targets
+    matrix_eager: float  # and on a matrix
+    matrix_width: int  # of the lists there
+    member_width: int  # and among members, where a list that runs out costs a pass for each point
+    cached_rows: int = 0  # of a matrix that fits the cache; 0 if the order of its rows makes no difference
+    arranged_columns: int = 0  # up to here scans skip far boxes, and so gain from arranging the rows
+    subtree_columns: int = 0  # up to here `Host.plant` serves complete linkage; 0 without it
