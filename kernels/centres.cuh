@@ -1,5 +1,5 @@
 // The view of points and cluster centres. Follows a metric's generated code and `constexpr bool HAS_OFFSETS`.
-#include "view.cuh"
+#include "panels.cuh"
 
 struct Centres {
   const double* points;
@@ -62,49 +62,24 @@ __device__ inline double measure(const Centres& view, int row, int slot, bool wa
   return wanted ? between(view, row, slot) : 0.0;
 }
 
-constexpr int PANEL_COLUMNS = 16;
-
-// Some columns of a tile's points, transposed. The padding spreads the transposing stores over the banks.
-struct __align__(16) Panel {
-  double points[PANEL_COLUMNS][TILE + 2];
-  double offsets[HAS_OFFSETS ? PANEL_COLUMNS : 1][TILE + 2];
-  __device__ double offset(int k, int at) const { return HAS_OFFSETS ? offsets[k][at] : 0.0; }
+// One column of a point, and its offset if there are any.
+struct __align__(HAS_OFFSETS ? 16 : 8) Coordinate {
+  double parts[HAS_OFFSETS ? 2 : 1];
 };
 
-__device__ __forceinline__ void load_panel(const Centres& view, Span slots, int first_column, Panel& panel) {
-  constexpr int POINTS_AT_ONCE = TILE_THREADS / PANEL_COLUMNS;
-  int k = threadIdx.x % PANEL_COLUMNS;
-  if (first_column + k >= view.points_width) return;
-#pragma unroll
-  for (int pass = 0; pass < TILE / POINTS_AT_ONCE; pass++) {
-    int at = pass * POINTS_AT_ONCE + threadIdx.x / PANEL_COLUMNS;
-    i64 source = (i64)slots[at] * view.points_width + first_column + k;
-    panel.points[k][at] = view.points[source];
-    if (HAS_OFFSETS) panel.offsets[k][at] = view.offsets[source];
-  }
-}
-
-// Each thread keeps WARP_ROWS x LANE_COLUMNS totals in registers, and reads its operands from shared memory.
 __device__ __forceinline__ void measure_tile(const Centres& view, Span rows, Span columns, Tile& tile) {
-  __shared__ Panel left, right;
-  Totals totals[WARP_ROWS][LANE_COLUMNS] = {};
-  for (int first = 0; first < summed_columns(view); first += PANEL_COLUMNS) {
-    __syncthreads();
-    load_panel(view, rows, first, left);
-    load_panel(view, columns, first, right);
-    __syncthreads();
-    int loaded = min(PANEL_COLUMNS, summed_columns(view) - first);
-#pragma unroll TILE_BLOCKS
-    for (int k = 0; k < loaded; k++) {
-      double column = view.metric.columns[first + k];
-#pragma unroll
-      for (int r = 0; r < WARP_ROWS; r++)
-#pragma unroll
-        for (int c = 0; c < LANE_COLUMNS; c++)
-          add_column(totals[r][c], view.metric, column, left.points[k][tile_row(r)], left.offset(k, tile_row(r)),
-                     right.points[k][tile_column(c)], right.offset(k, tile_column(c)));
-    }
-  }
+  auto load = [&](int slot, int k) {
+    i64 at = (i64)slot * view.points_width + k;
+    Coordinate cell = {{view.points[at]}};
+    if (HAS_OFFSETS) cell.parts[HAS_OFFSETS] = view.offsets[at];
+    return cell;
+  };
+  auto add = [&](Totals& totals, int k, Coordinate x, Coordinate y) {
+    add_column(totals, view.metric, view.metric.columns[k], x.parts[0], x.parts[HAS_OFFSETS], y.parts[0],
+               y.parts[HAS_OFFSETS]);
+  };
+  TileOf<Totals> totals = {};
+  sum_tile<TILE_BLOCKS>(rows, columns, summed_columns(view), totals, load, add);
 #pragma unroll
   for (int r = 0; r < WARP_ROWS; r++)
 #pragma unroll

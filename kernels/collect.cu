@@ -8,7 +8,7 @@ collect(Lists partial, int parts, const int* rows, int row_count, Lists lists) {
   i64 i = warp_in_grid();
   if (i >= row_count) return;
   int k = lists.ids_width;
-  Ranking ranking = ranking_of(load_entry(partial, i * parts), k);
+  Ranking<Entry> ranking = ranking_of(load_entry(partial, i * parts), k);
   i64 end = (i + 1) * parts * k;
   for (i64 start = (i * parts + 1) * k; start < end; start += WARP) {
     i64 at = min(start + lane_id(), end - 1);

@@ -23,7 +23,7 @@ inherit(Lists lists, Rule rule, Merges merges, const double* sizes, const int* p
   Entry gone = load_part(lists, merge.gone, parents, merge.height);
   double bound = merged_rank(rule, merge, entry_of_lane(kept, k - 1).low, entry_of_lane(gone, k - 1).low, lightest);
 
-  Ranking ranking = empty_ranking(bound);
+  Ranking<Entry> ranking = empty_ranking(bound);
   for (int part = 0; part < 2; part++) {
     int id = part == 0 ? kept.id : gone.id;
     int in_kept = first_holder(kept.id, k, id), in_gone = first_holder(gone.id, k, id);

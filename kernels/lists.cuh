@@ -18,30 +18,38 @@ struct Entry {
   int id;
 };
 
-// A total order, so that a list does not depend on the order in which candidates were offered.
-__device__ inline bool precedes(Entry x, Entry y) { return x.low < y.low || (x.low == y.low && x.id < y.id); }
+// A total order, so that a list does not depend on the order in which candidates were offered. No `low` is negative,
+// so comparing their bits does as well, and spares the float64 units.
+__device__ inline bool precedes(Entry x, Entry y) {
+  i64 first = __double_as_longlong(x.low), second = __double_as_longlong(y.low);
+  return first < second || (first == second && x.id < y.id);
+}
 
 __device__ inline Entry entry_of_lane(Entry entry, int lane) {
   return {__shfl_sync(ALL_LANES, entry.low, lane), __shfl_sync(ALL_LANES, entry.id, lane)};
 }
 
+// The same for entries that are packed into one word.
+__device__ inline bool precedes(u64 x, u64 y) { return x < y; }
+__device__ inline u64 entry_of_lane(u64 entry, int lane) { return __shfl_sync(ALL_LANES, entry, lane); }
+
 // The k first of the candidates offered so far, in order.
-struct Ranking {
-  Entry own;
-  Entry last;  // entry k - 1, known to every lane
+template <class E> struct Ranking {
+  E own;
+  E last;  // entry k - 1, known to every lane
 };
 
-__device__ inline Ranking empty_ranking(double ceiling) { return {{ceiling, NOBODY}, {ceiling, NOBODY}}; }
+__device__ inline Ranking<Entry> empty_ranking(double ceiling) { return {{ceiling, NOBODY}, {ceiling, NOBODY}}; }
 
 // Called by a whole warp: the ranking whose entries the lanes hold.
-__device__ inline Ranking ranking_of(Entry own, int k) { return {own, entry_of_lane(own, k - 1)}; }
+template <class E> __device__ inline Ranking<E> ranking_of(E own, int k) { return {own, entry_of_lane(own, k - 1)}; }
 
 // Called by a whole warp: each lane offers one candidate if it is `valid`. No id may be offered twice.
-__device__ __forceinline__ void offer(Ranking& ranking, int k, Entry candidate, bool valid) {
+template <class E> __device__ __forceinline__ void offer(Ranking<E>& ranking, int k, E candidate, bool valid) {
   while (u32 waiting = __ballot_sync(ALL_LANES, valid && precedes(candidate, ranking.last))) {
     int lane = __ffs(waiting) - 1;
-    Entry entering = entry_of_lane(candidate, lane);
-    Entry above = entry_of_lane(ranking.own, max(lane_id() - 1, 0));
+    E entering = entry_of_lane(candidate, lane);
+    E above = entry_of_lane(ranking.own, max(lane_id() - 1, 0));
     if (precedes(entering, ranking.own)) ranking.own = lane_id() > 0 && precedes(entering, above) ? above : entering;
     ranking.last = entry_of_lane(ranking.own, k - 1);
     valid = valid && lane_id() != lane;

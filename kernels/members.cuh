@@ -2,7 +2,8 @@
 //
 // A sum over pairs is always taken in one order for the same arguments, but its last bits depend on which cluster
 // comes first and on the kernel. A maximum is exact.
-#include "view.cuh"
+#include "panels.cuh"
+#include "values.cuh"
 
 struct Settling;
 using View = Settling;
@@ -28,11 +29,14 @@ struct Members {
   int chore_tiles;
 };
 
-__device__ inline double fold(const Members& view, double total, double value) {
-  return view.farthest ? fmax(total, value) : total + value;
+template <class T> __device__ inline T fold(const Members& view, T total, T value) {
+  return view.farthest ? fmax(total, value) : plus(total, value);
 }
 
-__device__ inline double weight_of(const Members& view, int point) { return view.farthest ? 1.0 : view.weights[point]; }
+template <class T = double> __device__ inline T weight_of(const Members& view, int point) {
+  if (view.farthest) return 1;
+  return sizeof(T) == sizeof(double) ? (T)view.weights[point] : (T)__double2float_rd(view.weights[point]);
+}
 
 // Called by a whole warp. Every lane gets the same bits.
 __device__ inline double fold_lanes(const Members& view, double total) {

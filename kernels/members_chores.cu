@@ -2,9 +2,10 @@
 #include "request.cuh"
 
 // One warp for each row of the request. chores (rows, k) gets the chores of each entry that settling may measure, and
-// work (rows,) a bound on the steps that the settling warp then takes, each a distance for every lane.
+// work (rows,) a bound on the steps that the settling warp then takes, each a distance for every lane. The two cells
+// of `totals` grow by their sums.
 extern "C" __global__ void __launch_bounds__(128)
-count_chores(Members view, Lists lists, Request request, i64* chores, i64* work) {
+count_chores(Members view, Lists lists, Request request, i64* chores, i64* work, i64* totals) {
   i64 i = warp_in_grid();
   if (i >= request.rows_width) return;
   int row = request.rows[i], k = lists.ids_width, other = candidate_of(request, lists, row, load_entry(lists, row));
@@ -18,14 +19,52 @@ count_chores(Members view, Lists lists, Request request, i64* chores, i64* work)
   i64 steps = (pairs + WARP - 1) / WARP;
   for (int step = WARP / 2; step; step /= 2) steps += __shfl_xor_sync(ALL_LANES, steps, step);
   if (lane_id() == 0) work[i] = steps;
+  if (own) atomicAdd((u64*)totals, own);
+  if (lane_id() == 0 && steps) atomicAdd((u64*)totals + 1, steps);
 }
 
-// Block b does chore first + b, which belongs to entries[b], a position in `chore_ends`, and writes its results.
+// Called by a whole warp: the first lane whose `candidate` is one, or -1.
+__device__ inline int lowest_lane(int candidate) { return __ffs(__ballot_sync(ALL_LANES, candidate != NOBODY)) - 1; }
+
+// One warp for each row of the request. If any of the row's candidates has chores, `bests` gets the rank of its lowest
+// one, whose own chores are done.
+extern "C" __global__ void __launch_bounds__(128, 4)
+rank_lowest(Settling settling, Lists lists, Request request, double* bests) {
+  if (warp_in_grid() >= request.rows_width) return;
+  int row = request.rows[warp_in_grid()], other = candidate_of(request, lists, row, load_entry(lists, row));
+  bool has_chores = other != NOBODY && is_requested(request, lists, row) && chores_of(settling.members, row, other);
+  if (!__any_sync(ALL_LANES, has_chores)) return;
+  bool lowest = lane_id() == lowest_lane(other);
+  double distance = measure(settling, row, other, lowest);
+  if (lowest) bests[warp_in_grid()] = ranked(distance, lists.keys[other]);
+}
+
+// The position in `chore_ends` of the entry that a chore belongs to.
+__device__ inline i64 entry_of(const Settling& settling, i64 entries, i64 chore) {
+  i64 low = 0;
+  for (i64 high = entries - 1; low < high;) {
+    i64 middle = (low + high) / 2;
+    if (settling.chore_ends[middle] > chore) high = middle;
+    else low = middle + 1;
+  }
+  return low;
+}
+
+// Block b does chore first + b, and writes its results, if settling will use them. Without `bests` that is if it
+// belongs to the row's lowest candidate, and with them if it belongs to a rival that the lowest does not rule out.
+// A rival's maximum is given up as soon as it has lost, so its results may be only a lower bound.
 extern "C" __global__ void __launch_bounds__(TILE_THREADS, 1)
-do_chores(Settling settling, Lists lists, const int* rows, const int* parents, i64 first, const i64* entries) {
+do_chores(Settling settling, Lists lists, Request request, i64 first, const double* bests) {
   const Members& view = settling.members;
-  i64 entry = entries[blockIdx.x], chore = first + blockIdx.x;
-  int k = lists.ids_width, row = rows[entry / k], other = live_slot(parents, lists.ids[(i64)row * k + entry % k]);
+  int k = lists.ids_width;
+  i64 chore = first + blockIdx.x, entry = entry_of(settling, (i64)request.rows_width * k, chore);
+  int row = request.rows[entry / k], lane = entry % k;
+  int candidate = candidate_of(request, lists, row, load_entry(lists, row));
+  int other = __shfl_sync(ALL_LANES, candidate, lane);
+  double best = bests ? bests[entry / k] : infinity();
+  bool lowest = lane == lowest_lane(candidate);
+  bool rival = !lowest && (request.exact || lists.low[(i64)row * k + lane] <= best);
+  if (!(bests ? rival : lowest)) return;
   i64 start = (chore - settling.chore_ends[entry] + chores_of(view, row, other)) * view.chore_tiles;
   int top = start / tiles_of(view, other) * TILE, left = start % tiles_of(view, other) * TILE;
   double total = 0.0;
@@ -42,6 +81,7 @@ do_chores(Settling settling, Lists lists, const int* rows, const int* parents, i
         if (tile_row(r) < down.count) column = fold(view, column, weight_of(view, down[tile_row(r)]) * tile[r][c]);
       if (tile_column(c) < across.count) total = fold(view, total, weight_of(view, across[tile_column(c)]) * column);
     }
+    if (view.farthest && __syncthreads_or(total >= level_ceiling(best))) break;
     left += TILE;
     if (left >= view.count[other]) left = 0, top += TILE;
   }

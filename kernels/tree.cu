@@ -99,7 +99,7 @@ descend(View view, BoxTree tree, Lists lists, const int* rows, int row_count, co
   int row = rows[i];
   double ceiling = ceilings ? ceilings[i] : infinity();
   if (scouted) ceiling = fmin(ceiling, scouted_ceiling(tree, lists, rows, row_count, i));
-  Ranking ranking = empty_ranking(level_ceiling(ceiling));
+  Ranking<Entry> ranking = empty_ranking(level_ceiling(ceiling));
 
   pending[0][threadIdx.x] = reach(view, tree, row, lane_id());
   for (int level = 0, parent = -1; level >= 0;) {

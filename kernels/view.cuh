@@ -15,7 +15,8 @@ constexpr int WARP_ROWS = TILE / (TILE_THREADS / WARP);
 constexpr int LANE_COLUMNS = TILE / WARP;
 
 // A warp holds whole rows of a tile, so it can rank or store them with no help from the other warps.
-using Tile = double[WARP_ROWS][LANE_COLUMNS];
+template <class T> using TileOf = T[WARP_ROWS][LANE_COLUMNS];
+using Tile = TileOf<double>;
 __device__ inline int tile_row(int r) { return warp_id() * WARP_ROWS + r; }
 __device__ inline int tile_column(int c) { return c * WARP + lane_id(); }
 

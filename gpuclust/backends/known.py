@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from gpuclust.backends.cuda.screen import possible
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.trust import Check, CheckError
-from gpuclust.backends.views import Centres, Members, View, new_lists
+from gpuclust.backends.views import Array, Centres, Members, View, new_lists
 from gpuclust.core.merges import Merges
 from gpuclust.measures.formulas import SQEUCLIDEAN, Metric, evaluate
 from gpuclust.rules import RULES
@@ -18,6 +19,11 @@ ROWS = 150  # two whole tiles and a part of one
 MOST_COLUMNS = 512
 TOLERANCE = 1e-9  # of the largest distance: far above what float64 rounds away, and far below what float32 does
 _GROUPS = 5
+_LOOSEST = {
+    "integer": 0.1,
+    "half": 0.02,
+    "single": 1e-3,
+}  # how far below a distance a bound may be, as a share of the largest
 
 
 def table(d: int) -> np.ndarray:
@@ -66,6 +72,59 @@ def _require_nearest(backend: Backend, lists: Any, square: np.ndarray, slots: np
         raise CheckError(f"most of {whose} neighbours are missing")
 
 
+def check_screens(
+    backend: Backend, view: Centres | Members, square: np.ndarray, slots: np.ndarray | None = None
+) -> None:
+    """Every precision that could serve the view, as in `check_view`. A job may never climb to some of them."""
+    slots = np.arange(len(square), dtype=np.int32) if slots is None else slots
+    sent, members, largest = backend.asarray(slots), view if isinstance(view, Members) else None, square.max()
+    others = np.full((len(slots), ROWS + 1), np.inf)  # by slot, and then for padding
+    others[:, slots] = square + np.diag([np.inf] * len(slots))
+    for precision in possible(view):
+        screen = backend.screen(view.table if isinstance(view, Members) else view, precision)
+        lists, what = new_lists(backend.xp, ROWS, 16), f"the {precision} screen's"
+        screen.scan(lists, sent, sent, members=members)
+        ids, low = (backend.to_host(field)[slots] for field in (lists.ids, lists.low))
+        bounds = np.repeat(low[:, -1:], ROWS + 1, axis=1)
+        np.put_along_axis(bounds, ids, low, axis=1)
+        slack = np.take_along_axis(others, ids, axis=1) - low
+        if not ((bounds <= others).all() and (slack <= _LOOSEST[precision] * largest).all()):
+            raise CheckError(f"{what} bounds do not fit the distances")
+        if members is not None and members.farthest:
+            found = backend.to_host(screen.measure_contenders(members, sent))  # type: ignore[attr-defined]
+            require_close(found, square[np.triu_indices(len(slots), 1)], f"{what} farthest pairs")
+
+
+def summarised(backend: Backend, points: Array) -> tuple[Centres, np.ndarray, np.ndarray]:
+    """Each even row joins the next. Returns their summaries, their mean squared distances, and their slots."""
+    kept, metric = np.arange(0, ROWS, 2, dtype=np.int32), Metric(SQEUCLIDEAN, np.ones(points.shape[1]))
+    square = distances(backend.to_host(points), metric)
+    columns, *arrays = map(
+        backend.asarray, (metric.columns, np.zeros(points.shape), np.zeros(ROWS), np.full(ROWS, 0.5))
+    )
+    view = Centres(points, metric._replace(columns=columns), *arrays)
+    merges = Merges(*map(backend.asarray, (kept, kept + 1, square[kept, kept + 1])))
+    backend.merge(view, RULES["average"], merges, backend.asarray(np.ones(ROWS)))
+    return view, square.reshape(len(kept), 2, -1, 2).mean(axis=(1, 3)), kept
+
+
+def paired(
+    backend: Backend, table: Centres, square: np.ndarray, farthest: bool
+) -> tuple[Members, np.ndarray, np.ndarray]:
+    """As `summarised`, but as lists of members, under the table's own metric."""
+    slots, pairs = np.arange(ROWS, dtype=np.int32), square.reshape(ROWS // 2, 2, -1, 2)
+    arrays = (
+        slots,
+        slots,
+        np.full(ROWS, 2, np.int32),
+        np.full(ROWS, 0.5),
+        np.full(ROWS, -1, np.int32),
+        np.empty((0, ROWS)),
+    )
+    view = Members(table.points, table.metric, farthest, *map(backend.asarray, arrays))
+    return view, (pairs.max if farthest else pairs.mean)(axis=(1, 3)), slots[::2].copy()
+
+
 def _euclidean(backend: Backend, d: int) -> tuple[Centres, np.ndarray]:
     points, ones = table(d), np.ones(d)
     view = Centres(backend.asarray(points), Metric(SQEUCLIDEAN, backend.asarray(ones)))
@@ -75,13 +134,10 @@ def _euclidean(backend: Backend, d: int) -> tuple[Centres, np.ndarray]:
 def _check_searches(backend: Backend) -> None:
     slots = np.arange(ROWS, dtype=np.int32)
     sent = backend.asarray(slots)
-    for d in 3, 160:  # narrow and wide tables have different screens
+    for d in 3, 160:  # one layer of a screen, and several
         view, square = _euclidean(backend, d)
         check_view(backend, view, square)
-        lists = new_lists(backend.xp, ROWS)
-        backend.screen(view).scan(lists, sent, sent)
-        backend.settle(view, lists, sent)
-        _require_nearest(backend, lists, square, slots, "the screen's")
+        check_screens(backend, view, square)
     (view, square), lists = _euclidean(backend, 3), new_lists(backend.xp, ROWS)
     order = backend.to_host(backend.arrange(view.points))
     require_close(np.sort(order), slots, "the arranged rows")
@@ -90,18 +146,11 @@ def _check_searches(backend: Backend) -> None:
 
 
 def _check_clusters(backend: Backend) -> None:
-    """Each even row joins the next, as a summary and as a list of members. Both give mean squared distances."""
     _check_searches(backend)
-    (view, square), xp = _euclidean(backend, 3), backend.xp
-    kept, slots = np.arange(0, ROWS, 2, dtype=np.int32), xp.arange(ROWS, dtype=np.int32)
-    means = square.reshape(len(kept), 2, -1, 2).mean(axis=(1, 3))
-    summaries = view._replace(offsets=xp.zeros((ROWS, 3)), spread=xp.zeros(ROWS), divisor=xp.full(ROWS, 0.5))
-    merges = Merges(*map(backend.asarray, (kept, kept + 1, square[kept, kept + 1])))
-    backend.merge(summaries, RULES["average"], merges, xp.ones(ROWS))
-    check_view(backend, summaries, means, kept)
-    sizes, unprofiled = xp.full(ROWS, 2, np.int32), (xp.full(ROWS, -1, np.int32), xp.empty((0, ROWS)))
-    members = Members(view.points, view.metric, False, slots, slots, sizes, xp.full(ROWS, 0.5), *unprofiled)
-    check_view(backend, members, means, kept)
+    table, square = _euclidean(backend, 3)
+    for clusters in summarised(backend, table.points), paired(backend, table, square, False):
+        check_view(backend, *clusters)
+        check_screens(backend, *clusters)
 
 
 def searches() -> Check:

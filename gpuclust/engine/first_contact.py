@@ -14,6 +14,7 @@ import numpy as np
 from gpuclust.backends import known, trust
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.trust import Check, CheckError
+from gpuclust.backends.views import Centres
 from gpuclust.engine.plan import Plan
 from gpuclust.measures import Prepared
 from gpuclust.measures.formulas import EUCLIDEAN
@@ -106,6 +107,8 @@ def _check(agglomerate: Callable, route: Plan, rule: Rule, data: Any, backend: B
         square = known.distances(points, data.metric._replace(columns=backend.to_host(data.metric.columns)))
         small = _KnownPairs(points, route, data)
         _check_duplicates(backend, points)
+        if route.search != "scan":
+            _check_screens(backend, route, rule, Centres(data.points, data.metric), square)
     else:
         stored, square = stored_like(data.values, data.square)
         small = _KnownPairs(stored, route)
@@ -125,6 +128,16 @@ def _table_like(backend: Backend, rule: Rule, data: Prepared) -> tuple[np.ndarra
         points = known.table(d := min(d, known.MOST_COLUMNS))
     metric = metric._replace(columns=metric.columns[:d])
     return points, data._replace(points=backend.asarray(points), metric=metric, exponent=0)
+
+
+def _check_screens(backend: Backend, route: Plan, rule: Rule, table: Centres, square: np.ndarray) -> None:
+    """The ladder may take a large job to rungs that the small one never needs."""
+    if route.space == "members":
+        known.check_screens(backend, *known.paired(backend, table, square, rule.ordinal))
+    if route.search == "screen" and route.space in ("points", "members"):
+        known.check_screens(backend, table, square)
+    if route.search == "screen" and route.space in ("summaries", "members"):
+        known.check_screens(backend, *known.summarised(backend, table.points))
 
 
 def _check_duplicates(backend: Backend, points: np.ndarray) -> None:

@@ -120,7 +120,8 @@ def _search(backend: Backend, view: Centres, m: int, by_tree: bool) -> Array:
     if by_tree:  # the rows form one group, which the search leaves out
         backend.descend(view, lists, rows, slots, (order >= m).astype(np.int32))
     else:
-        backend.screen(view).scan(lists, rows, slots[order < m])
+        precision = next((name for name, _, _ in backend.precisions(view) if name != "integer"), "single")
+        backend.screen(view, precision).scan(lists, rows, slots[order < m])
         backend.settle(view, lists, rows)
     near, found = lists.near.take(rows), xp.empty(count - m, np.int32)
     alone = (near >= 0) & (lists.low[:, 1].take(rows) > _SURELY_FARTHER * lists.dist.take(rows) + _LEAST_NORMAL)

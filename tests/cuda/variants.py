@@ -9,12 +9,13 @@ import numpy as np
 from gpuclust.backends.cuda import source
 from gpuclust.backends.cuda.codegen import rule_code, view_code
 from gpuclust.backends.cuda.launch import OPTIONS
-from gpuclust.backends.cuda.layout import load_code
+from gpuclust.backends.cuda.layout import value_code
 from gpuclust.backends.cuda.members import members_code
 from gpuclust.backends.cuda.merging import ordered_code
-from gpuclust.backends.cuda.screen import FUSED_DEPTHS, fused_code
+from gpuclust.backends.cuda.screen import NORMS, fused_code, round_code, tile_code
+from gpuclust.backends.cuda.tiles import exact_code
 from gpuclust.backends.views import Centres, Stored, View
-from gpuclust.measures.formulas import FORMULAS, SQEUCLIDEAN, Metric
+from gpuclust.measures.formulas import EUCLIDEAN, FORMULAS, SQEUCLIDEAN, Metric
 from gpuclust.rules import RULES
 
 ARCHITECTURES = (75, 80, 90)
@@ -54,20 +55,18 @@ VIEWS: dict[str, View] = {
 
 
 def variants() -> Iterator[Variant]:
-    yield from (Variant("collect.cu"), Variant("layout.cu"), Variant("rounds.cu"))
+    yield from (Variant("collect.cu"), Variant("layout.cu"), Variant("rounds.cu"), Variant("members_sides.cu"))
     for dtype in map(np.dtype, ("float32", "float64")):
-        yield Variant("load.cu", dtype.name, load_code(dtype))
+        yield from (Variant(file, dtype.name, value_code(dtype)) for file in ("load.cu", "members_blocks.cu"))
     for label, view in VIEWS.items():
-        yield from (
-            Variant(file, label, view_code(view)) for file in ("distances.cu", "scan.cu", "settle.cu", "cores.cu")
-        )
-    yield from (Variant("screen.cu", "any d"), Variant("members_blocks.cu"))
-    yield from (Variant("screen_fused.cu", f"d = {depth}", fused_code(depth)) for depth in FUSED_DEPTHS)
-    yield from (Variant("screen_round.cu", label, view_code(VIEWS[label])) for label in ("sqeuclidean", "summaries"))
+        yield from (Variant(file, label, view_code(view)) for file in ("distances.cu", "settle.cu", "cores.cu"))
+        yield Variant("scan.cu", label, view_code(view) + exact_code(view))
+    yield from _screens()
     for label in ("summaries", *(formula.name for formula in FORMULAS if formula.boxed)):
         yield Variant("tree.cu", label, view_code(VIEWS[label]))
     for formula in FORMULAS:
-        for file in ("members.cu", "members_chores.cu", "settle.cu"):
+        yield Variant("members.cu", f"members {formula.name}", members_code(formula) + exact_code(SUMMARIES))
+        for file in ("members_chores.cu", "settle.cu"):
             yield Variant(file, f"members {formula.name}", members_code(formula))
     for name, rule in RULES.items():
         yield Variant("inherit.cu", name, rule_code(rule))
@@ -76,6 +75,20 @@ def variants() -> Iterator[Variant]:
         if rule.over_means or rule.over_pairs == "mean":
             yield Variant("merge_centres.cu", name, view_code(SUMMARIES) + rule_code(rule))
             yield Variant("ordered.cu", f"summaries {name}", ordered_code(SUMMARIES, rule))
+
+
+def _screens() -> Iterator[Variant]:
+    yield from (Variant("screen_fused.cu", precision, fused_code(precision)) for precision in ("integer", "half"))
+    for label in ("summaries", *(formula.name for formula in NORMS)):
+        yield Variant("screen_round.cu", label, round_code(VIEWS[label]))
+    tiles = [("single", formula, True) for formula in NORMS]
+    tiles += [("integer", formula, mma) for formula in (SQEUCLIDEAN, EUCLIDEAN) for mma in (True, False)]
+    for precision, formula, mma in tiles:
+        label, code = f"{precision if mma else 'dp4a'} {formula.name}", tile_code(formula, precision, mma)
+        if precision == "single" or not mma:
+            yield Variant("scan.cu", label, view_code(VIEWS[formula.name]) + code)
+        for file in ("members.cu", "members_contenders.cu"):
+            yield Variant(file, label, members_code(formula) + code)
 
 
 def compile_for(text: str, architecture: int) -> tuple[bytes, dict[str, Usage]]:

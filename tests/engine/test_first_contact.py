@@ -68,9 +68,9 @@ def records(folder):
 JOBS = {
     "ward": ((TABLE, "ward"), "screen_fused settle inherit merge_centres merge_in_order"),
     "ward of two columns": ((TABLE[:, :2], "ward"), "descend bound_runs"),
-    "wide cosine": ((np.tile(TABLE, 8), "average", "cosine"), "select_products"),
+    "wide cosine": ((np.tile(TABLE, 8), "average", "cosine"), "screen_fused"),
     "single": ((TABLE, "single"), "screen_fused shorten"),
-    "complete": ((TABLE, "complete", "cityblock"), "fold_tiles count_chores"),
+    "complete": ((TABLE, "complete", "cityblock"), "fold_tiles count_chores measure_contenders"),
     "centroid": ((TABLE, "centroid"), "merge_in_order"),
     "jaccard": ((TABLE > 0.5, "average", "jaccard"), "fold_tiles"),
     "stored": ((CONDENSED.astype(np.float32), "average"), "load update_other_rows merge_in_order"),
@@ -94,8 +94,11 @@ def test_a_sound_card_is_checked_once_on_the_kernels_of_the_route(gpu, as_if_lar
 
 # What to break, and a job that needs it.
 SABOTAGE = {
-    "tiles": ("centres.cuh", "left.points[k][tile_row(r)]", "(float)left.points[k][tile_row(r)]", (TABLE, "average")),
+    "tiles": ("centres.cuh", "{{view.points[at]}}", "{{(float)view.points[at]}}", (TABLE, "average")),
     "tensor cores": ("screen_mma.cuh", '"r"(upper[0]), "r"(lower[0])', '"r"(lower[0]), "r"(upper[0])', (TABLE, "ward")),
+    "products of bytes": ("screen_fused.cu", "sum.x * steps[r]", "sum.x * steps[r] * steps[r]", (TABLE, "ward")),
+    "single precision": ("screen_tile.cuh", "fmaf(-view.slack, length, length)", "2 * length", (TABLE, "ward")),
+    "contenders": ("screen_tile.cuh", "lengths.most + (", "lengths.least - (", (TABLE, "complete")),
     "centres": ("join.cuh", "+= share * step", "+= (1 - share) * step", (TABLE, "ward")),
     "tree": ("tree.cu", "fmax(gap, 0.0)", "gap", (TABLE[:, :2], "single")),
     "members": ("members.cuh", "fmax(total, value)", "value", (TABLE, "complete")),
@@ -148,7 +151,7 @@ def test_the_passes_over_pairs_are_checked(call, expected):
 
 @pytest.mark.parametrize(
     "sabotage",
-    [None, ("join.cuh", "+= share * step", "+= step"), ("members.cuh", "total + value", "value")],
+    [None, ("join.cuh", "+= share * step", "+= step"), ("members.cuh", "plus(total, value)", "value")],
     ids=["sound", "summaries", "members"],
 )
 def test_a_dask_worker_offers_its_gpu_only_if_it_is_sound(sabotage):

@@ -1,7 +1,7 @@
 """`CudaBackend`: the back-end protocol on one GPU. The contracts are in `gpuclust.backends.protocol`."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,14 +12,13 @@ from gpuclust.backends.cuda.card import Card, read_card
 from gpuclust.backends.cuda.codegen import rule_code, view_code
 from gpuclust.backends.cuda.launch import kernel
 from gpuclust.backends.cuda.rounds import Bookkeeper
-from gpuclust.backends.cuda.screen import CudaScreen
+from gpuclust.backends.cuda.screen import CudaScreen, precisions
 from gpuclust.backends.cuda.sweep import WARP, Request
 from gpuclust.backends.cuda.tuning import tuning
 from gpuclust.backends.protocol import Item, Precision, Result
 from gpuclust.backends.tuning import Tuning
 from gpuclust.backends.views import SAME, Array, Centres, Line, Lineage, Lists, Members, Stored, View, along
 from gpuclust.core.merges import Merges
-from gpuclust.measures.formulas import SQEUCLIDEAN
 from gpuclust.rules import Rule
 
 _UNPOOLED_BYTES = 2**28  # left for what does not come from the pool: compiled code and cuBLAS's workspace
@@ -117,10 +116,14 @@ class CudaBackend:
         return along(line, tiles.cross(self.xp, view, rows, columns, out))
 
     def scan(self, view: View, lists: Lists, rows: Array, targets: Array, groups: Array | None = None) -> None:
+        def by_tiles(view: Stored | Centres) -> None:
+            tiles.scan(self.xp, self.scratch, view, tiles.exact(view), lists, rows, targets, groups)
+
         if isinstance(view, Members):
-            members.scan(self.xp, self.scratch, view, lists, rows, targets, groups)
+            of_points = partial(by_tiles, view.table._replace(spread=view.slot_spread, divisor=view.slot_divisor))
+            members.scan(self.xp, self.scratch, view, tiles.exact(view), lists, rows, targets, groups, of_points)
         else:
-            tiles.scan(self.xp, self.scratch, view, lists, rows, targets, groups)
+            by_tiles(view)
         self._settle(view, lists, Request(rows, exact=True))
 
     def descend(
@@ -136,11 +139,10 @@ class CudaBackend:
         self._settle(view, lists, Request(rows, exact=True))
 
     def precisions(self, view: Centres | Members) -> list[Precision]:
-        squares = isinstance(view, Centres) and view.metric.formula is SQEUCLIDEAN
-        return [Precision("half", 0.05, 2 * view.points.shape[1] + 72)] if squares else []
+        return precisions(view)
 
-    def screen(self, view: Centres, precision: str = "half") -> Any:
-        return CudaScreen(self, view)
+    def screen(self, view: Centres, precision: str = "single") -> Any:
+        return CudaScreen(self, view, precision)
 
     def settle(
         self, view: View, lists: Lists, rows: Array, parents: Any = None, groups: Any = None, limit: Any = None

@@ -1,7 +1,8 @@
-"""How much work one launch may do. A kernel cannot be interrupted, and on a display GPU it holds up the screen.
+"""What a pair costs at the card's peak rates, and so how much work one launch may do.
 
-Every primitive whose work can outgrow the device's memory takes its batch sizes from here. Those that only pass over
-an array once need none: a card reads all of its memory in well under `LAUNCH_SECONDS`.
+A kernel cannot be interrupted, and on a display GPU it holds up the screen. So every primitive whose work can outgrow
+the device's memory takes its batch sizes from here. Those that only pass over an array once need none: a card reads all
+of its memory in well under `LAUNCH_SECONDS`.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,7 +20,10 @@ LAUNCH_SECONDS = 0.5
 _EFFICIENCY = 0.5  # the share of a peak rate that a kernel is assumed to reach
 _SLOWEST_MULTIPROCESSOR = 3e9  # float64 operations a second: two lanes, as on every GeForce card, at 1.5 GHz
 _PAIR_OPERATIONS = 16  # besides the formula: weighing, comparing and ranking a distance
-_SCREENED_OPERATIONS = 8  # in float32, to rank one product of the screen
+_FUSED_OPERATIONS = {"half": 4, "integer": 8}  # in float32, to rank one product on the tensor cores
+_BOUND_OPERATIONS = 32  # in float32, to turn a tile's length into a bound, and rank or fold that
+# Products of bytes that a multiprocessor's shared memory can feed in a cycle: to tensor cores, and to `dp4a`.
+_TILE_PRODUCTS = {True: 512, False: 192}
 _SECTOR_BYTES = 32  # what it costs to read one scattered cell
 # Float64 instructions in NVRTC's code for the operators that take more than one. A population count runs on other
 # units, which on an H100 are that much slower.
@@ -41,11 +45,39 @@ def block_pairs(view: View) -> int:
     return max(int(LAUNCH_SECONDS * _EFFICIENCY * _SLOWEST_MULTIPROCESSOR / pair_operations(view)), 1)
 
 
-def screened_pairs(depth: int) -> int:
-    """Return how many pairs of `depth` columns a launch may multiply on the tensor cores, and rank."""
+def pairs_in_launch(pair_seconds: float) -> int:
+    return max(int(LAUNCH_SECONDS * _EFFICIENCY / pair_seconds), 1)
+
+
+def exact_seconds(view: View) -> float:
+    """For a pair in a float64 tile."""
+    return pair_operations(view) / current_card().float64_rate
+
+
+def contender_seconds(view: Members) -> float:
+    """For a pair that one thread picks out of a tile. Its reads are scattered, and take a cycle for each column."""
     card = current_card()
-    seconds = depth / card.tensor_rate + _SCREENED_OPERATIONS / card.float32_rate
-    return max(int(LAUNCH_SECONDS * _EFFICIENCY / seconds), 1)
+    return max(exact_seconds(view), view.points.shape[1] / (card.multiprocessors * card.clock))
+
+
+def single_seconds(view: Centres | Members) -> float:
+    """For a pair in a float32 tile."""
+    column, finish = _formula_operations(view.metric.formula)
+    return (view.points.shape[1] * column + finish + _BOUND_OPERATIONS) / current_card().float32_rate
+
+
+def integer_seconds(depth: int) -> float:
+    """For a pair of `depth` bytes in a tile."""
+    card = current_card()
+    products = depth / (card.multiprocessors * _TILE_PRODUCTS[card.has_mma] * card.clock)
+    return products + (_INSTRUCTIONS["sqrt"] + _BOUND_OPERATIONS) / card.float32_rate
+
+
+def fused_seconds(depth: int, precision: str) -> float:
+    """For a pair of `depth` columns in ``screen_fused.cu``."""
+    card = current_card()
+    rate = card.integer_rate if precision == "integer" else card.tensor_rate
+    return depth / rate + _FUSED_OPERATIONS[precision] / card.float32_rate
 
 
 def pair_operations(view: View) -> int:
@@ -74,9 +106,7 @@ def paced(xp: Any, items: Iterable[Item], at_once: int = 1) -> Iterator[Item]:
 
 
 def _pairs(view: View, pair_bytes: int) -> int:
-    card = current_card()
-    seconds = max(pair_operations(view) / card.float64_rate, pair_bytes / card.bandwidth)
-    return max(int(LAUNCH_SECONDS * _EFFICIENCY / seconds), 1)
+    return pairs_in_launch(max(exact_seconds(view), pair_bytes / current_card().bandwidth))
 
 
 class _Tally:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 # No attribute gives this. Other capabilities get the GeForce figure, which is half that of their data-centre twins.
 _TENSOR_LANES = {70: 512, 72: 512, 80: 1024, 90: 2048, 100: 4096, 103: 4096}
 _GEFORCE_TENSOR_LANES = 256
+_LEAST_INTEGER_LANES = 1024  # for bytes, which GeForce cards do not halve
 
 
 class Card(NamedTuple):
@@ -32,6 +33,16 @@ class Card(NamedTuple):
     def tensor_rate(self) -> float:
         """Half-precision multiply-adds a second on the tensor cores."""
         return self.multiprocessors * _TENSOR_LANES.get(self.capability, _GEFORCE_TENSOR_LANES) * self.clock
+
+    @property
+    def integer_rate(self) -> float:
+        """Multiply-adds of bytes a second on the tensor cores, if it `has_mma`."""
+        return max(2 * self.tensor_rate, self.multiprocessors * _LEAST_INTEGER_LANES * self.clock)
+
+    @property
+    def has_mma(self) -> bool:
+        """Whether it has the instructions of ``screen_mma.cuh``."""
+        return self.capability >= 75
 
 
 def current_card() -> Card:

@@ -41,13 +41,13 @@ def arrange(xp: Any, points: Array) -> Array:
     return order
 
 
-def load_code(dtype: np.dtype) -> str:
+def value_code(dtype: Any) -> str:
     return f"using Value = {'float' if dtype == np.float32 else 'double'};\n"
 
 
 def load(xp: Any, source: Stored, scale: float, squared: bool, divisor: Array | None) -> Array:
     n = len(source.starts)
     out = xp.empty(n * (n - 1) // 2)
-    launch = kernel("load.cu", "load", load_code(source.values.dtype))
+    launch = kernel("load.cu", "load", value_code(source.values.dtype))
     launch(n, source.values, source.starts, n, scale, squared, divisor, out)
     return out

@@ -1,24 +1,25 @@
 """The primitives for a `Members` view. All but `settle` work through blocks of distances; see ``members.cu``."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import product
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuclust.backends.cuda import source, tiles
 from gpuclust.backends.cuda.budget import block_pairs, lone_pairs, paced, tile_pairs
 from gpuclust.backends.cuda.codegen import formula_code
 from gpuclust.backends.cuda.device import multiprocessors, to_device
-from gpuclust.backends.cuda.launch import MAX_GRID, ceil_div, kernel
+from gpuclust.backends.cuda.launch import MAX_GRID, Kernel, ceil_div, kernel
+from gpuclust.backends.cuda.layout import value_code
+from gpuclust.backends.cuda.source import constant, read
 from gpuclust.backends.cuda.sweep import ENTRY_BYTES, WARP, Request, collect, count_parts, empty_lists
-from gpuclust.backends.cuda.tiles import TILE
+from gpuclust.backends.cuda.tiles import TILE, Source, exact
 from gpuclust.backends.views import Array, Lists, Members
 from gpuclust.measures.formulas import Formula
 
-CHORE_RESULTS = source.constant(source.read("members.cuh"), "CHORE_RESULTS")
+CHORE_RESULTS = constant(read("members.cuh"), "CHORE_RESULTS")
 _WARP_ROWS = TILE // CHORE_RESULTS
 _PAIR_BYTES = 18  # scratch for a pair of single points: a cell of the block, and a little over one of the pieces
 _MOST_CHORE_TILES = 256
@@ -35,7 +36,7 @@ class Settling(NamedTuple):
 
 
 class Slab(NamedTuple):
-    """See ``members.cu``."""
+    """See ``slab.cuh``."""
 
     points: Array
     owners: Array
@@ -57,16 +58,17 @@ class Side:
     """The points of some clusters, end to end. A cluster with a profile has one, as a placeholder."""
 
     def __init__(self, xp: Any, view: Members, slots: Array) -> None:
-        profiled = view.profiled.take(slots) >= 0
-        self._slots, self._profiled = slots, xp.flatnonzero(profiled).get()
-        self._edges = xp.zeros(len(slots) + 1, np.int64)
-        self._edges[1:] = xp.cumsum(xp.where(profiled, 1, view.count.take(slots)), dtype=np.int64)
-        self._host_edges = self._edges.get()
+        sizes = xp.empty(len(slots), np.int32)
+        kernel("members_sides.cu", "size_clusters").over(len(slots), view, slots, len(slots), sizes)
+        counts = sizes.get()
+        self._slots, self._profiled = slots, np.flatnonzero(counts == 0)
+        self._host_edges = np.concatenate([[0], np.cumsum(np.maximum(counts, 1), dtype=np.int64)])
         self.total = int(self._host_edges[-1])
         self.all_single = self.total == len(slots) and not len(self._profiled)
-        places = xp.arange(self.total, dtype=np.int64)
-        self._owners = xp.searchsorted(self._edges[1:], places, side="right")
-        self._points = view.order.take(places + (view.first.take(slots) - self._edges[:-1]).take(self._owners))
+        self._edges = to_device(self._host_edges)
+        self._points, self._owners = xp.empty((2, self.total), np.int32)
+        arguments = view, slots, len(slots), self._edges, self._points, self._owners
+        kernel("members_sides.cu", "lay_out").over(len(slots), *arguments, threads_each=WARP)
 
     def bands(self, size: int) -> list[Band]:
         """Return bands whose slabs have at most `size` points."""
@@ -84,39 +86,64 @@ def members_code(formula: Formula, offsets: bool = False) -> str:
     return f'{formula_code(formula)}constexpr bool HAS_OFFSETS = {str(offsets).lower()};\n#include "members.cuh"\n'
 
 
-def tabulate(xp: Any, scratch: int, view: Members, slots: Array) -> Array:
+def tabulate(xp: Any, scratch: int, view: Members, slots: Array, bounds: Source | None = None) -> Array:
+    """With `bounds`, for a maximum, it measures only the contenders."""
     out, side = xp.empty(len(slots) * (len(slots) - 1) // 2), Side(xp, view, slots)
-    for down, across, block in _blocks(xp, scratch, view, side, side):
-        launch = kernel("members_blocks.cu", "condense_block")
-        launch.over(block.size, block, *block.shape, down.at.start, across.at.start, len(slots), out)
+    launch = kernel("members_blocks.cu", "condense_block", value_code(np.float64))
+    for down, across, block in _blocks(xp, scratch, view, bounds or exact(view), side, side, ascending=True):
+        distances = block if bounds is None else _measure_contenders(xp, view, bounds, down, across, block)
+        launch.over(block.size, distances, *block.shape, down.at.start, across.at.start, len(slots), out)
+        del distances
     return out
+
+
+def _measure_contenders(xp: Any, view: Members, bounds: Source, down: Band, across: Band, lows: Array) -> Array:
+    launch = kernel("members_contenders.cu", "measure_contenders", _code(view) + bounds.code)
+    clusters, distances = _clusters(view), xp.zeros(lows.shape)
+    for top, left in paced(xp, product(down.slabs, across.slabs)):
+        launch(_grid(top, left), clusters, bounds.arrays, top, left, lows, distances)
+    _read_profiles(view, exact(view), down, across, distances)
+    return distances
 
 
 def cross(xp: Any, scratch: int, view: Members, rows: Array, columns: Array) -> Array:
     out = xp.empty((len(rows), len(columns)))
     if out.size:
-        for down, across, block in _blocks(xp, scratch, view, Side(xp, view, rows), Side(xp, view, columns)):
+        sides = Side(xp, view, rows), Side(xp, view, columns)
+        for down, across, block in _blocks(xp, scratch, view, exact(view), *sides):
             out[down.at, across.at] = block
     return out
 
 
-def scan(xp: Any, scratch: int, view: Members, lists: Lists, rows: Array, targets: Array, groups: Array | None) -> None:
+def scan(
+    xp: Any,
+    scratch: int,
+    view: Members,
+    source: Source,
+    lists: Lists,
+    rows: Array,
+    targets: Array,
+    groups: Array | None,
+    of_points: Callable[[], None],
+) -> None:
+    """`of_points` does the scan instead if every cluster is one point."""
     if not len(rows):
         return
     everyone, k, symmetric = Side(xp, view, targets), lists.ids.shape[1], rows is targets
-    if everyone.all_single:
-        table = view.table._replace(spread=view.slot_spread, divisor=view.slot_divisor)
-        tiles.scan(xp, scratch, table, lists, rows, targets, groups)
+    side = everyone if symmetric else Side(xp, view, rows)
+    if everyone.all_single and side.all_single:
+        of_points()
         return
     parts = count_parts(len(rows), min(len(targets) // (2 * TILE), scratch // 16 // (len(rows) * k * ENTRY_BYTES)))
     partial = empty_lists(xp, len(rows) * parts, lists)
+    launch = kernel("members_blocks.cu", "rank_block", value_code(source.dtype))
 
     def rank(block: Array, own: Band, others: Band, *strides: int) -> None:
-        arguments = block, own.slots, len(own.slots), others.slots, len(others.slots), *strides, groups, own.at.start
-        launch = kernel("members_blocks.cu", "rank_block")
-        launch.over(len(own.slots) * parts, *arguments, parts, partial, threads_each=WARP)
+        sides = own.slots, len(own.slots), others.slots, len(others.slots)
+        arguments = block, source.exponent, *sides, *strides, groups, own.at.start, parts, partial
+        launch.over(len(own.slots) * parts, *arguments, threads_each=WARP)
 
-    for down, across, block in _blocks(xp, scratch, view, everyone if symmetric else Side(xp, view, rows), everyone):
+    for down, across, block in _blocks(xp, scratch, view, source, side, everyone):
         rank(block, down, across, len(across.slots), 1)
         if symmetric and down is not across:
             rank(block, across, down, 1, len(across.slots))
@@ -124,23 +151,41 @@ def scan(xp: Any, scratch: int, view: Members, lists: Lists, rows: Array, target
 
 
 def settle(xp: Any, view: Members, lists: Lists, request: Request) -> None:
-    rows, parents = request[:2]
+    rows = request.rows
     if not len(rows):
         return
-    clusters, code = _clusters(view), members_code(view.metric.formula, view.offsets is not None)
+    clusters, count = _clusters(view), kernel("members_chores.cu", "count_chores", _code(view))
     chores, work = xp.empty((len(rows), lists.ids.shape[1]), np.int64), xp.zeros(len(rows) + 1, np.int64)
-    launch = kernel("members_chores.cu", "count_chores", code)
-    launch.over(len(rows), clusters, lists, request, chores, work[1:], threads_each=WARP)
-    ends = xp.cumsum(chores)
-    total = int(ends[-1])
-    settling = Settling(clusters, ends.reshape(chores.shape), xp.empty((total, CHORE_RESULTS)))
-    at_once = max(tile_pairs(view) // (clusters.chore_tiles * TILE * TILE), multiprocessors())
+    totals = xp.zeros(2, np.int64)
+    count.over(len(rows), clusters, lists, request, chores, work[1:], totals, threads_each=WARP)
+    total, steps = totals.tolist()
+    ends = xp.cumsum(chores).reshape(chores.shape) if total else chores
+    settling, most = Settling(clusters, ends, xp.empty((total, CHORE_RESULTS))), lone_pairs(view) // WARP
+    runs = [slice(0, len(rows))] if steps <= most else list(_runs(np.cumsum(work.get()), most))
+
+    def each_run(launch: Kernel, *by_row: Array) -> None:
+        for at in paced(xp, runs):
+            arguments = settling._replace(chore_ends=ends[at]), lists, request._replace(rows=rows[at])
+            launch.over(at.stop - at.start, *arguments, *(array[at] for array in by_row), threads_each=WARP)
+
+    if total:
+        bests = xp.empty(len(rows))
+        _do_chores(xp, view, settling, lists, request, None)
+        each_run(kernel("members_chores.cu", "rank_lowest", _code(view)), bests)
+        _do_chores(xp, view, settling, lists, request, bests)
+    each_run(kernel("settle.cu", "settle", _code(view)))
+
+
+def _do_chores(xp: Any, view: Members, settling: Settling, lists: Lists, request: Request, bests: Array) -> None:
+    """Those of each row's lowest candidate or, once its rank is in `bests`, those of its rivals."""
+    launch, total = kernel("members_chores.cu", "do_chores", _code(view)), len(settling.results)
+    at_once = max(tile_pairs(view) // (settling.members.chore_tiles * TILE * TILE), multiprocessors())
     for first in paced(xp, range(0, total, at_once)):
-        entries = xp.searchsorted(ends, xp.arange(first, min(first + at_once, total), dtype=np.int64), side="right")
-        kernel("members_chores.cu", "do_chores", code)(len(entries), settling, lists, rows, parents, first, entries)
-    for at in paced(xp, _runs(xp.cumsum(work).get(), lone_pairs(view) // WARP)):
-        own, part = rows[at], settling._replace(chore_ends=settling.chore_ends[at])
-        kernel("settle.cu", "settle", code).over(len(own), part, lists, request._replace(rows=own), threads_each=WARP)
+        launch(min(at_once, total - first), settling, lists, request, first, bests)
+
+
+def _code(view: Members) -> str:
+    return members_code(view.metric.formula, view.offsets is not None)
 
 
 def _clusters(view: Members) -> SimpleNamespace:
@@ -162,45 +207,58 @@ def _runs(edges: np.ndarray, size: int) -> Iterator[slice]:
         start = stop
 
 
-def _blocks(xp: Any, scratch: int, view: Members, rows: Side, columns: Side) -> Iterator[tuple[Band, Band, Array]]:
-    """Yield the distances between each two bands, in a buffer that the next overwrites.
+def _grid(top: Slab, left: Slab) -> tuple[int, int]:
+    return ceil_div(len(left.points), TILE), ceil_div(len(top.points), TILE)
 
-    If the sides are one object, pairs below the diagonal and a lone cluster's distance to itself are left out.
+
+def _blocks(
+    xp: Any, scratch: int, view: Members, source: Source, rows: Side, columns: Side, ascending: bool = False
+) -> Iterator[tuple[Band, Band, Array]]:
+    """Yield the source's values between each two bands, in a buffer that the next overwrites.
+
+    If the sides are one object, blocks below the diagonal and a lone cluster's distance to itself are left out. If
+    `ascending`, so are the cells on or below it.
     """
     if not rows.total:
         return
-    pairs = min(scratch // _PAIR_BYTES, tile_pairs(view))
+    most = tile_pairs(view) if ascending else source.pairs  # in a tabulation, every pair could be a contender
+    pairs = min(scratch // _PAIR_BYTES, most)
     height = max(min(math.isqrt(pairs) // TILE, ceil_div(rows.total, TILE), MAX_GRID[1] // TILE), 1) * TILE
     width = height if rows is columns else max(pairs // height // TILE, 1) * TILE
     downs = rows.bands(height)
     acrosses = downs if rows is columns else columns.bands(width)
     tallest, widest = (max(len(band.slots) for band in bands) for bands in (downs, acrosses))
-    pieces = xp.empty((tallest + height // _WARP_ROWS, widest + min(width, columns.total) // WARP))
-    cells = xp.empty(tallest * widest)
-    clusters, code = _clusters(view), members_code(view.metric.formula, view.offsets is not None)
-    fold_tiles, fold_pieces, read_profiles = (
-        kernel("members.cu", name, code) for name in ("fold_tiles", "fold_pieces", "read_profiles")
-    )
+    pieces = xp.empty((tallest + height // _WARP_ROWS, widest + min(width, columns.total) // WARP), source.dtype)
+    cells, clusters = xp.empty(tallest * widest, source.dtype), _clusters(view)
+    code = _code(view) + source.code
+    fold_tiles, fold_pieces = (kernel("members.cu", name, code) for name in ("fold_tiles", "fold_pieces"))
     steps = (
         (down, across, slabs)
         for i, down in enumerate(downs)
         for across in (acrosses[i + (len(down.slots) == 1) :] if rows is columns else acrosses)
         for slabs in product(down.slabs, across.slabs)
     )
-    for down, across, (top, left) in paced(xp, steps, tile_pairs(view) // (height * width)):
-        count = len(across.slots)
+    for down, across, (top, left) in paced(xp, steps, most // (height * width)):
+        count, room = len(across.slots), (pieces, pieces.shape[1])
         block = cells[: len(down.slots) * count].reshape(-1, count)
-        arguments = clusters, top, left, pieces, pieces.shape[1]
-        fold_tiles((ceil_div(len(left.points), TILE), ceil_div(len(top.points), TILE)), *arguments)
+        fold_tiles(_grid(top, left), clusters, source.arrays, top, left, ascending, *room)
         continued = top is not down.slabs[0] or left is not across.slabs[0]
-        fold_pieces((ceil_div(count, fold_pieces.threads), len(down.slots)), *arguments, continued, block)
+        grid = ceil_div(count, fold_pieces.threads), len(down.slots)
+        fold_pieces(grid, clusters, top, left, *room, continued, block)
         if top is down.slabs[-1] and left is across.slabs[-1]:
-            for own, others, strides in (down, across, (count, 1)), (across, down, (1, count)):
-                if len(own.profiled):
-                    sides = own.slots, own.profiled, len(own.profiled), others.slots, len(others.slots)
-                    warps = len(own.profiled) * len(others.slots)
-                    read_profiles.over(warps, clusters, *sides, *strides, block, threads_each=WARP)
+            _read_profiles(view, source, down, across, block)
             if view.slot_spread is not None:
                 weigh_block = kernel("members.cu", "weigh_block", code)
                 weigh_block.over(block.size, clusters, down.slots, len(down.slots), across.slots, count, block)
             yield down, across, block
+
+
+def _read_profiles(view: Members, source: Source, down: Band, across: Band, block: Array) -> None:
+    """Overwrite the cells of the clusters that have a profile."""
+    count = len(across.slots)
+    for own, others, strides in (down, across, (count, 1)), (across, down, (1, count)):
+        if len(own.profiled):
+            sides = own.slots, own.profiled, len(own.profiled), others.slots, len(others.slots)
+            arguments = _clusters(view), *sides, *strides, source.exponent, block
+            launch = kernel("members.cu", "read_profiles", _code(view) + source.code)
+            launch.over(len(own.profiled) * len(others.slots), *arguments, threads_each=WARP)

@@ -1,31 +1,36 @@
-"""Screening on tensor cores: half-precision centres, single-precision sums. See docs/internals/gpu-search.md."""
+"""Screens: rounded copies of a view's centres, which bound its distances. See docs/internals/gpu-search.md."""
 
 import math
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust.backends.cuda import source
-from gpuclust.backends.cuda.budget import paced, screened_pairs
-from gpuclust.backends.cuda.codegen import view_code
+from gpuclust.backends.cuda import budget, source, tiles
+from gpuclust.backends.cuda import members as member_tiles
+from gpuclust.backends.cuda.card import current_card
+from gpuclust.backends.cuda.codegen import formula_code, view_code
+from gpuclust.backends.cuda.device import multiprocessors
 from gpuclust.backends.cuda.launch import ceil_div, kernel
-from gpuclust.backends.cuda.sweep import ENTRY_BYTES, WARP, collect, count_parts, empty_lists
-from gpuclust.backends.protocol import Backend
-from gpuclust.backends.views import Array, Centres, Lists
+from gpuclust.backends.cuda.sweep import ENTRY_BYTES, WARP, collect, unwritten_lists
+from gpuclust.backends.protocol import Backend, Precision, PrecisionName
+from gpuclust.backends.views import Array, Centres, Lists, Members
+from gpuclust.measures.formulas import CHEBYSHEV, CITYBLOCK, EUCLIDEAN, MINKOWSKI, SQEUCLIDEAN, Formula, Metric
 
-CHUNK_HALVES = source.constant(source.read("screen.cuh"), "CHUNK_HALVES")
-STAGE_TARGETS = source.constant(source.read("screen.cuh"), "STAGE_TARGETS")
-SELECT_ROWS = source.constant(source.read("screen.cu"), "SELECT_ROWS")
-FUSED_ROWS = source.constant(source.read("screen_fused.cu"), "FUSED_THREADS")
-LAYER = 32  # columns are padded to a multiple of this
-FUSED_DEPTHS = (32, 64, 96, 128)  # beyond these, a warp's rows no longer fit its registers
+STAGE_TARGETS = source.constant(source.read("screen_fused.cu"), "STAGE_TARGETS")
+WARP_ENTRIES = source.constant(source.read("screen_fused.cu"), "WARP_ENTRIES")
+LAYER_WORDS = source.constant(source.read("rounded.cuh"), "LAYER_WORDS")
+TERM_FLOATS = source.constant(source.read("rounded.cuh"), "TERM_FLOATS")
+NORMS = {SQEUCLIDEAN: EUCLIDEAN} | {norm: norm for norm in (EUCLIDEAN, CITYBLOCK, CHEBYSHEV, MINKOWSKI)}
 
-_FUSED_CAPABILITY = 75  # the first with the instructions of screen_mma.cuh
-_CACHED_BYTES = 2**24  # a batch of targets that every block reads should stay in the level-2 cache
-_LARGEST_SCRATCH = 2**31  # keeps cuBLAS within 32-bit indices
+_WORD_COLUMNS = {"integer": 4, "half": 2, "single": 1}  # in the order of `enum Precision`
+_MOST_INTEGER_COLUMNS = 2**17  # whose products of bytes add up within 32 bits
+_HIGHEST_POWER = 8  # Minkowski's; beyond it, single precision has too few exponents for the terms
+_WORTHWHILE = 0.75  # the most that a pair may cost in a precision, as a share of what it costs in the next finer
 _SAMPLE = 255  # rows that decide the frame
 _TYPICAL_EXPONENT = 2  # a typical row's largest coordinate, midway through the exponents of half precision
-_LARGEST_EXPONENT = 400  # of the scale, so that scores times their unit stay normal in float64
+_LARGEST_EXPONENT = 800  # of the scale to the norm's power, so that bounds times their unit stay normal in float64
+_LEAST_HEAVIEST = -80  # the exponent of the divisors' scale, for the same reason
 
 
 class Frame(NamedTuple):
@@ -34,104 +39,172 @@ class Frame(NamedTuple):
     origin: Array
     scale: float
     heaviest: float
-    slack: float
+    largest: float
+    negligible: float
+    precision: int
 
 
 class Rounded(NamedTuple):
-    """See ``screen.cuh``."""
+    """See ``rounded.cuh``."""
 
-    coordinates: Array
-    starts: Array
-    divisors: Array
-    slots: Array | None = None
-    groups: Array | None = None
+    words: Array
+    terms: Array
+    slack: float
+    power: float
 
 
 class Search(NamedTuple):
-    """See ``screen.cuh``."""
+    """See ``screen_fused.cu``."""
 
-    rows: Rounded
-    targets: Rounded
-    partial: Lists
-    parts: int
+    rows: Array
+    targets: Array
+    groups: Array | None
+    stride: int
     unit: float
-    per_unit: float
+    root: bool
 
 
-def fused_code(depth: int) -> str:
-    return f"constexpr int DEPTH = {depth};\n"
+def possible(view: Centres | Members) -> list[PrecisionName]:
+    """The precisions that can bound this view on this card, coarsest first, whatever they cost."""
+    norm, squared = NORMS.get(view.metric.formula), view.metric.formula is SQEUCLIDEAN
+    spread = view.slot_spread if isinstance(view, Members) else view.spread
+    if spread is not None and not (squared and isinstance(view, Centres)):
+        return []
+    if norm is MINKOWSKI:
+        plain = 1 <= view.metric.constants[0] <= _HIGHEST_POWER and (view.metric.columns.get() == 1).all()
+        return ["single"] if plain else []
+    able: dict[PrecisionName, bool] = {
+        "integer": norm is EUCLIDEAN and view.points.shape[1] <= _MOST_INTEGER_COLUMNS,
+        "half": norm is EUCLIDEAN and isinstance(view, Centres) and current_card().has_mma,
+        "single": norm is not None,
+    }
+    return [name for name in able if able[name]]
+
+
+def precisions(view: Centres | Members) -> list[Precision]:
+    """Those of them that save enough time over the next finer."""
+    offered: list[Precision] = []
+    for name in reversed(possible(view)):
+        words = _words(view, name)
+        cost = _pair_seconds(view, name) / budget.exact_seconds(view)
+        if cost <= _WORTHWHILE * (offered[0].cost if offered else 1):
+            offered.insert(0, Precision(name, cost, 4 * (words + TERM_FLOATS)))
+    return offered
+
+
+def _words(view: Centres | Members, precision: str) -> int:
+    d = view.points.shape[1]
+    return d if precision == "single" else ceil_div(d, _WORD_COLUMNS[precision] * LAYER_WORDS) * LAYER_WORDS
+
+
+def _is_fused(view: Centres | Members, precision: str) -> bool:
+    return precision != "single" and isinstance(view, Centres) and current_card().has_mma
+
+
+def _pair_seconds(view: Centres | Members, precision: str) -> float:
+    if precision == "single":
+        return budget.single_seconds(view)
+    depth = _words(view, precision) * _WORD_COLUMNS[precision]
+    return budget.fused_seconds(depth, precision) if _is_fused(view, precision) else budget.integer_seconds(depth)
+
+
+def _precision_code(precision: str) -> str:
+    return f'#include "rounded.cuh"\nconstexpr Precision PRECISION = {precision.upper()};\n'
+
+
+def _norm_code(formula: Formula) -> str:
+    flags = {"SQUARED": formula is SQEUCLIDEAN, "MAXIMUM": formula.reduce is np.maximum}
+    return "".join(f"constexpr bool {name} = {str(flag).lower()};\n" for name, flag in flags.items())
+
+
+def round_code(view: Centres) -> str:
+    return view_code(view) + _norm_code(view.metric.formula)
+
+
+def fused_code(precision: str) -> str:
+    return f"{_precision_code(precision)}using Sum = {'int' if precision == 'integer' else 'float'};\n"
+
+
+def tile_code(formula: Formula, precision: str, mma: bool) -> str:
+    """What `tiles.Source.code` is for a screen. Its norm is the traced one, with floats for doubles."""
+    products = '#define ON_TENSOR_CORES\n#include "screen_mma.cuh"\n' * (mma and precision == "integer")
+    norm = formula_code(NORMS[formula]).replace("double", "float")
+    return (
+        f"{_precision_code(precision)}{_norm_code(formula)}{products}"
+        f"namespace single {{ struct Metric {{ float constants[1]; }};\n{norm}}}\n"
+        '#include "screen_tile.cuh"\nusing Source = Rounded;\nusing Value = float;\n'
+    )
 
 
 class CudaScreen:
     """See `gpuclust.backends.protocol.Screen`."""
 
-    def __init__(self, backend: Backend, view: Centres) -> None:
+    def __init__(self, backend: Backend, view: Centres, precision: str) -> None:
         xp, (n, d) = backend.xp, view.points.shape
-        self._backend, self._view = backend, view
-        self._depth = ceil_div(d, LAYER) * LAYER
-        self._fused = self._depth in FUSED_DEPTHS and int(xp.cuda.Device().compute_capability) >= _FUSED_CAPABILITY
-        self._frame = _frame(backend, view, self._depth)
-        self._all = Rounded(xp.zeros((n, self._depth), np.float16), xp.empty(n, np.float32), xp.empty(n, np.float32))
-        self.refresh(xp.arange(n, dtype=np.int32))
+        self._backend, self._view, self._precision = backend, view, precision
+        self._frame = _frame(backend, view, precision)
+        words = _words(view, precision)
+        slack = {"integer": 2.0**-17, "half": math.expm1((2 * words + 16) * 2.0**-21), "single": (d + 128) * 2.0**-23}
+        arrays = xp.empty((n, words), np.uint32), xp.empty((n, TERM_FLOATS), np.float32)
+        self._rounded = Rounded(*arrays, slack[precision], _power(view.metric))
+        self._round(None, n)
 
     def refresh(self, slots: Array) -> None:
-        launch = kernel("screen_round.cu", "round_centres", view_code(self._view))
-        launch.over(len(slots), self._view, self._frame, slots, len(slots), self._all, threads_each=WARP)
+        self._round(slots, len(slots))
 
-    def scan(self, lists: Lists, rows: Array, targets: Array, groups: Array | None = None) -> None:
-        if not len(rows):
-            return
-        xp, k = self._backend.xp, lists.ids.shape[1]
-        height, width, parts = self._shape(len(rows), len(targets), k)
-        row_room, target_room = self._room(height), self._room(width)
-        products = None if self._fused else xp.empty(height * width, np.float32)
-        per_unit, stride = self._frame.scale**2 * self._frame.heaviest, _scrambling_stride(len(targets))
-        for top in paced(xp, range(0, len(rows), height)):
-            own = rows[top : top + height]
-            down, partial = self._gather(row_room, own, 0, 1, groups, WARP), empty_lists(xp, len(own) * parts, lists)
-            for left in paced(xp, range(0, len(targets), width), screened_pairs(self._depth) // (height * width)):
-                across = self._gather(target_room, targets, left, stride, groups, STAGE_TARGETS)
-                self._rank(Search(down, across, partial, parts, 1 / per_unit, per_unit), products)
-            collect(partial, parts, own, lists)
-            del partial
-
-    def _shape(self, rows: int, targets: int, k: int) -> tuple[int, int, int]:
-        """Return how many rows and targets make a batch, and how many parts, so that all they need fits scratch."""
-        scratch, centre_bytes = min(self._backend.scratch, _LARGEST_SCRATCH), 2 * self._depth + 16
-        share, cells = (scratch // 3, scratch) if self._fused else (scratch // 12, 3 * scratch // 16)
-        most_lists, most_centres = share // (k * ENTRY_BYTES), share // centre_bytes
-        height = _whole(rows, min(most_centres, most_lists, cells if self._fused else math.isqrt(cells)), WARP)
-        most_targets = _CACHED_BYTES // centre_bytes if self._fused else cells // height
-        width = _whole(targets, min(most_centres, most_targets, screened_pairs(self._depth) // height), STAGE_TARGETS)
-        warps = ceil_div(height, FUSED_ROWS) * FUSED_ROWS // WARP if self._fused else height // SELECT_ROWS
-        return height, width, count_parts(warps, min(width // STAGE_TARGETS, most_lists // height))
-
-    def _room(self, count: int) -> Rounded:
-        xp = self._backend.xp
-        terms = (xp.empty(count, dtype) for dtype in (np.float32, np.float32, np.int32, np.int32))
-        return Rounded(xp.empty((count, self._depth), np.float16), *terms)
-
-    def _gather(self, room: Rounded, slots: Array, first: int, stride: int, groups: Array | None, run: int) -> Rounded:
-        count = _whole(len(slots) - first, len(room.starts), run)
-        batch = Rounded(*(array[:count] for array in room))  # type: ignore[index]
-        launch = kernel("screen.cu", "gather")
-        launch.over(count * self._depth // CHUNK_HALVES, self._all, slots, len(slots), first, stride, groups, batch)
-        return batch
-
-    def _rank(self, search: Search, products: Array | None) -> None:
-        rows = len(search.rows.starts)
-        if products is None:
-            launch = kernel("screen_fused.cu", "screen_fused", fused_code(self._depth))
-            launch((ceil_div(rows, FUSED_ROWS), search.parts), search)
+    def scan(
+        self, lists: Lists, rows: Array, targets: Array, groups: Array | None = None, members: Members | None = None
+    ) -> None:
+        xp, scratch = self._backend.xp, self._backend.scratch
+        if members is not None:
+            of_points = partial(self.scan, lists, rows, targets, groups)
+            member_tiles.scan(xp, scratch, members, self._source(members), lists, rows, targets, groups, of_points)
+        elif _is_fused(self._view, self._precision):
+            self._scan_fused(lists, rows, targets, groups)
         else:
-            _multiply(self._backend.xp, search.rows.coordinates, search.targets.coordinates, products)
-            launch = kernel("screen.cu", "select_products")
-            launch.over(rows // SELECT_ROWS * search.parts, search, products, threads_each=WARP)
+            tiles.scan(xp, scratch, self._view, self._source(self._view), lists, rows, targets, groups)
 
+    def tabulate(self, members: Members, slots: Array) -> Array:
+        # Every pair of points is bounded twice, and about one is measured for each pair of clusters.
+        share = (len(slots) / len(members.points)) ** 2
+        seconds = 2 * _pair_seconds(members, self._precision) + share * budget.contender_seconds(members)
+        if seconds < budget.exact_seconds(members):
+            return self.measure_contenders(members, slots)
+        return self._backend.tabulate(members, slots)
 
-def _whole(count: int, most: int, run: int) -> int:
-    """Return a multiple of `run`: enough for `count` if `most` allows, and one run at least."""
-    return run * max(min(ceil_div(count, run), most // run), 1)
+    def measure_contenders(self, members: Members, slots: Array) -> Array:
+        """`tabulate`, whatever it costs."""
+        return member_tiles.tabulate(self._backend.xp, self._backend.scratch, members, slots, self._source(members))
+
+    def _round(self, slots: Array | None, count: int) -> None:
+        launch = kernel("screen_round.cu", "round_centres", round_code(self._view))
+        launch.over(count, self._view, self._frame, slots, count, self._rounded, threads_each=WARP)
+
+    def _exponent(self, squared: bool) -> int:
+        """The power of two that a bound of 1 stands for."""
+        return -round((1 + squared) * math.log2(self._frame.scale) + math.log2(self._frame.heaviest))
+
+    def _source(self, view: Centres | Members) -> tiles.Source:
+        formula = view.metric.formula
+        code = tile_code(formula, self._precision, current_card().has_mma)
+        pairs = budget.pairs_in_launch(_pair_seconds(view, self._precision))
+        return tiles.Source(self._rounded, code, np.float32, self._exponent(formula is SQEUCLIDEAN), pairs)
+
+    def _scan_fused(self, lists: Lists, rows: Array, targets: Array, groups: Array | None) -> None:
+        xp, scratch, view, k = self._backend.xp, self._backend.scratch, self._view, lists.ids.shape[1]
+        launch = kernel("screen_fused.cu", "screen_fused", fused_code(self._precision))
+        unit, root = math.ldexp(1, self._exponent(True)), view.metric.formula is EUCLIDEAN
+        pairs, stride = budget.pairs_in_launch(_pair_seconds(view, self._precision)), _scrambling_stride(len(targets))
+        block_rows = launch.threads // WARP * min(WARP_ENTRIES // k, WARP)
+        for at in budget.batches(xp, len(rows), pairs // len(targets), block_rows):
+            own, blocks = rows[at], ceil_div(at.stop - at.start, block_rows)
+            # Few rows share out the targets, so that every multiprocessor has a block or two.
+            most = min(len(targets) // STAGE_TARGETS, scratch // (len(own) * k * ENTRY_BYTES))
+            parts = max(min(2 * multiprocessors() // blocks, most), 1)
+            out = lists if parts == 1 else unwritten_lists(xp, len(own) * parts, lists)
+            launch((blocks, parts), self._rounded, Search(own, targets, groups, stride, unit, root), out)
+            if parts > 1:
+                collect(out, parts, own, lists)
 
 
 def _scrambling_stride(count: int) -> int:
@@ -142,32 +215,22 @@ def _scrambling_stride(count: int) -> int:
     return stride
 
 
-def _frame(backend: Backend, view: Centres, depth: int) -> Frame:
+def _power(metric: Metric) -> float:
+    """That to which the norm raises a difference. Any higher one gives sound limits too."""
+    return metric.constants[0] if metric.formula is MINKOWSKI else 2.0
+
+
+def _frame(backend: Backend, view: Centres, precision: str) -> Frame:
     """Medians, so that outliers do not cost the other rows their digits. The kernel clamps what lies too far out."""
-    sample = backend.to_host(view.points[:: len(view.points) // _SAMPLE + 1].copy())
+    (n, d), power = view.points.shape, max(_power(view.metric), 2)
+    sample = backend.to_host(view.points[:: n // _SAMPLE + 1].copy())
     origin = np.sort(sample, axis=0)[len(sample) // 2]
     reaches = np.abs(sample - origin).max(axis=1)
     typical = float(np.median(reaches[reaches > 0])) if reaches.any() else 1.0
-    exponent = min(max(_TYPICAL_EXPONENT - math.frexp(typical)[1], -_LARGEST_EXPONENT), _LARGEST_EXPONENT)
-    heaviest = 1.0 if view.divisor is None else 2.0 ** math.frexp(float(view.divisor.max()))[1]
-    return Frame(backend.asarray(origin), 2.0**exponent, heaviest, math.expm1((depth + 16) * 2.0**-21))
-
-
-def _multiply(xp: Any, rows: Array, targets: Array, out: Array) -> None:
-    """out = rows @ targets.T. `matmul` would round it to half precision; here every type is explicit."""
-    cublas, runtime, handle = xp.cuda.cublas, xp.cuda.runtime, xp.cuda.get_cublas_handle()
-    (height, depth), width = rows.shape, len(targets)
-    one, zero = np.ones(1, np.float32), np.zeros(1, np.float32)
-    mode = cublas.getPointerMode(handle)
-    cublas.setPointerMode(handle, cublas.CUBLAS_POINTER_MODE_HOST)
-    try:
-        # cuBLAS reads each array as its transpose.
-        cublas.gemmEx(
-            *(handle, cublas.CUBLAS_OP_T, cublas.CUBLAS_OP_N, width, height, depth, one.ctypes.data),
-            *(targets.data.ptr, runtime.CUDA_R_16F, depth),
-            *(rows.data.ptr, runtime.CUDA_R_16F, depth),
-            *(zero.ctypes.data, out.data.ptr, runtime.CUDA_R_32F, width),
-            *(cublas.CUBLAS_COMPUTE_32F, cublas.CUBLAS_GEMM_DEFAULT),
-        )
-    finally:
-        cublas.setPointerMode(handle, mode)
+    limit = int(_LARGEST_EXPONENT / power)
+    scale = 2.0 ** min(max(_TYPICAL_EXPONENT - math.frexp(typical)[1], -limit), limit)
+    heaviest = 0 if view.divisor is None else max(math.frexp(backend.to_host(view.divisor).max())[1], _LEAST_HEAVIEST)
+    largest = 2.0 ** (70 // power) if precision == "single" else 2.0**15
+    negligible = (d * 2.0**-120) ** (1 / power)
+    number = list(_WORD_COLUMNS).index(precision)
+    return Frame(backend.asarray(origin), scale, 2.0**heaviest, largest, negligible, number)

@@ -34,6 +34,11 @@ def empty_lists(xp: Any, count: int, like: Lists) -> Lists:
     return Lists(xp.full(shape, -1, np.int32), xp.full(shape, np.inf), None, None, like.keys, like.floors)
 
 
+def unwritten_lists(xp: Any, count: int, like: Lists) -> Lists:
+    shape = count, like.ids.shape[1]
+    return Lists(xp.empty(shape, np.int32), xp.empty(shape), None, None, like.keys, like.floors)
+
+
 def collect(partial: Lists, parts: int, rows: Array, lists: Lists) -> None:
     """Give each of `rows` the best of its `parts` consecutive lists in `partial`."""
     kernel("collect.cu", "collect").over(len(rows), partial, parts, rows, len(rows), lists, threads_each=WARP)

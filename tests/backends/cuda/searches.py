@@ -24,6 +24,8 @@ def hard_tables(n, d):
         "tiny": base * 2.0**-530,
         "exact in half precision": 400.0 * sides + rng.integers(-20, 21, (n, d)),
         "halfway between halves": sides * (4.0 + (rng.integers(0, 60, (n, d)) + rng.normal(0.5, 0.01, (n, d))) / 256),
+        "halfway between bytes": np.where(np.arange(d), rng.integers(-3, 4, (n, d)) + 0.499 * sides, 127 * sides[::-1]),
+        "halfway between floats": sides * (4 + (rng.integers(0, 9, (n, d)) + 0.499 * sides[::-1]) * 2.0**-21),
         "identical": np.ones((n, d)),
     }
 

@@ -32,7 +32,7 @@ def test_the_budget_follows_the_formula_and_the_card(monkeypatch, card, d, formu
     assert budget.lone_pairs(view) <= budget.tile_pairs(view)
     seconds = budget.tile_pairs(view) * d * instructions / card.float64_rate
     assert (0.05 if d > 2 else 0) < seconds < 0.5
-    assert 0.05 < budget.screened_pairs(128) * 128 / card.tensor_rate < 0.5
+    assert 0.05 < budget.pairs_in_launch(budget.fused_seconds(128, "half")) * 128 / card.tensor_rate < 0.5
 
 
 @pytest.fixture
@@ -85,7 +85,7 @@ def test_scan_and_settle(cuda, monkeypatch, launches):
     sent = slowed(cuda, monkeypatch, view)
     cuda.scan(sent, lists, every, every)
     assert_nearest(download(lists), matrix(view), EVERY, EVERY)
-    assert_bounded([len(arguments[1]) * len(arguments[3]) for _, arguments in launches["scan"]])
+    assert_bounded([len(arguments[2]) * len(arguments[4]) for _, arguments in launches["scan"]])
     nearest = lists.near.get()
     lists.near.fill(-1)
     cuda.settle(sent, lists, every)
@@ -103,11 +103,12 @@ def test_descend(cuda, monkeypatch, launches):
 
 @on_the_emulator
 def test_screen(cuda, monkeypatch, launches):
-    view, every, lists = make_view("table", N, d=32), upload(cuda, EVERY), upload(cuda, blank_lists(N, 4))
-    monkeypatch.setattr(budget, "current_card", lambda: RTX_3060._replace(clock=1200.0))
-    cuda.screen(upload(cuda, view)).scan(lists, every, every)
-    pairs = [len(search.rows.starts) * len(search.targets.starts) for _, (search,) in launches["screen_fused"]]
-    assert_bounded(pairs, budget.screened_pairs(32))
+    n = 3 * N
+    view, every, lists = (upload(cuda, x) for x in (make_view("table", n, d=32), slots(range(n)), blank_lists(n, 4)))
+    monkeypatch.setattr(budget, "current_card", lambda: RTX_3060._replace(clock=4000.0))
+    cuda.screen(view, "half").scan(lists, every, every)
+    pairs = [len(search.rows) * len(search.targets) for _, (_, search, _) in launches["screen_fused"]]
+    assert_bounded(pairs, budget.pairs_in_launch(budget.fused_seconds(32, "half")))
 
 
 @on_the_emulator

@@ -8,10 +8,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 from gpuclust.backends.cuda import CudaBackend, budget
+from gpuclust.backends.cuda.screen import NORMS
 from gpuclust.backends.views import Members
+from gpuclust.core.ties import ranks
 from gpuclust.measures.formulas import EUCLIDEAN, Metric
 from tests.backends.cuda.helpers import blank_lists, download, slots, upload
-from tests.backends.cuda.searches import assert_bounds, assert_nearest, searched
+from tests.backends.cuda.searches import assert_bounds, assert_nearest, hard_tables, searched
 from tests.cuda import emulated
 from tests.cuda.marks import on_the_emulator
 
@@ -98,7 +100,68 @@ def test_settle(cuda, monkeypatch, sizes, seconds, farthest):
         lists.ids[row] = [*rng.permutation([*live, *rng.integers(n, size=15 - len(live))]), -1]
     lists = upload(cuda, lists)
     cuda.settle(upload(cuda, view), lists, upload(cuda, live), upload(cuda, parents))
-    assert_nearest(download(lists), distances[live], live, live)
+    lists = download(lists)
+    assert_bounds(lists, distances[live], live, live, rtol=1e-16)
+    others = distances[live][:, live] + np.diag([np.inf] * len(live))
+    assert_array_equal(lists.near[live], live[others.argmin(axis=1)])
+    assert_allclose(lists.dist[live], others.min(axis=1), rtol=1e-12)
+
+
+@on_the_emulator
+@pytest.mark.parametrize(
+    ("farthest", "low"), [(False, 50.0), (True, 0.0)], ids=["ruled out", "a maximum that has lost"]
+)
+def test_settle_leaves_what_cannot_decide(farthest, low):
+    view, live, _ = clusters([640, 64, 3200], farthest, d=1)
+    row, near, far = (int(live[view.count[live] == count][0]) for count in (640, 64, 3200))
+    view.points[view.order[view.first[far] :]] += 100
+    lists = blank_lists(len(view.points), 4)
+    lists.ids[row], lists.low[row] = [near, far, -1, -1], [0, low, np.inf, np.inf]
+    with emulated() as gpu, CudaBackend() as cuda:
+        lists = upload(cuda, lists)
+        cuda.settle(upload(cuda, view), lists, upload(cuda, slots([row])))
+        assert lists.near.get()[row] == near
+    assert 640 * 64 <= gpu.counts.float64_fmas.total() < 1.3 * 640 * 64
+
+
+@BOTH_FOLDS
+@BOTH_SCRATCHES
+@pytest.mark.parametrize("precision", ["integer", "single"])
+@pytest.mark.parametrize("mix", MIXES)
+def test_screened_scan(cuda, mix, precision, scratch, farthest):
+    cuda.scratch = scratch
+    view, live, distances = clusters(MIXES[mix], farthest)
+    sent = upload(cuda, view)
+    search = partial(cuda.screen(sent.table, precision).scan, members=sent)
+    for rows, groups in (live, None), (live[::4].copy(), slots(np.arange(len(distances)) % 3)):
+        lists = searched(cuda, search, len(distances), 8, rows, live, groups)
+        listed = assert_bounds(lists, ranks(distances[rows], 0), rows, live, groups)
+        if min(MIXES[mix]) > 0:  # else the hidden points stretch the frame
+            assert_allclose(lists.low[rows], listed, *((0.02, 0.1) if precision == "integer" else (1e-4, 1e-6)))
+
+
+@BOTH_SCRATCHES
+@pytest.mark.parametrize("precision", ["integer", "single"])
+@pytest.mark.parametrize("mix", MIXES)
+def test_contenders_give_the_exact_maximum(cuda, mix, precision, scratch):
+    cuda.scratch = scratch
+    sent, live = (upload(cuda, value) for value in clusters(MIXES[mix], True)[:2])
+    found = cuda.screen(sent.table, precision).measure_contenders(sent, live)
+    assert_array_equal(found.get(), cuda.tabulate(sent, live).get())
+
+
+@pytest.mark.parametrize(
+    ("precision", "formula"),
+    [("integer", EUCLIDEAN), *(("single", norm) for norm in NORMS)],
+    ids=lambda x: getattr(x, "name", x),
+)
+def test_contenders_on_hard_data(cuda, precision, formula):
+    view, live, _ = clusters([1, 2, 9, 4, 17], True, d=9)
+    for points in hard_tables(33, 9).values():
+        metric = Metric(formula, np.ones(9), (2.5, 0.0, 0.0, 0.0))
+        sent, every = upload(cuda, view._replace(points=points.astype(float), metric=metric)), upload(cuda, live)
+        found = cuda.screen(sent.table, precision).measure_contenders(sent, every)
+        assert_array_equal(found.get(), cuda.tabulate(sent, every).get())
 
 
 def test_sums_repeat_to_the_bit(cuda, on_gpu):

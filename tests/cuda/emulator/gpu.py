@@ -100,7 +100,8 @@ class Gpu:
             raise KernelFault(f"{kernel.name}: too many blocks for a cooperative launch")
         self.count_launch(kernel.name, kernel.module.label)
         reverse = self._is_reversed(kernel.name)
-        interpreter.run(kernel, arguments, grid + block, dynamic_shared_bytes, POISONS[reverse], reverse, cooperative)
+        settings = dynamic_shared_bytes, POISONS[reverse], reverse, cooperative
+        self.count("float64_fmas", Counter({kernel.name: interpreter.run(kernel, arguments, grid + block, *settings)}))
 
     def _is_reversed(self, activity):
         """Unless an order was asked for, each kernel's launches alternate, and so does the poison of allocations."""

@@ -76,12 +76,15 @@ def instruction_address(name):
 
 
 def run(kernel, arguments, shape, dynamic_shared_bytes, poison, reverse, cooperative):
-    """Run a kernel on a grid and block whose sizes are the six numbers of `shape`."""
+    """Run a kernel on a grid and block whose sizes are the six numbers of `shape`. Return its float64 fmas."""
+    fmas = c_uint64.in_dll(library(), "float64_fmas")
+    fmas.value = 0
     fault = library().run_kernel(
         kernel.program, arguments, _Shape(*shape), dynamic_shared_bytes, poison, reverse, cooperative, MOST_JUMPS
     )
     if fault:
         raise KernelFault(f"{kernel.name}: {fault[0].message.decode()} at: {kernel.origin(fault[0].instruction)}")
+    return fmas.value
 
 
 def check_allocated(address, size, user):

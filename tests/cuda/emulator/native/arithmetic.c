@@ -154,7 +154,7 @@ DOT_PRODUCT(dp4a_u32_s32, u8, s8) DOT_PRODUCT(dp4a_u32_u32, u8, u8)
   TEST(setp_neu, T, a != b) TEST(setp_gtu, T, !(a <= b)) TEST(setp_geu, T, !(a < b))                    \
   TEST(setp_num, T, (a == a) & (b == b)) TEST(setp_nan, T, (a != a) | (b != b))                         \
   SAME(add, T, a + b) SAME(sub, T, a - b) SAME(mul, T, a * b) SAME(div, T, a / b)                       \
-  SAME(fma, T, fma(a, b, c)) SAME(neg, T, -a) SAME(abs, T, fabs(a))                                     \
+  SAME(neg, T, -a) SAME(abs, T, fabs(a))                                                                \
   SAME(min, T, LESSER(T)) SAME(max, T, GREATER(T))                                                      \
   SAME(sqrt, T, sqrt(a)) SAME(rcp, T, 1 / a) SAME(rsqrt, T, 1 / sqrt(a))
 
@@ -167,6 +167,14 @@ DOT_PRODUCT(dp4a_u32_s32, u8, s8) DOT_PRODUCT(dp4a_u32_u32, u8, u8)
   TEST(testp_number, T, a == a) TEST(testp_notanumber, T, a != a)
 
 FLOATS(f32) FLOATS(ftz32) FLOATS(f64) SINGLE_ONLY(f32) SINGLE_ONLY(ftz32) CLASSES(f32) CLASSES(f64)
+SAME(fma, f32, fma(a, b, c)) SAME(fma, ftz32, fma(a, b, c)) SAME(uncounted_fma, f64, fma(a, b, c))
+
+EXPORT u64 float64_fmas = 0;  // that all threads have run
+
+INSTRUCTION(fma_f64) {
+  float64_fmas += __builtin_popcount(group->seats);
+  ptx_uncounted_fma_f64(instruction, group);
+}
 
 // Sets the rounding of the instructions that follow. Its operand is a plain integer: an index of ROUNDINGS in
 // instructions.py.

@@ -1,0 +1,40 @@
+// A screen's copy of the centres. docs/internals/gpu-search.md derives its bounds, and names their terms.
+
+enum Precision { INTEGER, HALF, SINGLE };
+
+// Lengths are in the screen's scaled units, under the metric's norm.
+struct __align__(16) ProductTerms {
+  float start;    // -h
+  float divisor;  // w
+  float step;     // the length that an integer of 1 stands for
+  float square;   // of the rounded row's length
+};
+
+struct __align__(16) LengthTerms {
+  float error;  // e
+  float reach;  // the same, or infinity if the row was clamped
+  float spread;
+  float divisor;
+};
+
+constexpr int TERM_FLOATS = 8;
+constexpr int LAYER_WORDS = 16;  // the rows that tensor cores multiply are whole layers, filled out with zeros
+
+struct Rounded {
+  u32* words;    // (slots, width): four bytes, two halves or one float in each
+  float* terms;  // (slots, TERM_FLOATS): the two structs above
+  float slack;   // gamma: the share of its terms that a bound may lose to arithmetic in single precision
+  float power;   // Minkowski's
+  int words_width;
+};
+
+__device__ inline ProductTerms& product_terms(const Rounded& rounded, i64 slot) {
+  return ((ProductTerms*)rounded.terms)[2 * slot];
+}
+
+__device__ inline LengthTerms& length_terms(const Rounded& rounded, i64 slot) {
+  return ((LengthTerms*)rounded.terms)[2 * slot + 1];
+}
+
+// eta: the share of a square that a product's bound gives up, to part the errors of the two rows.
+__device__ constexpr double shrink(Precision precision) { return precision == HALF ? 0x1p-9 : 0x1p-6; }

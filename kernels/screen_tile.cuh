@@ -1,0 +1,93 @@
+// Tiles of bounds on distances, from rounded centres. Follows `constexpr Precision PRECISION`, which is INTEGER or
+// SINGLE; `constexpr bool SQUARED`, as in screen_round.cu; and the float32 code of the norm, in `namespace single`.
+#include "panels.cuh"
+
+// How far apart two rounded rows are, at least and at most.
+struct Lengths {
+  float least;
+  float most;
+};
+
+#ifdef ON_TENSOR_CORES
+// A warp's rows are the 8 targets of each product, and the tile's columns its rows.
+template <class Load>
+__device__ __forceinline__ void multiply_tile(Span rows, Span columns, int width, TileOf<int>& products, Load load) {
+  __shared__ int turned[TILE][TILE + QUAD];
+  int quad = lane_id() / QUAD, member = lane_id() % QUAD, sums[TILE / 16][4] = {};
+  for_each_panel(rows, columns, width, load, [&](const Panel<u32>& left, const Panel<u32>& right, int) {
+#pragma unroll
+    for (int k = 2 * member; k < PANEL_COLUMNS + 2 * member; k += 2 * QUAD) {
+      u32 own[] = {left.cells[k][tile_row(quad)], left.cells[k + 1][tile_row(quad)]};
+#pragma unroll
+      for (int t = 0; t < TILE / 16; t++) {
+        u32 upper[] = {right.cells[k][16 * t + quad], right.cells[k + 1][16 * t + quad]};
+        u32 lower[] = {right.cells[k][16 * t + 8 + quad], right.cells[k + 1][16 * t + 8 + quad]};
+        add_products(sums[t], upper, lower, own);
+      }
+    }
+  });
+#pragma unroll
+  for (int i = 0; i < TILE / 4; i++) turned[tile_row(2 * member + i % 2)][i / 2 * 8 + quad] = sums[i / 4][i % 4];
+  __syncwarp();
+#pragma unroll
+  for (int i = 0; i < WARP_ROWS * LANE_COLUMNS; i++)
+    products[i / LANE_COLUMNS][i % LANE_COLUMNS] = turned[tile_row(i / LANE_COLUMNS)][tile_column(i % LANE_COLUMNS)];
+}
+#else
+template <class Load>
+__device__ __forceinline__ void multiply_tile(Span rows, Span columns, int width, TileOf<int>& products, Load load) {
+  sum_tile<4>(rows, columns, width, products, load, [](int& total, int, int x, int y) { total = __dp4a(x, y, total); });
+}
+#endif
+
+// Called by a whole block: tile[r][c] = bound(lengths, the row's terms, the column's terms).
+template <class Bound>
+__device__ __forceinline__ void bound_tile(const Rounded& view, Span rows, Span columns, TileOf<float>& tile,
+                                           Bound bound) {
+  auto load = [&](int slot, int k) { return view.words[(i64)slot * view.words_width + k]; };
+  single::Metric metric = {{view.power}};
+  auto add = [&](single::Totals& total, int, u32 x, u32 y) {
+    single::accumulate(total, __uint_as_float(x), __uint_as_float(y), 1.0f, metric);
+  };
+  TileOf<single::Totals> totals = {};
+  TileOf<int> products = {};
+  if constexpr (PRECISION == INTEGER) multiply_tile(rows, columns, view.words_width, products, load);
+  else sum_tile<single::TILE_BLOCKS * single::TILE_BLOCKS>(rows, columns, view.words_width, totals, load, add);
+
+#pragma unroll
+  for (int r = 0; r < WARP_ROWS; r++)
+#pragma unroll
+    for (int c = 0; c < LANE_COLUMNS; c++) {
+      int i = rows[tile_row(r)], j = columns[tile_column(c)];
+      Lengths lengths;
+      if constexpr (PRECISION == INTEGER) {
+        ProductTerms x = product_terms(view, i), y = product_terms(view, j);
+        float both = x.square + y.square, square = fmaf(-2.0f * products[r][c] * x.step, y.step, both);
+        lengths = {sqrtf(fmaxf(fmaf(-view.slack, both, square), 0.0f)), sqrtf(fmaf(view.slack, both, square))};
+      } else {
+        float length = single::finish(totals[r][c], metric);
+        lengths = {fmaf(-view.slack, length, length), fmaf(view.slack, length, length)};
+      }
+      tile[r][c] = bound(lengths, length_terms(view, i), length_terms(view, j));
+    }
+}
+
+constexpr float LAST_ROUNDINGS = 0x1p-19f;
+constexpr float LARGEST_BOUND = 0x1p120f;
+
+// As view.cuh describes, but each value is below the pair's rank.
+__device__ __forceinline__ void measure_tile(const Rounded& view, Span rows, Span columns, TileOf<float>& tile) {
+  bound_tile(view, rows, columns, tile, [](Lengths lengths, LengthTerms x, LengthTerms y) {
+    float low = fmaxf(lengths.least - (x.error + y.error), 0.0f);
+    if (SQUARED) low = fminf(__fdividef(fmaf(low, low, x.spread + y.spread), x.divisor + y.divisor), LARGEST_BOUND);
+    return low * (1 - LAST_ROUNDINGS);
+  });
+}
+
+// Upper bounds, for a view without spreads.
+__device__ __forceinline__ void exceed_tile(const Rounded& view, Span rows, Span columns, TileOf<float>& tile) {
+  bound_tile(view, rows, columns, tile, [](Lengths lengths, LengthTerms x, LengthTerms y) {
+    float high = lengths.most + (x.reach + y.reach);
+    return (SQUARED ? high * high : high) * (1 + LAST_ROUNDINGS);
+  });
+}
