@@ -1,12 +1,14 @@
 """Trees under a connectivity graph, from a pair list, and up to a threshold. The goals are for two cores."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
 
 from bench import data
 from bench.job import Goal, Job, Peer, Verdict, faster, within
+from gpuclust.core.threads import usable_cores
 from gpuclust.tree.compare import compare_trees
 
 TILE = 2048
@@ -95,18 +97,35 @@ def clusters_up_to(method, metric, height, X, backend):
     return gpuclust.cut(gpuclust.linkage(X, method, metric, max_height=height, backend=backend), height=height)
 
 
-def numpy_components(height, X):
+def components_of(n, close, each=map):
+    """`close(top, left)` says which pairs of a tile are linked."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    X, found = (X / np.linalg.norm(X, axis=1, keepdims=True)).astype(np.float32), []
-    for top in range(0, len(X), TILE):
-        for left in range(top, len(X), TILE):
-            tile = X[top : top + TILE] @ X[left : left + TILE].T
-            down, across = np.divmod(np.flatnonzero(tile >= 1 - height), tile.shape[1])
-            found.append([top + down, left + across])
-    ends = np.hstack(found)
-    return connected_components(coo_array((np.ones(ends.shape[1]), tuple(ends)), shape=(len(X),) * 2))[1]
+    def links(corner):
+        tile = close(*corner)
+        return np.add(np.divmod(np.flatnonzero(tile), tile.shape[1]), np.array(corner)[:, None])
+
+    ends = np.hstack(list(each(links, [(top, left) for top in range(0, n, TILE) for left in range(top, n, TILE)])))
+    return connected_components(coo_array((np.ones(ends.shape[1]), tuple(ends)), shape=(n, n)))[1]
+
+
+def numpy_components(height, X):
+    X = (X / np.linalg.norm(X, axis=1, keepdims=True)).astype(np.float32)
+    return components_of(len(X), lambda top, left: X[top : top + TILE] @ X[left : left + TILE].T >= 1 - height)
+
+
+def numkong_components(height, X):
+    import numkong
+
+    bits = np.packbits(X, axis=1)
+    packed = {left: numkong.hammings_pack(bits[left : left + TILE], dtype="u1") for left in range(0, len(X), TILE)}
+
+    def close(top, left):  # its distances are float32
+        return np.asarray(numkong.jaccards_packed(bits[top : top + TILE], packed[left])) <= height + 1e-6
+
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        return components_of(len(X), close, pool.map)
 
 
 def nested(ours, components):
@@ -122,6 +141,7 @@ WARD_PEERS = (
 WARD = linked_ward, WARD_PEERS, same_tree, (faster(3, "higra"),), ("cpu",), ("higra",)
 LEAN = Goal("1.5 GB", lambda row: row.ours.added_bytes <= 1.5e9)
 TILES = (Peer("numpy", partial(numpy_components, 0.1), exact=False),)
+BIT_TILES = (Peer("numkong", partial(numkong_components, 0.5), module="numkong"),)
 
 JOBS = [
     Job("ward-grid-photo-250000x3", 250_000, photo, *WARD),
@@ -133,5 +153,10 @@ JOBS = [
             *(60_000, near_copies, partial(clusters_up_to, method, "cosine", 0.1), TILES, nested, (faster(4),)),
         )
         for method in ("single", "average", "complete")
+    ),
+    Job(
+        "single-to-tanimoto-0.5-50000x2048",
+        *(50_000, data.fingerprints, partial(clusters_up_to, "single", "tanimoto", 0.5), BIT_TILES, nested),
+        goals=(faster(2),),
     ),
 ]

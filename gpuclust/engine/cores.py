@@ -2,10 +2,13 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
-from gpuclust.backends.views import Array, Centres, Lists
+from gpuclust.backends import known, trust
+from gpuclust.backends.protocol import Backend
+from gpuclust.backends.views import Array, Centres, Lists, Stored, new_lists
 from gpuclust.core.memory import waves
 from gpuclust.core.threads import spans
 from gpuclust.engine.spaces.space import Query, Space
@@ -14,6 +17,7 @@ from gpuclust.pairs import boxes
 _CELL_BYTES = 40  # of a tile, with its temporary arrays
 _LEAST_SIDE = 16
 _BOXED_SIDE = 512  # with larger runs, the boxes around a band's neighbours hold far more rows than it needs
+_CHECKED_WEIGHT = 4
 
 
 def from_lists(space: Space, lists: Lists, weight: int) -> Array:
@@ -63,3 +67,26 @@ def from_tiles(space: Space, weight: int, arranged: bool) -> Array:
 
     bands = waves(range(len(runs)), _CELL_BYTES * side * (side + weight), backend.scratch)
     return xp.concatenate([cores for wave in bands for cores in backend.each(band, wave)])
+
+
+def vet(space: Space) -> None:
+    """Check a card on what HDBSCAN adds to single linkage, with the job's first rows. See `backends.trust`."""
+    view, count = space.view, min(len(space.sizes), known.ROWS)
+    if space.backend.name == "cuda" and trust.enabled():
+        kind = "stored distances" if isinstance(view, Stored) else f"the formula {view.metric.formula.name}"
+        name = f"the core distances of {'a few rows' if count < known.ROWS else 'rows'} under {kind}"
+        trust.require(space.backend, trust.Check(name, partial(_check, view, count)))
+
+
+def _check(view: Stored | Centres, count: int, backend: Backend) -> None:
+    xp, weight = backend.xp, min(_CHECKED_WEIGHT, count)
+    slots, lists, cores = xp.arange(count, dtype=np.int32), new_lists(xp, count), xp.empty(count)
+    square = backend.to_host(backend.cross(view, slots, slots)).clip(0)
+    np.fill_diagonal(square, np.inf)
+    backend.scan(view, lists, slots, slots)
+    backend.core_distances(view, lists, slots, xp.ones(count), weight, cores)
+    backend.scan(view, lists._replace(floors=cores), slots, slots)
+    expected = np.sort(square)[:, weight - 2]
+    reach = np.maximum(square, np.maximum.outer(expected, expected)).min(axis=1)
+    if not np.allclose([backend.to_host(cores), backend.to_host(lists.dist)], [expected, reach], atol=1e-300):
+        raise trust.CheckError("they differ from the CPU's")

@@ -23,7 +23,7 @@ from gpuclust.rules import RULES
 _SINGLE = RULES["single"]
 _ROW_BYTES = 48  # the core distances, and orienting the tree
 _ENTRY_BYTES = 12  # of a list
-_SPARE = 1.5  # candidates for each neighbour wanted: those beyond it prove it, and later most edges
+_SETTLED_WIDTH = 64  # sorting a wider list again takes longer than a new search of the tree
 
 
 @first_contact.retried
@@ -39,9 +39,9 @@ def mutual_reachability_tree(pairs: Pairs, min_samples: int, alpha: float, optio
         reporting(options.progress, n - 1, "merge") as advance,
     ):
         budget = plan.budget(backend, options.memory_limit, _SINGLE, pairs) - _ROW_BYTES * n
-        width = _width(min_samples - 1, min(backend.widest_lists, budget // 3 // (_ENTRY_BYTES * n)))
-        reach, rows = _Reach(min_samples, alpha, width), np.arange(n, dtype=np.int32)
-        budget -= _ENTRY_BYTES * width * n
+        widest = _width(min_samples - 1, min(backend.widest_lists, budget // 3 // (_ENTRY_BYTES * n)))
+        reach, rows = _Reach(min_samples, alpha, widest), np.arange(n, dtype=np.int32)
+        budget -= _ENTRY_BYTES * widest * n
         edges = merges_of(backend, _SINGLE, pairs, rows, np.ones(n), budget, advance, drive=reach.drive)
         edges = reach.with_copies_raised(edges, n)
         advance(n - 1)
@@ -50,17 +50,21 @@ def mutual_reachability_tree(pairs: Pairs, min_samples: int, alpha: float, optio
     return in_order_of_reach(z, edges.kept, edges.gone)
 
 
-def _width(neighbours: int, most: int) -> int:
-    """Of the lists that find so many neighbours, or 0 if none can."""
-    widths = [width for width in (4, 8, 16, *range(32, most + 1, 16)) if 0 < neighbours <= width <= most]
-    return next((width for width in widths if width >= _SPARE * neighbours), max(widths, default=0))
+def _width(neighbours: int, most: int, search: str = "screen") -> int:
+    """Of the lists that find so many neighbours, or 0 if none can.
+
+    Further candidates prove most of the tree's edges. A screen's bounds are loose, so it needs more of them.
+    """
+    wanted = min(3 * neighbours, 1.5 * neighbours + 16) if search == "screen" else min(1.5 * neighbours, neighbours + 8)
+    widths = [width for width in (4, 8, *range(16, most + 1, 16)) if 0 < neighbours <= width <= most]
+    return next((width for width in widths if width >= wanted), max(widths, default=0))
 
 
 @dataclass
 class _Reach:
     min_samples: int
     alpha: float
-    width: int
+    widest: int  # the lists that there is memory for
     copies: int = 0  # rows that others stand for
     anchors: Merges | None = None  # each row that stands for some, the row that they join, and the height
 
@@ -69,8 +73,8 @@ class _Reach:
     ) -> Merges:
         """In place of single linkage's driver. Heights are alpha times too large."""
         backend = space.backend
-        log, lists = drivers.Log(backend.xp, len(slots.rows), advance), self._lists(space, route, units)
-        drivers.spanning_tree(space, lists, log, np.inf, seeded=self.width > 0)
+        log, (lists, seeded) = drivers.Log(backend.xp, len(slots.rows), advance), self._lists(space, route, units)
+        drivers.spanning_tree(space, lists, log, np.inf, seeded)
         edges = Merges(*map(backend.to_host, log.since(0)))
         if len(copied := np.flatnonzero(slots.weights > 1)):
             floors = backend.to_host(lists.floors) if len(lists.floors) else np.zeros(len(slots.rows))
@@ -79,18 +83,21 @@ class _Reach:
             self.copies = int(slots.weights.sum()) - len(slots.rows)
         return Merges(slots.rows.take(edges.kept), slots.rows.take(edges.gone), units.heights(edges.height))
 
-    def _lists(self, space: Space, route: plan.Plan, units: Units) -> Lists:
-        """With their floors, and with all that the search for those has shown."""
-        backend, xp, n = space.backend, space.backend.xp, len(space.sizes)
-        lists = new_lists(xp, n, self.width or route.schedule.width, space.keys)
+    def _lists(self, space: Space, route: plan.Plan, units: Units) -> tuple[Lists, bool]:
+        """With their floors, and whether they are seeded with what the search for those has shown."""
+        backend, xp, n, narrow = space.backend, space.backend.xp, len(space.sizes), route.schedule.width
         if self.min_samples == 1:
-            return lists
-        if not self.width:
-            return lists._replace(floors=self._floors(cores.from_tiles(space, self.min_samples, route.arranged), units))
+            return new_lists(xp, n, narrow, space.keys), False
+        cores.vet(space)
+        if not (width := _width(self.min_samples - 1, self.widest, route.search)):
+            floors = self._floors(cores.from_tiles(space, self.min_samples, route.arranged), units)
+            return new_lists(xp, n, narrow, space.keys)._replace(floors=floors), False
+        lists = new_lists(xp, n, width, space.keys)
         lists = lists._replace(floors=self._floors(cores.from_lists(space, lists, self.min_samples), units))
-        backend.settle(space.view, lists, xp.arange(n, dtype=np.int32))
-        ids, low = (xp.ascontiguousarray(array[:, : route.schedule.width]) for array in lists[:2])
-        return lists._replace(ids=ids, low=low)
+        if seeded := route.search != "tree" or width <= _SETTLED_WIDTH:
+            backend.settle(space.view, lists, xp.arange(n, dtype=np.int32))
+        ids, low = (xp.ascontiguousarray(array[:, :narrow]) for array in lists[:2])
+        return lists._replace(ids=ids, low=low), seeded
 
     def _floors(self, distances: Array, units: Units) -> Array:
         if self.alpha == 1:

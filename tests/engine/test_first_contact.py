@@ -113,6 +113,20 @@ def test_a_broken_kernel_sends_auto_to_the_cpu(as_if_large, file, right, wrong, 
     assert_allclose(z, hierarchy.linkage(*arguments))
 
 
+@pytest.mark.parametrize(
+    "fault", [("cores.cu", "other <= distance", "other < distance"), ("lists.cuh", "lists.floors[j]", "0.0")]
+)
+def test_hdbscan_checks_its_own_kernels(fault):
+    with sabotaged(*fault), pytest.warns(RuntimeWarning, match="using the CPU.*core distances"):
+        z = gpuclust.HDBSCAN().fit(TABLE).linkage_matrix_
+    assert_allclose(z, gpuclust.HDBSCAN(backend="cpu").fit(TABLE).linkage_matrix_)
+
+
+def test_a_sound_card_passes_for_hdbscan():
+    for rows in (2, 3, 40):
+        gpuclust.HDBSCAN(2, backend="cuda").fit(TABLE[:rows])
+
+
 def test_a_wrong_answer_is_remembered_for_that_card_alone(gpu, tmp_path):
     with sabotaged(*SABOTAGE["stored"][:3]), pytest.raises(RuntimeError, match=r"cannot be used.*wrong answer"):
         linkage(CONDENSED, "average", backend="cuda")

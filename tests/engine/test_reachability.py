@@ -29,7 +29,7 @@ TABLES = tied(RNG, 64) | {
     "all alike": np.ones((50, 2)),
 }
 # Lists of 4, 16 and 32; and more neighbours than a GPU's lists hold.
-SETTINGS = [(1, 1.0), (2, 1.0), (4, 0.5), (9, 1.0), (9, 2.0), (33, 1.0), (40, 1.0)]
+SETTINGS = [(1, 1.0), (2, 1.0), (4, 0.5), (9, 1.0), (9, 2.0), (33, 1.0), (60, 1.0)]
 CASES = [(name, setting) for name in TABLES for setting in SETTINGS if setting[0] <= len(TABLES[name])]
 
 
