@@ -29,7 +29,7 @@ def expected(name, method):
 @pytest.fixture
 def only(monkeypatch, force):
     force(ROUTE)
-    return lambda kind: monkeypatch.setattr(ordered_centres, "_first_guesses", lambda *_: {kind: 0.0})
+    return lambda kind: monkeypatch.setattr(ordered_centres, "_kinds", lambda *_: (kind,))
 
 
 @pytest.fixture
@@ -86,7 +86,7 @@ def test_an_interrupted_leader_dismisses_its_helpers(only, monkeypatch):
 
     only(NIBBLE)
     monkeypatch.setattr(sweep, "_parts", lambda pool, size: 3)
-    monkeypatch.setattr(sweep, "_IDLE_NAPS", 10**9)
+    monkeypatch.setattr(sweep, "_IDLE_NAPS", 60)  # so that a helper would otherwise never return
     monkeypatch.setattr(ordered, "_advance", interrupted)
     with pytest.raises(KeyboardInterrupt):
         linkage(TABLES["wide"], "centroid", backend="cpu", n_jobs=3)

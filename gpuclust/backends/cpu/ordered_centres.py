@@ -23,9 +23,9 @@ from gpuclust.rules import Rule
 
 BOXES = 0  # the other kinds of search are named by their largest digit
 _FLOAT32_COLUMNS = 8  # beyond this a search is bound by memory, and rounded coordinates halve it
-_BOXED_COLUMNS = 64  # beyond this boxes seldom win, and are tried only once a sweep costs a byte for every cell
+_BOXED_COLUMNS = 64  # beyond this boxes seldom win
 _REBUILD = 0.7  # share of slots left at which the store is built again
-_BUILD_COST, _COMPILE_COST = 100, 1 << 30  # of a cell, and of a first switch; see `tree.Trail`
+_BUILD_COST, _COMPILE_COST = 100, 1 << 31  # of a cell, and what keeps a small job to one kind; see `tree.Trail`
 _FADE = 0.5  # of a kind's excess at each rebuild: less than `_REBUILD`, so that it is tried again in the end
 _SWEPT = 1 / 16  # the share of centres that a sweep is hoped to read, until their groups are known
 
@@ -78,8 +78,9 @@ class Index:
         self._halves, self._scale = rule.halves, frame(view.points)[1]
         self._dtype = _precision(view.points.shape[1], nearest, self._scale)
         # By kind: what a search cost when it was last in use, beyond the least that it can.
-        self._excess = _first_guesses(rule, len(nearest), view.points.shape[1])
-        self._kind, self._overpaid = next(iter(self._excess)), -_COMPILE_COST * 1.0
+        self._excess = dict.fromkeys(_kinds(rule, view.points.shape[1]), 0.0)
+        self._kind, self._overpaid = next(iter(self._excess)), 0.0
+        self._compiled = {self._kind == BOXES}  # the two sweeps share their code
         self._store: Any = None
         self._groups: np.ndarray | None = None
         self._built, self._swept = len(nearest), _SWEPT
@@ -118,16 +119,17 @@ class Index:
         least = {kind: kind and sweeps.least_cost(self._pool, self._swept * live, d, kind) for kind in self._excess}
         self._excess[self._kind] = max(cost / searches - least[self._kind], 0.0)
         promise, kind = min((least[kind] + excess, kind) for kind, excess in self._excess.items())
-        self._overpaid = self._overpaid + cost - searches * promise if kind != self._kind else min(self._overpaid, 0.0)
-        if kind != self._kind and self._overpaid > _BUILD_COST * live * d:
+        self._overpaid = self._overpaid + cost - searches * promise if kind != self._kind else 0.0
+        if self._overpaid > _BUILD_COST * live * d + _COMPILE_COST * ((kind == BOXES) not in self._compiled):
+            self._compiled.add(kind == BOXES)
             self._kind, self._overpaid, self._store = kind, 0.0, None
 
 
-def _first_guesses(rule: Rule, n: int, d: int) -> dict[int, float]:
-    """The excess of each kind that can serve, beginning with the one to try first."""
+def _kinds(rule: Rule, d: int) -> tuple[int, ...]:
+    """Those that can serve, beginning with the one to try first."""
     if rule.over_means != "distance" or d > sweeps.WIDEST:
-        return {BOXES: 0.0}
-    return {BOXES: 0.0, NIBBLE: 0.0, BYTE: 0.0} if d <= _BOXED_COLUMNS else {NIBBLE: 0.0, BYTE: 0.0, BOXES: n * d}
+        return (BOXES,)
+    return (BOXES, NIBBLE, BYTE) if d <= _BOXED_COLUMNS else (NIBBLE, BYTE, BOXES)
 
 
 def _precision(d: int, nearest: np.ndarray, scale: float) -> type:

@@ -40,8 +40,8 @@ _TASK_CELLS = 1 << 18
 _POST = 16
 _TICKET, _SLOT = range(2)
 _STARTED, _FINISHED, _DISTANCE, _NEAR, _COST = range(5)
-_IDLE_PAUSES, _IDLE_NAPS, _NAP_SECONDS = 1 << 13, 100, 1e-4
-_PAUSE_COST = 512  # the leader pauses once for so much of its own part's cost, before it gives up on an answer
+_IDLE_PAUSES, _IDLE_NAPS, _FIRST_NAP = 1 << 12, 7, 1e-4  # each nap takes twice the seconds of the last
+_PAUSE_COST = 512  # a pause takes about as long as so much sweeping
 
 
 class Sweep(NamedTuple):
@@ -258,7 +258,7 @@ def nearest(sweep: Sweep, slot: int) -> tuple[float, int]:
 def _answer(sweep: Sweep, part: int, dismissals: np.ndarray) -> bool:
     """Sweep a part for each request. Returns True once dismissed, or False if none has come for a while."""
     posts, post, idle = sweep.posts, part * _POST, 0
-    while idle < _IDLE_PAUSES:
+    while idle < _IDLE_PAUSES + posts[post + _COST] // _PAUSE_COST:
         if observe(dismissals, 0):
             return True
         ticket, idle = observe(posts, _TICKET), idle + 1
@@ -284,10 +284,10 @@ def with_helpers(pool: Pool, sweep: Sweep, lead: Callable[[], Any]) -> Any:
                 return lead()
             finally:
                 dismissals[0] = 1
-        for _ in range(_IDLE_NAPS):  # not for ever: the leader may be compiling, or interrupted before it began
+        for nap in range(_IDLE_NAPS):  # not for ever: the leader may lack a core, or be compiling, or interrupted
             if _answer(sweep, part, dismissals):
                 break
-            time.sleep(_NAP_SECONDS)
+            time.sleep(_FIRST_NAP * 2**nap)
         return None
 
     return pool.each(work, range(len(sweep.bounds)))[0]
