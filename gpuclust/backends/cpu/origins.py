@@ -1,5 +1,7 @@
 """The origins about which a sweep codes its centres. Any give the right neighbours; near ones give tight bounds."""
 
+import math
+
 import numpy as np
 
 from gpuclust.backends.cpu import pairwise
@@ -18,7 +20,8 @@ def groups_of(pool: Pool, view: Centres, live: np.ndarray) -> np.ndarray:
     groups, most = np.zeros(len(view.points), np.uint8), min(len(live) // _LEAST_GROUP, _MOST_GROUPS)
     if most < 2:
         return groups
-    sample = np.random.default_rng(0).choice(live, min(len(live), _SAMPLE), replace=False)  # groups may take turns
+    count = min(len(live), _SAMPLE, math.isqrt(len(live) * view.points.shape[1] // 2))  # no larger than the table
+    sample = np.random.default_rng(0).choice(live, count, replace=False)  # not evenly, since groups may take turns
     squares = pairwise.cross(pool, view, sample, sample)
     covers = squares <= _GROUP_REACH * np.median(np.partition(squares, 1)[:, 1])
     gains, uncovered = covers.sum(axis=0), np.ones(len(sample), bool)
