@@ -22,6 +22,7 @@ _LEAF_ROWS = 32
 _VISITS = 1.2, 2.1  # the leaves that a search visits in d isotropic columns are about the first times the second ** d
 _BOXED_SCAN = 2.5  # a scan meets this times the root of the share of the rows that a search of the tree does
 _SWEEP_CELLS = 32  # what a pair costs a sweep beyond its columns
+_CODED_CELLS = 6  # that a merge codes and measures for the sweep, in the time that it takes by itself
 
 # Among members, lists last until this share of the clusters is left: with the means to propose candidates, or without.
 _LISTS_LAST = {True: 0.35, False: 0.6}
@@ -81,7 +82,10 @@ def _searching(job: Job, plan: Plan) -> float:
 def _sweeping(job: Job) -> float:
     """The ordered loop's own searches among centres: through a tree if the back end has one, and if that is quicker."""
     sweeps = job.pairs * (job.d + _SWEEP_CELLS) * job.tuning.sweep_cell
-    return min(sweeps, _TREE_SEARCHES["ordered"] * _tree_search(job)) if job.tuning.arranged_columns else sweeps
+    if not job.tuning.arranged_columns:
+        return sweeps
+    coding = job.n * (job.d + _SWEEP_CELLS) / _CODED_CELLS * job.tuning.ordered_merge
+    return min(sweeps + coding, _TREE_SEARCHES["ordered"] * _tree_search(job))
 
 
 def _among_members(job: Job, plan: Plan) -> float:

@@ -17,7 +17,7 @@ def tuning(threads: int) -> Tuning:
         cached_entry=2.5e-9,
         rounds_entry=9.7e-9 / streams,
         ordered_merge=3e-7,
-        sweep_cell=1.5e-11,
+        sweep_cell=1e-11 / streams,
         round=2e-4,
         row=1.2e-6 / streams**0.5,
         box_cell=1.6e-9 / threads,
