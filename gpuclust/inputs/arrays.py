@@ -31,6 +31,7 @@ class Device(Protocol):
     """The part of a back end that checking needs."""
 
     xp: Any
+    on_host: bool
     chunk: int
 
     def asarray(self, array: Any) -> Array: ...

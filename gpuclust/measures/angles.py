@@ -87,7 +87,7 @@ def angular(device: Device, table: Array, w: Any = None, centred: bool = False, 
 
     def normalise(rows: Array, out: Array) -> Array:
         """Returns which rows have no direction."""
-        if moderate and xp is np:
+        if moderate and device.on_host:
             _unit_rows(frozen(rows), centred, out, flat := np.empty(len(rows), bool))
             return flat
         if centred and bool((flat := (rows == rows[:, :1]).all(axis=1)).any()):

@@ -38,7 +38,7 @@ def magnitudes(device: Device, table: Array) -> Span:
     if table.size <= device.chunk:
         low, high = _ends(table)
     else:
-        lows, highs = zip(*device.each(_ends, pieces(device, table, LIGHT if device.xp is np else 1)), strict=True)
+        lows, highs = zip(*device.each(_ends, pieces(device, table, LIGHT if device.on_host else 1)), strict=True)
         low, high = min(lows), max(highs)
     return _REALS.unpack(_WORDS.pack((low + 1) % 2**64, high))
 

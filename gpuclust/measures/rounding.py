@@ -102,7 +102,7 @@ def _move_to_origin(device: Device, points: Array, residues: Array) -> None:
 def _in_question(device: Device, points: Array, radii: Array, split: int | None) -> np.ndarray | None:
     """Where a few rows are measured against many: the few, and the others that one column leaves close to them."""
     n = len(points)
-    if split is None or device.xp is not np or min(split, n - split) > _FEW:
+    if split is None or not device.on_host or min(split, n - split) > _FEW:
         return None
     few = slice(split) if 2 * split <= n else slice(split, n)
     column, near = int(abs(points[few][0]).argmax()), np.empty(n, bool)
@@ -199,7 +199,7 @@ def _project(points: np.ndarray, directions: np.ndarray, out: np.ndarray) -> Non
 def _projected(device: Device, points: Array) -> np.ndarray:
     """On the host, where a matrix product would wake threads that `n_jobs` has not allowed."""
     directions = _directions(points.shape[1])
-    if device.xp is not np:
+    if not device.on_host:
         return device.to_host(points @ device.asarray(directions.T.copy()))
     out = np.empty((len(points), len(directions)))
     by_pieces(device, lambda rows, part: _project(frozen(rows), directions, part), points, out)

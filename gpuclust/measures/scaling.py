@@ -22,7 +22,7 @@ def standardize(device: Device, table: Array, q: Any) -> Array:
     if not isinstance(q, Real) or not float(q) > 0:
         raise ValueError(f"q must be a positive number, not {q!r}")
     xp, q = device.xp, float(q)
-    if q in (1, 2) and xp is np and (scores := usual_scores(device, table, q, 0.0)) is not None:
+    if q in (1, 2) and device.on_host and (scores := usual_scores(device, table, q, 0.0)) is not None:
         return scores.values(device).reshape(table.shape)
     table = read_table(device, table)
     if not (complete := math.isfinite(magnitudes(device, table)[1])):
@@ -86,7 +86,7 @@ def seuclidean(device: Device, table: Array, V: Any = None, fitted: int | None =
         return scaled_norm(device, table, 1 / np.sqrt(checked_variances(device, V, d)))
     if len(table) == 1:
         return minkowski(device, table)
-    if device.xp is np and (scores := usual_scores(device, table[:n], 2.0, 1.0)) is not None:
+    if device.on_host and (scores := usual_scores(device, table[:n], 2.0, 1.0)) is not None:
         return scaled_norm(device, table, scores.inverse_spreads(d))
     origin, powers = map(device.asarray, unit_ranges(device, table, n, CONSTANT_COLUMNS))
     table = (table - origin) * powers
