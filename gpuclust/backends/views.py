@@ -105,6 +105,7 @@ class Lists(NamedTuple):
     keys: Array  # uint32 (n,): the tie rule's
     # (n,), or empty for none. Searches and `settle` raise each distance to the floors of its two slots.
     floors: Array = None
+    ceiling: float = np.inf  # a scan need list no rank from here up, and may pad its lists with this instead
 
 
 class Lineage(NamedTuple):

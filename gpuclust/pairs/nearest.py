@@ -4,9 +4,11 @@ The table is read a run of rows at a time, so it may be memory-mapped, or larger
 under the references to make one view, which the back end's searches then take like any other.
 """
 
+import math
+
 import numpy as np
 
-from gpuclust.backends.protocol import Backend
+from gpuclust.backends.protocol import Backend, Screen
 from gpuclust.backends.views import Array, Centres, new_lists
 from gpuclust.core.jit import i64, kernel
 from gpuclust.core.memory import require, waves
@@ -14,6 +16,7 @@ from gpuclust.core.progress import Advance
 from gpuclust.core.threads import spans
 from gpuclust.inputs import arrays
 from gpuclust.measures.quantitative import sqeuclidean
+from gpuclust.pairs.ladder import Ladder, screens
 
 # Numbers of references, timed on two AVX-512 cores: from which the screen beats measuring every pair, and from which
 # it pays to sort the stack in space, so that a search can pass over most of it.
@@ -120,9 +123,16 @@ def _search(backend: Backend, view: Centres, m: int, by_tree: bool) -> Array:
     if by_tree:  # the rows form one group, which the search leaves out
         backend.descend(view, lists, rows, slots, (order >= m).astype(np.int32))
     else:
-        precision = next((name for name, _, _ in backend.precisions(view) if name != "integer"), "single")
-        backend.screen(view, precision).scan(lists, rows, slots[order < m])
-        backend.settle(view, lists, rows)
+        targets, left = slots[order < m], rows
+
+        def attempt(screen: Screen, some: Array) -> Array:
+            nonlocal left
+            screen.scan(lists, some, targets)
+            backend.settle(view, lists, some)
+            left = left[lists.near.take(left) < 0]
+            return left
+
+        Ladder(screens(backend, view), math.inf, 1.0).climb(rows, m, attempt)
     near, found = lists.near.take(rows), xp.empty(count - m, np.int32)
     alone = (near >= 0) & (lists.low[:, 1].take(rows) > _SURELY_FARTHER * lists.dist.take(rows) + _LEAST_NORMAL)
     found[order.take(rows) - m] = xp.where(alone, order.take(near), -1)

@@ -16,7 +16,7 @@ from gpuclust.core.progress import Progress, reporting
 from gpuclust.core.ties import ceiling_of
 from gpuclust.inputs.precomputed import Distances
 from gpuclust.measures import Prepared
-from gpuclust.pairs import boxes, counts
+from gpuclust.pairs import boxes, counts, screened
 from gpuclust.pairs.listed import Edges
 from gpuclust.pairs.source import Pairs, point_view
 from gpuclust.pairs.tiling import Tiling, spare_bytes
@@ -43,6 +43,9 @@ def within(
         tiling = replace(tiling, order=backend.arrange(view.points))
         rows = backend.to_host(tiling.order)
         tiles = boxes.near_tiles(backend, view, tiling.order, tiling.side, limit, count)
+    elif isinstance(view, Centres) and screened.serves(backend, view, rows, spare):
+        batches = screened.close_pairs(backend, view, limit, spare, count)
+        return (edges._replace(distance=np.ldexp(edges.distance, exponent)) for edges in batches)
     elif isinstance(view, Centres) and view.metric.formula.counted:
         rows, ones = counts.by_count(backend, view, rows)
         if backend.on_host and counts.fits(view, spare):

@@ -88,8 +88,8 @@ def test_a_sound_card_is_checked_once_on_the_kernels_of_the_route(gpu, as_if_lar
     new_process()
     later = launches(gpu, run)
     assert set(kernels.split()) <= set(first - later)
-    monkeypatch.setenv("GPUCLUST_CHECK_GPU", "0")
-    assert later == launches(gpu, run)
+    with patch.dict("os.environ", GPUCLUST_CHECK_GPU="0"):
+        assert later == launches(gpu, run)
 
 
 # What to break, and a job that needs it.

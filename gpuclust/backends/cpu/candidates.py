@@ -22,7 +22,7 @@ def pad(low: np.ndarray, ids: np.ndarray, row: int, bound: float) -> None:
 @kernel
 def reset(lists: Lists, rows: np.ndarray) -> None:
     for i in rows:
-        pad(lists.low, lists.ids, i, np.inf)
+        pad(lists.low, lists.ids, i, lists.ceiling)
 
 
 @helper

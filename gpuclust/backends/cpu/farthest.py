@@ -14,6 +14,7 @@ from gpuclust.backends.cpu.rounded import Screened, pack_rounded, upper_bounds
 from gpuclust.backends.cpu.simd.arithmetic import ROWS, pair
 from gpuclust.backends.cpu.simd.lower import lower
 from gpuclust.backends.cpu.simd.products import LANES, TERMS, bounds
+from gpuclust.backends.cpu.simd.vectors import WIDTH, load, store, where
 from gpuclust.backends.views import Members, condensed_starts
 from gpuclust.core.jit import aligned, helper, i64, kernel, u32
 from gpuclust.core.threads import Pool
@@ -85,11 +86,14 @@ def _fill(
             while first < height:
                 later = i64(points.owners[top + first])
                 last, slack = min(points.ends[later] - top, height), 0.0
-                scratch.tops[:] = -np.inf
                 for r in range(first, last):
-                    slack, line = max(slack, points.slacks[top + r]), scratch.pairs[r]
-                    for c in range(_BAND):
-                        scratch.tops[c] = max(scratch.tops[c], line[c])
+                    slack = max(slack, points.slacks[u32(top + r)])
+                for c in range(0, lanes, WIDTH):
+                    tops = load(scratch.pairs, first * _BAND + c)
+                    for r in range(first + 1, last):
+                        line = load(scratch.pairs, r * _BAND + c)
+                        tops = where(tops < line, line, tops)
+                    store(scratch.tops, c, tops)
                 lane = 0
                 while lane < lanes and points.owners[left + lane] < later:
                     earlier = i64(points.owners[left + lane])

@@ -17,12 +17,12 @@ from gpuclust.backends.views import Array, Centres, Lists, Members
 from gpuclust.core.jit import kernel
 from gpuclust.core.merges import Merges, grouped
 from gpuclust.core.ties import BELOW_RANK
-from gpuclust.engine.spaces.ladder import Ladder, Rung
-from gpuclust.engine.spaces.points import Search, screens
+from gpuclust.engine.spaces.points import Search
 from gpuclust.engine.spaces.space import Space
 from gpuclust.engine.spaces.summaries import Summaries
 from gpuclust.measures import Prepared
 from gpuclust.measures.formulas import SQEUCLIDEAN
+from gpuclust.pairs.ladder import Ladder, Rung, screens
 from gpuclust.rules import RULES, Rule
 
 _TABULATED_POINTS = 3  # in the mean cluster: with fewer, too many pairs of points are the farthest for bounds to pay

@@ -1,12 +1,11 @@
 """Distances between rows of a table, computed when asked for."""
 
-from functools import partial
 from typing import Literal, NamedTuple
 
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Array, Centres, Lists
-from gpuclust.engine.spaces.ladder import Ladder, Rung
 from gpuclust.engine.spaces.space import Query, Space
+from gpuclust.pairs.ladder import Ladder, screens
 from gpuclust.rules import Rule
 
 Index = Literal["tree", "screen", "scan"]
@@ -17,14 +16,6 @@ class Search(NamedTuple):
     room: float = float("inf")  # bytes for screens
 
 
-def screens(backend: Backend, view: Centres) -> list[Rung]:
-    """A rung for each precision in which the back end can screen the view."""
-    return [
-        Rung(partial(backend.screen, view, name), cost, row_bytes * len(view.points))
-        for name, cost, row_bytes in backend.precisions(view)
-    ]
-
-
 class Points(Space):
     """Enough for the spanning tree, which never asks for the distance between two clusters."""
 
@@ -32,7 +23,7 @@ class Points(Space):
         super().__init__(backend, rule, sizes, keys)
         self.view, self._index = view, search.kind
         if search.kind == "screen":
-            self.ladder = Ladder(screens(backend, view), search.room, backend.symmetric_cost)
+            self.ladder = Ladder(screens(backend, view, axes=True), search.room, backend.symmetric_cost)
 
     def _search_exactly(self, lists: Lists, query: Query) -> None:
         if self._index == "tree":

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Array, Lists
 from gpuclust.core.merges import Merges
-from gpuclust.engine.spaces.ladder import Ladder
+from gpuclust.pairs.ladder import Ladder
 from gpuclust.rules import Rule
 
 

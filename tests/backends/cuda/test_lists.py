@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from gpuclust.backends.views import Lists
 from gpuclust.core.merges import Merges
 from gpuclust.core.ties import ranks
 from gpuclust.rules import RULES
@@ -61,7 +60,7 @@ def test_settle(cuda, kind, k, case):
         assert (np.diff(after.low[row]) >= 0).all()
         assert after.low[row, -1] == bound
     others = np.setdiff1d(range(N), rows)
-    for ours, theirs in zip(after, before, strict=True):
+    for ours, theirs in zip(after[:4], before[:4], strict=True):
         assert_array_equal(ours[others], theirs[others])
 
 
@@ -90,7 +89,7 @@ def test_inherit(cuda, rule, k):
     lists = upload(cuda, before)
     cuda.inherit(lists, rule, *(upload(cuda, value) for value in (merges, sizes, parents)), 1.0)
 
-    expected = Lists(*(field.copy() for field in before))
+    expected = before._replace(ids=before.ids.copy(), low=before.low.copy())
     for kept, gone, height in zip(*merges, strict=True):
         lows = np.repeat(before.low[[kept, gone], -1:], N + 1, axis=1)  # the extra column is any other cluster
         for side, part in enumerate((kept, gone)):

@@ -5,13 +5,18 @@ Every rung fills lists, and `settle` then decides in float64. So a rung can cost
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from gpuclust.backends.views import Array
+from gpuclust.backends.protocol import Backend
+from gpuclust.backends.views import Array, Centres
+from gpuclust.measures.formulas import SQEUCLIDEAN
+from gpuclust.pairs.axes import AxesScreen, leading_axes
 
 _PROBED_ROWS = 128
 _PROBED_PAIRS = 1 << 24  # a smaller search is over before a probe of it would pay
 _BUILD_ROWS = 48  # making a screen takes about as long as a float64 scan for so many rows
+_AXES_OVERHEAD = 40  # columns that a screened pair costs besides its own
 _MARGIN = 1.3  # a rung must save this many times its cost, since its lists also wear out sooner
 
 
@@ -23,6 +28,20 @@ class Rung:
     screen: Any = None
     tried: float = 0.0  # rows, with the older ones counting for less
     failed: float = 0.0
+
+
+def screens(backend: Backend, view: Centres, axes: bool = False, radius: float | None = None) -> list[Rung]:
+    """A rung for each precision in which the back end can screen the view.
+
+    With `axes`, one of leading axes goes first if a sample shows that they tell near rows from far ones: those within
+    the squared `radius` if there is one, or else each row's nearest.
+    """
+    n, offered = len(view.points), backend.precisions(view)
+    rungs = [Rung(partial(backend.screen, view, name), cost, row_bytes * n) for name, cost, row_bytes in offered]
+    if axes and offered and view.metric.formula is SQEUCLIDEAN and (basis := leading_axes(backend, view, radius)):
+        share = (basis.count + _AXES_OVERHEAD) / (view.points.shape[1] + _AXES_OVERHEAD)
+        rungs.insert(0, Rung(partial(AxesScreen, backend, view, basis), share * offered[0].cost, basis.row_bytes * n))
+    return rungs
 
 
 class Ladder:
