@@ -16,6 +16,7 @@ from gpuclust.inputs.errors import listed
 from gpuclust.measures import MEASURES, Measure, find_measure
 from gpuclust.rules import RULES
 
+_PRINTED = 1e-8  # the rounding of a score in a message
 _LONG_JOB = 100_000  # rows, at which a pass over every pair takes two cores tens of seconds
 _NUMBERS, _TRUTHS = ("interval",), ("symmetric", "asymmetric")
 _BY_DIFFERENCE = "euclidean", "sqeuclidean", "cityblock", "chebyshev", "minkowski"
@@ -102,9 +103,10 @@ def _job_of_scores(frame: Frame, options: Namespace, params: dict[str, Any]) -> 
     else:
         example = option("--absent", score(max(farthest, 1)))
         raise ValueError(f"{method} linkage needs a score for the {unlisted} that are not listed, such as {example}")
-    if absent < farthest:
-        least = option("--absent", repr(farthest) if frame.top is None else score(farthest))
+    if absent < farthest - _PRINTED * max(farthest, frame.top or 0):
+        least = option("--absent", score(farthest))
         raise ValueError(f"a pair that is not listed cannot be nearer than one that is: pass {least} or farther")
+    absent = max(absent, farthest)
     say("absent", f"{unlisted}, given the score {score(absent)}")
     if rule.over_pairs:
         return Job(frame.values, method, "precomputed", params | {"absent": absent})

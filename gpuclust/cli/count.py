@@ -14,6 +14,7 @@ _USUAL, _MOST = 20, 100  # the second is tried only if the best cut is at the en
 _SAMPLE = 10_000  # a silhouette costs n squared; on this many rows its standard error is under 0.01
 _LEAST_SHARE = 0.01
 FEW = 10  # with categories, a best silhouette beyond this is that of one cluster for each mix of answers
+_CATEGORIES = "nominal", "ordinal", "symmetric", "asymmetric"
 _WEAK = 0.25  # Kaufman and Rousseeuw's bound for "no substantial structure"
 
 
@@ -36,7 +37,7 @@ def choose_count(z: np.ndarray, frame: Frame, job: Job, machine: dict[str, Any])
         return _widest_step(z, job.params.get("absent", np.inf))
     scores = _scores(z, job, min(most, _USUAL), machine)
     best = max(scores, key=scores.__getitem__)
-    if best > FEW and any(variable.labels for variable in frame.variables):
+    if best > FEW and any(variable.kind in _CATEGORIES for variable in frame.variables):
         return _steepest_rise(z, list(scores))
     if best == _USUAL < most:
         scores = _scores(z, job, min(most, _MOST), machine)

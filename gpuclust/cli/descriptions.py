@@ -16,6 +16,7 @@ from gpuclust.measures import find_measure
 from gpuclust.tree.description import short_text
 
 _LISTED_SIZES = 20
+_NUMBERED_COLUMNS = 32  # an array with more is likely an embedding, where one column means nothing
 
 
 def say_sizes(labels: np.ndarray) -> None:
@@ -67,12 +68,13 @@ def print_descriptions(labels: np.ndarray, frame: Frame, job: Job, most: int, ma
         return
     shown = np.where(np.isin(labels, np.argsort(-sizes, kind="stable")[:most]), labels, -1)
     names = frame.ids or (None if frame.kept is None else [f"row {row}" for row in frame.kept])
+    titles = column_names(frame)
     try:
-        found = gpuclust.describe(
-            shown, table.pop("data"), row_names=names, column_names=column_names(frame), **table, **machine
-        )
+        found = gpuclust.describe(shown, table.pop("data"), row_names=names, column_names=titles, **table, **machine)
     except MemoryError as error:
         say("note", f"the clusters are not described: {error}")
         return
+    if titles is None and names is None and len(frame.variables) > _NUMBERED_COLUMNS:
+        found["description"][:] = ""
     rest = f"\nand {count(len(sizes) - most, 'other cluster')} (see --describe)" if len(sizes) > most else ""
     print(f"\n{short_text(found, most, WIDTH)}{rest}", file=sys.stderr)

@@ -65,6 +65,13 @@ def test_texts_beside_their_vectors_give_typical_words(command):
     assert "typical words: " in command("cluster", "t.parquet").err
 
 
+def test_the_columns_of_an_embedding_are_not_named(command):
+    np.save("x.npy", blobs(40, 2, 40)[0])
+    err = command("cluster", "x.npy").err
+    assert "most typical: row" in err
+    assert "average" not in err
+
+
 def test_the_report_is_one_page_in_which_names_stay_text(cluster):
     assert cluster(NUMBERS, "--report", "t.html", name="<b>.csv").said("wrote") == "t.html"
     page = Path("t.html").read_text("utf-8")

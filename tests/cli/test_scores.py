@@ -59,6 +59,12 @@ def test_names_stay_text_in_their_order(cluster, names):
     assert cluster(lines("{} {} {}\n", D, HALF, names), "--pairs").ids == names
 
 
+def test_names_that_differ_only_in_spelling_stay_two_and_are_told(cluster):
+    outcome = cluster("Ash,elm,0.1\nash,fir,0.2\n", "--pairs")
+    assert outcome.labels == [0, 0, 1, 1]
+    assert "'Ash' and 'ash'" in outcome.said("note")
+
+
 def test_the_smallest_lists(cluster):
     assert cluster("a,b,0.1\n", "--pairs", "--height", 0.2).labels == [0, 0]
     assert cluster("a,a,0\nb,b,0\nc,c,0\n", "--pairs").labels == [0, 1, 2]
@@ -118,6 +124,11 @@ def test_a_cut_off_is_in_the_units_of_the_scores_and_includes_its_equal(cluster,
     for height in (["--height", right], ["--height", "98.7%"], advice):
         assert cluster(*given, "--similarity", *height).labels == [0, 0, 1, 1, 2]
     assert cluster(*given, "--similarity", "--height", "98.8%").labels == [0, 0, 1, 2, 3]
+
+
+def test_the_absent_score_that_is_advised_is_taken(cluster):
+    given = "a,b,90.12345678951\nb,c,99\n", "--pairs", "--similarity", "--height", 95
+    assert cluster(*given, *suggested(cluster(*given, "--absent", 99).error, "--absent")).labels == [0, 1, 1]
 
 
 def test_scores_beyond_a_hundred(cluster):

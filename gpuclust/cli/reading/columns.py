@@ -91,9 +91,11 @@ class Column:
             return True
         if not self.is_text or self.is_date:
             return False
-        if max(_share(cells, spelling.NUMBER_LIKE) for cells in (self.distinct, self.known)) < 0.5:
+        numbers = self.distinct.filter(pc.match_substring_regex(self.distinct, spelling.NUMBER_LIKE))
+        share = len(numbers) / len(self.distinct) if len(numbers) else 0
+        if not share or max(share, pc.mean(pc.is_in(self.known.drop_null(), numbers)).as_py()) < 0.5:
             return False
-        return _share(self.distinct, spelling.CLASS) < _share(self.distinct, spelling.NUMBER_LIKE)
+        return _share(self.distinct, spelling.CLASS) < share
 
     @cached_property
     def is_empty(self) -> bool:
@@ -275,7 +277,7 @@ class Column:
         words = self._words[0]
         if (row := _first(pc.match_substring_regex(self.text, r"[\x00-\x08]"))) is not None:
             raise self.fault(row, "holds a control character: correct it, or name the file's --encoding")
-        keys = words if as_written else [_plain_word(word) for word in words]
+        keys = words if as_written else [plain_word(word) for word in words]
         firsts: dict[str, str] = {}
         twins = [
             (firsts[key], word) for key, word in zip(keys, words, strict=True) if firsts.setdefault(key, word) != word
@@ -291,7 +293,8 @@ class Column:
         return self._recode([codes[key] for key in keys]), [firsts[key] for key in codes]
 
 
-def _plain_word(word: str) -> str:
+def plain_word(word: str) -> str:
+    """What the spellings of one word have in common."""
     return unicodedata.normalize("NFKC", word).casefold().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'").rstrip(".")
 
 

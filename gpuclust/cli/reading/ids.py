@@ -64,14 +64,14 @@ def _numbers_rows(column: Column, numbers: np.ndarray, leading: bool) -> bool | 
         return False
     repeats_by_chance = n * (n - 1) / 2 / (most - least + 1)
     serial = repeats_by_chance >= (_SERIAL if rises or most <= n or (leading and n >= _MANY_ROWS) else 2 * _SERIAL)
-    banded = least >= _FAR and most / 1.1 < least and n > 3  # such as 61617, 61620, 61633
-    if hinted and (counts or serial or (banded and rises)):
+    banded = rises and least >= _FAR and most / 1.1 < least and n > 3  # such as 61617, 61620, 61633
+    if hinted and (counts or serial or banded):
         return True
     if counts and serial and leading and (n > _LONG_COUNT or not column.sheet.headed):
         return True
     large = most >= _FAR and (numbers % 10).any() and not _is_in_a_series(column)  # in any order
-    in_front = hinted or (n > 5 and (large or (counts and least <= 1))) or banded
-    return None if serial or (banded and rises) or (leading and in_front) else False
+    in_front = hinted or (n > 5 and (large or (counts and least <= 1)))
+    return None if serial or banded or (leading and in_front) else False
 
 
 def _is_in_a_series(column: Column) -> bool:

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from gpuclust.cli.messages import count, say
 from gpuclust.cli.reading import scores
-from gpuclust.cli.reading.columns import Column
+from gpuclust.cli.reading.columns import Column, plain_word
 from gpuclust.cli.reading.decimals import decimal_marks
 from gpuclust.cli.reading.frame import Frame
 from gpuclust.cli.reading.pair_columns import BIT_SCORE, find_pairs, pair_columns, program, similarity_hint
@@ -52,6 +52,9 @@ def read_pairs(columns: list[Column], options: Namespace) -> Frame:
         "read", f"{count(len(values), 'line')} of pairs among {n:,} names" + (f", as {writer} writes" if writer else "")
     )
     say("pairs", f"{sides[0].name} and {sides[1].name}, scored by {score.name}")
+    firsts: dict[str, str] = {}
+    if twin := next((name for name in names if firsts.setdefault(plain_word(name), name) != name), None):
+        say("note", f"names such as {firsts[plain_word(twin)]!a} and {twin!a} differ only in spelling, and stay two")
     own = ends[:, 0] == ends[:, 1]
     scores.refuse_similarities(_sign(values, own, score, columns), values[own], options)
     if not options.similarity and (negative := values < -scores.NOISE).any():

@@ -11,6 +11,7 @@ _SPREADSHEET_ERRORS = "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?", "#NULL!"
 MISSING_NUMBERS = *MISSING_TEXT, *_SPREADSHEET_ERRORS, "na", "n.a.", "NAN", "-nan", "."
 DASHES = "-", "--", "*", "\N{EN DASH}", "\N{EM DASH}"  # what people put in the half of a matrix that they leave out
 
+_TRIED = 100  # cells
 _MINUS = "\N{MINUS SIGN}"
 _SPACERS = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
 _DIGIT = "0-9\N{FULLWIDTH DIGIT ZERO}-\N{FULLWIDTH DIGIT NINE}"
@@ -80,6 +81,7 @@ def decimal_votes(cells: Iterable[str], plain: bool) -> tuple[int, int, list[str
 def plain_numbers(cells: pa.Array) -> pa.Array | None:
     """The quick way, for a column that a program wrote."""
     try:
+        cells[:_TRIED].cast(pa.float64(), safe=False)  # Arrow words an error for every cell that fails
         return cells.cast(pa.float64(), safe=False)
     except pa.ArrowInvalid:
         return None
