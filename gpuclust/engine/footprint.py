@@ -10,7 +10,7 @@ _LISTS, _LIST_ENTRY = 48, 12
 _TREE, _TREE_COLUMN = 48, 16
 _SUMMARY, _SUMMARY_COLUMN = 24, 8
 _MEMBERSHIP, _MEMBERSHIP_COLUMN = 175, 2
-_SUBTREE, _SUBTREE_COLUMN = 100, 40
+_SUBTREE, _SUBTREE_COLUMN = 40, 36
 _PROFILE = 8
 _CHORE_ENTRY = 16  # a GPU counts the work in each entry of a members' list
 # For each slot of a matrix, beside its entries:

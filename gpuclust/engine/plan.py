@@ -28,6 +28,7 @@ _LEAST_WINDOW = 3  # clusters in the smallest window, over the root of the rows:
 _HANDOVER_SHARES = 0.4, 0.28, 0.2, 0.14, 0.1, 0.07, 0.05  # of the rows: clusters at which members may move to a matrix
 _PROFILES, _PROFILE_SHARE = (2, 64), 1 / 8  # the least and most of them, and their share of the memory that is left
 _MATRIX_HANDOVER = 2048  # clusters at which rounds on a matrix give way to the ordered loop
+_SUBTREE_HANDOVER = 64  # clusters; a matrix measures every pair of them, where rounds measure a few for each
 _SAMPLING_CELLS = 1.5  # for each pair, spent on putting a matrix's rows in order; a larger sample saves no more
 _PROBED_COLUMNS = 64  # beyond this the tree never wins, so no probe of it is worth its time
 
@@ -99,7 +100,9 @@ def _searches(job: Job, plan: Plan, screened: bool, widths: tuple[int, ...] = (1
 
 def _among_members(job: Job, plan: Plan, budget: int) -> Iterator[Plan]:
     if job.rule.ordinal and job.boxed and job.d <= job.tuning.subtree_columns:
-        yield plan._replace(space="subtrees", search="tree", schedule=Schedule(8, handover=64), arranged=True)
+        nested = plan._replace(space="subtrees", search="tree", schedule=Schedule(8), arranged=True)
+        nested = _with_matrix(job, nested, min(job.tuning.window, job.n // 8), budget)
+        yield nested._replace(schedule=nested.schedule._replace(handover=_SUBTREE_HANDOVER, then=None))
     bounded = job.rule.over_pairs is not None  # Ward's distance has no bounds from members
     screened = bounded and bool(job.member_screen or (job.norm and job.mean_screen))
     for searched in _searches(

@@ -29,5 +29,5 @@ def tuning(threads: int) -> Tuning:
         member_width=32,
         cached_rows=1500,
         arranged_columns=256,
-        subtree_columns=5,
+        subtree_columns=8,
     )
