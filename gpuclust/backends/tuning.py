@@ -2,7 +2,17 @@
 
 from typing import NamedTuple
 
+from gpuclust.measures.formulas import Metric
+
 PAIR_CELLS = 16  # what a pair costs beyond its columns
+_USUAL_ROW = 400  # stored cells in the rows that a sparse formula's cost is for
+
+
+def cells_of(metric: Metric, d: int) -> float:
+    """What a pair of rows costs, in columns of a sum of squares."""
+    formula, rows, _ = metric
+    width = max(len(rows.values) / len(rows.alone) / _USUAL_ROW, 0.1) if formula.layout == "sparse" else 1.0
+    return d * width * formula.cost + PAIR_CELLS
 
 
 class Tuning(NamedTuple):

@@ -126,7 +126,8 @@ def _table_like(backend: Backend, rule: Rule, data: Prepared) -> tuple[np.ndarra
         points = backend.to_host(data.points.take(backend.asarray(np.arange(known.ROWS) * n // known.ROWS), axis=0))
     else:
         points = known.table(d := min(d, known.MOST_COLUMNS))
-    metric = metric._replace(columns=metric.columns[:d])
+    # Gower's negative constants belong to columns of zeros. On other rows they would give negative distances.
+    metric = metric._replace(columns=abs(metric.columns[:d]))
     return points, data._replace(points=backend.asarray(points), metric=metric, exponent=0)
 
 

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from gpuclust.backends.protocol import Backend, Precision
-from gpuclust.backends.tuning import PAIR_CELLS, Tuning
+from gpuclust.backends.tuning import PAIR_CELLS, Tuning, cells_of
 from gpuclust.backends.views import Centres, Members
 from gpuclust.engine.drivers import Schedule
 from gpuclust.engine.spaces.points import Index
@@ -37,7 +37,7 @@ class Job(NamedTuple):
         """The metric is at least `floor` times the Euclidean distance."""
         formula, outline = metric.formula, np.empty((0, d))
         squares = formula is SQEUCLIDEAN
-        facts = d, d * formula.cost + PAIR_CELLS, squares, formula.boxed, squares or floor > 0
+        facts = d, cells_of(metric, d), squares, formula.boxed, squares or floor > 0
         views = (
             Centres(outline, metric),
             Centres(outline, metric._replace(formula=SQEUCLIDEAN), outline, outline, outline),

@@ -27,6 +27,7 @@ _CODED_CELLS = 6  # that a merge codes and measures for the sweep, in the time t
 # Among members, lists last until this share of the clusters is left: with the means to propose candidates, or without.
 _LISTS_LAST = {True: 0.35, False: 0.6}
 _MEMBER_ROUNDS = 3  # times as dear as rounds among summaries: there are more, and each regroups the points
+_WARD_LISTS_LAST = 0.3  # measured on TF-IDF rows and on a mixed table under Gower's distance
 _PASSES_AFTER = 2.8  # and then it takes so many passes over the points to divide the clusters by e
 _MEAN_PASSES = 1.0  # in float64 and besides those: a mean is measured in full for each rival, and for each profile
 _FARTHEST_PAIRS = 8  # what finding two clusters' farthest points costs, in float64 pairs of a tile
@@ -91,11 +92,11 @@ def _sweeping(job: Job) -> float:
 def _among_members(job: Job, plan: Plan) -> float:
     """Searching once the first lists have run out, tabulating the clusters that are left, and merging those."""
     side, screen = min(plan.schedule.handover, job.n), job.member_screen if plan.search != "scan" else None
-    lasts = _LISTS_LAST[job.norm and plan.search != "scan"]
+    lasts = _WARD_LISTS_LAST if job.rule.over_means else _LISTS_LAST[job.norm and plan.search != "scan"]
     passes = _PASSES_AFTER * max(math.log(lasts * job.n / side), 0) * _unskipped(job, plan)
     passes *= (job.tuning.member_width / plan.schedule.width) ** 0.25
     tabulating = _pass(job)
-    if not job.rule.ordinal:
+    if job.rule.over_pairs == "mean":
         tabulating += _MEAN_PASSES * _unskipped(job, plan) * _pass(job)
     elif screen:
         tabulating = min(tabulating, _pass(job, screen) + _FARTHEST_PAIRS * (side / job.n) ** 2 * _pass(job))
@@ -106,7 +107,9 @@ def _among_members(job: Job, plan: Plan) -> float:
 def _on_matrix(job: Job, plan: Plan, side: int) -> float:
     tuning, entries = job.tuning, side**2 / 2
     if plan.driver == "ordered":
-        quick = plan.sampled or side <= tuning.cached_rows
+        # Under Ward's rule, TF-IDF rows and mixed tables in their sampled order still took 6 to 12 ns an entry.
+        meanless = job.rule.over_means == "ward" and job.kind == "table" and not job.squares
+        quick = (plan.sampled and not meanless) or side <= tuning.cached_rows
         return side * tuning.ordered_merge + entries * (tuning.cached_entry if quick else tuning.ordered_entry)
     each = tuning.rounds_entry if plan.driver == "rounds" else _PASSES[plan.driver] * tuning.entry
     last = min(plan.schedule.handover, side) * tuning.ordered_merge * (plan.driver == "rounds")

@@ -247,3 +247,12 @@ def test_the_components_below_a_height_are_checked_too(y, monkeypatch):
     monkeypatch.setattr(threshold, "_SMALL_COMPONENT", 1)
     heights = linkage(y, "average", max_height=TREE[5, 2], backend="cuda")[:7, 2]
     assert_allclose(heights, [*TREE[:6, 2], np.inf])
+
+
+@pytest.mark.parametrize("method", ["ward", "average"])
+def test_weighted_gower_raises_no_false_alarm(method):
+    table = np.c_[TABLE[:, :3], np.arange(len(TABLE)) % 5]
+    table[::7, 1] = np.nan
+    params = {"types": {3: "nominal"}, "w": [3, 1, 2, 1]}
+    wanted = hierarchy.linkage(pdist(table, "gower", backend="cpu", **params), method)
+    assert_allclose(linkage(table, method, "gower", backend="cuda", **params), wanted, rtol=1e-9)

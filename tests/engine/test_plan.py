@@ -2,13 +2,15 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 from gpuclust import linkage
 from gpuclust.backends.cpu import CpuBackend
 from gpuclust.backends.cuda import CudaBackend
 from gpuclust.engine import plan, timing
 from gpuclust.engine.footprint import peak_bytes
-from gpuclust.measures.formulas import CITYBLOCK, SQEUCLIDEAN, Metric
+from gpuclust.measures.formulas import CITYBLOCK, EVEN_GOWER, SQEUCLIDEAN, Metric, square_of
+from gpuclust.measures.quantitative import squared
 from gpuclust.pairs.source import Pairs
 from gpuclust.rules import RULES
 from tests.cuda import emulated
@@ -88,3 +90,18 @@ def test_gigabytes_of_matrix_must_pay(threads, method, formula):
     chosen = plan.choose(job, 10**11)
     lean = [timing.seconds(job, route) for route in plan.routes(job, 10**11) if peak_bytes(job, route) < 10**9]
     assert peak_bytes(job, chosen) < 1.5e9 or 1.5 * timing.seconds(job, chosen) <= min(lean, default=np.inf)
+
+
+@pytest.mark.parametrize("threads", [2, 64])
+def test_ward_without_means_takes_no_large_matrix(threads):
+    cpu = CpuBackend(threads)
+    words = squared(Pairs(sparse.csr_array(np.tri(30)), "euclidean", {}).read(cpu)).metric
+    for d, metric in ((1, words), (10, Metric(square_of(EVEN_GOWER), None))):
+        job = plan.Job.for_table(cpu, RULES["ward"], 60_000, d, metric)
+        assert peak_bytes(job, plan.choose(job, 10**11)) < 1.5e9
+
+
+@pytest.mark.parametrize("formula", [SQEUCLIDEAN, CITYBLOCK], ids=lambda formula: formula.name)
+@pytest.mark.parametrize("d", [2, 3, 5])
+def test_complete_linkage_in_few_columns_is_near_linear(formula, d):
+    assert planned(CpuBackend(2), "complete", 400_000, d, formula)[1].space == "subtrees"

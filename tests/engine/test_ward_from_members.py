@@ -11,6 +11,7 @@ from gpuclust.engine.drivers import Schedule
 from gpuclust.engine.plan import Plan
 from gpuclust.engine.spaces import members
 from tests.support.data import hard_to_screen, hub, tie_free, tied
+from tests.support.memory import peak_of
 from tests.support.naive import assert_replays, assert_same_tree, naive_linkage
 from tests.support.tables import with_missing
 
@@ -110,3 +111,12 @@ def test_predict_under_gower():
 def test_other_metrics_are_refused(method, metric):
     with pytest.raises(ValueError, match="needs the Euclidean metric"):
         linkage(np.eye(3), method, metric)
+
+
+@pytest.mark.slow
+def test_gower_runs_in_a_tenth_of_its_matrix():
+    table, params = mixed("even", 4000)
+    limit = 4 * len(table) ** 2 // 10
+    z, peak = peak_of(lambda: linkage(table, "ward", "gower", memory_limit=limit, **params))
+    assert peak <= limit
+    assert_same_tree(z, hierarchy.linkage(pdist(table, "gower", **params), "ward"))

@@ -11,7 +11,7 @@ from gpuclust.backends.cpu.simd.lower import lower
 from gpuclust.backends.cpu.simd.selection import RUN
 from gpuclust.backends.cpu.strips import Block, between, new_block, pack, strip
 from gpuclust.backends.protocol import Backend
-from gpuclust.backends.tuning import PAIR_CELLS
+from gpuclust.backends.tuning import PAIR_CELLS, cells_of
 from gpuclust.backends.views import SAME, Centres, Line, Members, Stored, Subtrees, View
 from gpuclust.core.jit import i64, kernel, u64
 from gpuclust.core.threads import Pool, spans, visible_cores
@@ -24,7 +24,6 @@ WORD_CELLS, SIFTED_CELLS, FOLDED_CELLS = 0.25, 2, 6
 _BAND = 128  # rows: enough to repay packing the columns, and few enough that their part of the result stays in cache
 _SPARSE_BAND = 1024  # an index costs more than packing
 _TASKS = 16  # so many for each thread keep them evenly busy
-_USUAL_ROW = 400  # stored cells in the rows that a sparse formula's cost is for
 
 
 def pair_cells(view: View | Rounded | Screened, slots: np.ndarray) -> float:
@@ -40,9 +39,7 @@ def pair_cells(view: View | Rounded | Screened, slots: np.ndarray) -> float:
         return points * points * (view.table.words.shape[1] * WORD_CELLS + FOLDED_CELLS)
     if isinstance(view, Subtrees):
         points = (len(view.tops) / len(slots)) ** 0.5
-    formula, rows, _ = view.metric
-    width = max(len(rows.values) / len(rows.alone) / _USUAL_ROW, 0.1) if formula.layout == "sparse" else 1.0
-    return points * points * (view.points.shape[1] * width * formula.cost + PAIR_CELLS)
+    return points * points * cells_of(view.metric, view.points.shape[1])
 
 
 def task_side(count: int, cells: float, threads: int) -> int:
