@@ -69,6 +69,22 @@ def test_sweeps_agree_with_boxes(only, top, seed):
     np.testing.assert_array_equal(linkage(table, "centroid", **options), z)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_groups_may_touch_and_centres_wander_out_of_them(only, monkeypatch, seed):
+    table = np.random.default_rng(seed).random((600, 2))
+    only(BOXES)
+    z = linkage(table, "centroid", backend="cpu")
+
+    def squares(pool, view, live):
+        places = (view.points - view.points.min(axis=0)) / np.ptp(view.points, axis=0) * 15
+        return np.ravel_multi_index(places.T.astype(int), (15, 15), mode="clip").astype(np.uint8)
+
+    only(BYTE)
+    monkeypatch.setattr(ordered_centres, "_REBUILD", 0)
+    monkeypatch.setattr(ordered_centres, "groups_of", squares)
+    np.testing.assert_array_equal(linkage(table, "centroid", backend="cpu"), z)
+
+
 @pytest.mark.parametrize("absent", [False, True])
 def test_helpers_change_nothing_even_if_they_never_come(only, monkeypatch, absent):
     table = np.random.default_rng(1).integers(3, size=(1500, 20))
