@@ -119,7 +119,7 @@ def numkong_components(height, X):
     import numkong
 
     bits = np.packbits(X, axis=1)
-    packed = {left: numkong.hammings_pack(bits[left : left + TILE], dtype="u1") for left in range(0, len(X), TILE)}
+    packed = {left: numkong.hammings_pack(bits[left : left + TILE]) for left in range(0, len(X), TILE)}
 
     def close(top, left):  # its distances are float32
         return np.asarray(numkong.jaccards_packed(bits[top : top + TILE], packed[left])) <= height + 1e-6
