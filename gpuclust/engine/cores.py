@@ -49,8 +49,8 @@ def from_tiles(space: Space, weight: int, arranged: bool) -> Array:
         part = repeated[starts[run.start] : starts[run.stop]]
         return (part[at] for at in spans(len(part), side))
 
-    def band(index: int) -> Array:
-        rows = slots[runs[index]]
+    def band(run: slice) -> Array:
+        rows, index = slots[run], run.start // runs[0].stop
         nearest = xp.full((len(rows), weight), np.inf)
         gaps = np.zeros(len(runs)) if corners is None else boxes.gaps(backend, view, corners, index)
         for other in np.argsort(gaps).tolist():
@@ -65,7 +65,7 @@ def from_tiles(space: Space, weight: int, arranged: bool) -> Array:
                     nearest[nearer] = xp.partition(met, weight - 1)[:, :weight]
         return xp.maximum(nearest[:, -1], 0.0)
 
-    bands = waves(range(len(runs)), _CELL_BYTES * side * (side + weight), backend.scratch)
+    bands = waves(runs, _CELL_BYTES * side * (side + weight), backend.scratch)
     return xp.concatenate([cores for wave in bands for cores in backend.each(band, wave)])
 
 

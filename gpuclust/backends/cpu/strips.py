@@ -189,12 +189,12 @@ def _screened_pack_points(view: Screened, block: Block, lanes: int) -> None:
     pack_rounded(view.table, block.panels, block.lanes[0], lanes)
 
 
-def _members_tile_points(view: Members, block: Block, lanes: int) -> None:
-    tiles(indexed(view, block.by_column), block.picks[0], block.panels, lanes, block.pairs)
+def _members_tile_points(view: Members, block: Block, lanes: int, out: np.ndarray) -> None:
+    tiles(indexed(view, block.by_column), block.picks[0], block.panels, lanes, out)
 
 
-def _screened_tile_points(view: Screened, block: Block, lanes: int) -> None:
-    bounds(view.table, block.picks[0], block.panels, lanes, block.pairs, view.rooted, view.unit)
+def _screened_tile_points(view: Screened, block: Block, lanes: int, out: np.ndarray) -> None:
+    bounds(view.table, block.picks[0], block.panels, lanes, out, view.rooted, view.unit)
 
 
 _pack_points = by_view({Members: _members_pack_points, Screened: _screened_pack_points})
@@ -262,11 +262,11 @@ def _centres_strip(view: Centres, block: Block, queries: np.ndarray, lanes: int)
 
 
 @macro
-def _fold_picks(view: Members, block: Block, picked: int, lanes: int) -> None:
+def _fold_picks(view: Members, block: Block, picked: int, lanes: int, single: bool) -> None:
     for r in range(picked, ROWS):
         block.picks[0, r] = block.picks[0, 0]
-    _tile_points(view, block, lanes)
-    for r in range(picked):
+    _tile_points(view, block, lanes, block.out if single else block.pairs)
+    for r in range(0 if single else picked):
         profile, pairs, weight = block.profiles[block.picks[1, r]], block.pairs[r], view.weights[block.picks[0, r]]
         if view.farthest:
             for lane in range(0, lanes, WIDTH):
@@ -279,24 +279,29 @@ def _fold_picks(view: Members, block: Block, picked: int, lanes: int) -> None:
 
 def _members_strip(view: Members, block: Block, queries: np.ndarray, lanes: int) -> None:
     picked = left = 0
+    single = lanes == len(queries)  # every cluster is one point, so there is nothing to fold
     for slot in block.rows:
         left += view.count[slot] * (view.profiled[slot] < 0)
+        single &= (view.count[slot] == 1) & (view.profiled[slot] < 0)
+    for lane in range(lanes if single else 0):
+        single &= block.lanes[1, lane] == lane
     for r in range(ROWS):
         slot = block.rows[r]
         if view.profiled[slot] >= 0:
             for lane in range(lanes):
                 block.profiles[r, lane] = view.profiles[view.profiled[slot], block.lanes[0, lane]]
             continue
-        for lane in range(lanes):
+        for lane in range(0 if single else lanes):
             block.profiles[r, lane] = 0.0
         for t in range(view.first[slot], view.first[slot] + view.count[slot]):
             block.picks[0, picked], block.picks[1, picked] = view.order[t], r
             picked, left = picked + 1, left - 1
             if picked == ROWS or not left:
-                _fold_picks(view, block, picked, lanes)
+                _fold_picks(view, block, picked, lanes, single)
                 picked = 0
-    fold_lanes(block.profiles, block.lanes, lanes, view.weights, view.farthest, block.pairs, block.out)
-    for c in range(len(queries)):
+    if not single:
+        fold_lanes(block.profiles, block.lanes, lanes, view.weights, view.farthest, block.pairs, block.out)
+    for c in range(0 if single else len(queries)):
         if view.profiled[queries[c]] >= 0:
             for r in range(ROWS):
                 block.out[r, c] = _by_profile(view, i64(queries[c]), i64(block.rows[r]))
