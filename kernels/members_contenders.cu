@@ -18,16 +18,11 @@ measure_contenders(Members view, Rounded rounded, Slab down, Slab across, const 
     return (i64)cluster_of(down, top + i) * (across.edges_width - 1) + cluster_of(across, left + j);
   };
   if (threadIdx.x == 0) count = 0;
-  TileOf<float> highs;
-  exceed_tile(rounded, rows, columns, highs);
-#pragma unroll
-  for (int r = 0; r < WARP_ROWS; r++)
-#pragma unroll
-    for (int c = 0; c < LANE_COLUMNS; c++) {
-      int i = tile_row(r), j = tile_column(c);
-      bool counts = i < rows.count && j < columns.count && down.owners[top + i] < across.owners[left + j];
-      if (counts && highs[r][c] >= lows[cell(i, j)]) contenders[atomicAdd(&count, 1)] = i * TILE + j;
-    }
+  bound_tile(rounded, rows, columns, [&](int r, int c, Bounds bounds) {
+    int i = tile_row(r), j = tile_column(c);
+    bool counts = i < rows.count && j < columns.count && down.owners[top + i] < across.owners[left + j];
+    if (counts && bounds.high >= lows[cell(i, j)]) contenders[atomicAdd(&count, 1)] = i * TILE + j;
+  });
   __syncthreads();
   for (int at = threadIdx.x; at < count; at += TILE_THREADS) {
     int i = contenders[at] / TILE, j = contenders[at] % TILE;

@@ -1,4 +1,4 @@
-// Which rows `settle` works on, and which of their candidates count.
+// Which rows `settle` works on, and which of their candidates count. Follows the code of a view.
 #include "lists.cuh"
 
 struct Request {
@@ -12,6 +12,14 @@ struct Request {
 
 __device__ inline bool is_requested(const Request& request, const Lists& lists, int row) {
   return !request.limit || is_due(lists, row, *request.limit);
+}
+
+// Whether a view's `measure` gives only lower bounds. Settling then tightens the lists, and proves nothing.
+template <class V> __device__ inline bool gives_bounds(const V&) { return false; }
+
+// An entry's `low`, once its candidate has been measured.
+__device__ inline double low_after(const View& view, double low, double measured, u32 key) {
+  return gives_bounds(view) ? fmax(low, measured) : ranked(measured, key);
 }
 
 // Called by a whole warp: the live slot that this lane's entry stands for, or NOBODY if it is to be dropped.

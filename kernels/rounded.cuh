@@ -18,7 +18,8 @@ struct __align__(16) LengthTerms {
 };
 
 constexpr int TERM_FLOATS = 8;
-constexpr int LAYER_WORDS = 16;  // the rows that tensor cores multiply are whole layers, filled out with zeros
+constexpr int CHUNK_WORDS = 4;   // a row is filled out with zeros to whole chunks,
+constexpr int LAYER_WORDS = 16;  // and for tensor cores to whole layers
 
 struct Rounded {
   u32* words;    // (slots, width): four bytes, two halves or one float in each
@@ -27,6 +28,14 @@ struct Rounded {
   float power;   // Minkowski's
   int words_width;
 };
+
+struct __align__(16) Chunk {
+  u32 words[CHUNK_WORDS];
+};
+
+__device__ inline const Chunk* chunks_of(const Rounded& rounded, i64 slot) {
+  return (const Chunk*)(rounded.words + slot * rounded.words_width);
+}
 
 __device__ inline ProductTerms& product_terms(const Rounded& rounded, i64 slot) {
   return ((ProductTerms*)rounded.terms)[2 * slot];

@@ -10,6 +10,7 @@ constexpr int FUSED_THREADS = 256;
 constexpr int STAGE_TARGETS = 96;  // with more, a lane's sums would crowd its registers
 constexpr int WARP_ENTRIES = 512;  // of a warp's lists: it has WARP rows, or as many as these allow
 constexpr float FAR = -0x1p100f;  // a sum that hardly any gate lets through
+constexpr double PER_SCORE = 2 * (1 - shrink(PRECISION));
 constexpr int LANE_ROWS = WARP / QUADS;
 constexpr int LANE_TILES = STAGE_TARGETS / QUADS;
 
@@ -18,25 +19,19 @@ struct Search {
   const int* targets;
   const int* groups;  // or null, when each slot is its own
   i64 stride;         // the t-th target to be taken is targets[t * stride % count]
-  double unit;        // the distance that a score of 1 stands for
-  bool root;          // or its square, if this is set
+  double unit;        // times PER_SCORE, the square that a score of 1 stands for
+  double per_unit;    // at most its reciprocal
+  bool root;          // the distance is that square's root
   int rows_width;
   int targets_width;
 };
 
-// A lane's part of one layer of a row.
-struct __align__(16) Chunk {
-  u32 words[LAYER_WORDS / QUAD];
+static_assert(LAYER_WORDS == QUAD * CHUNK_WORDS);  // a lane has one chunk of a row's layer
 
-  // A product wants two rows' words in alternate registers. The compiler moves them there again for every product,
-  // unless they come from arithmetic: here with a `zero` that it cannot see through.
-  __device__ Chunk copied(u32 zero) const {
-    return {{words[0] ^ zero, words[1] ^ zero, words[2] ^ zero, words[3] ^ zero}};
-  }
-};
-
-__device__ inline const Chunk* chunks_of(const Rounded& rounded, int slot, int layer) {
-  return (const Chunk*)(rounded.words + (i64)slot * rounded.words_width + layer * LAYER_WORDS);
+// A product wants two rows' words in alternate registers. The compiler moves them there again for every product,
+// unless they come from arithmetic: here with a `zero` that it cannot see through.
+__device__ inline Chunk copied(Chunk chunk, u32 zero) {
+  return {{chunk.words[0] ^ zero, chunk.words[1] ^ zero, chunk.words[2] ^ zero, chunk.words[3] ^ zero}};
 }
 
 // The targets that a block is working on, and one layer of them. A warp's read of QUADS targets is contiguous.
@@ -77,7 +72,7 @@ struct Courier {
       group = search.groups ? search.groups[slot] : slot;
     }
 #pragma unroll
-    for (int i = 0; i < 2; i++) chunks[i] = chunks_of(rounded, slot, layer)[2 * i + threadIdx.x % 2];
+    for (int i = 0; i < 2; i++) chunks[i] = chunks_of(rounded, slot)[layer * QUAD + 2 * i + threadIdx.x % 2];
   }
 
   // Targets from `remaining` on are padding.
@@ -125,7 +120,7 @@ __device__ __forceinline__ void multiply(Sums<Sum>& sums, const Chunk (&rows)[LA
   for (int t = 0; t < LANE_TILES; t++) {
     Chunk target = stage.chunks[t * QUADS + lane_id() / QUAD][lane_id() % QUAD];
 #pragma unroll
-    for (int word = 0; word < LAYER_WORDS / QUAD; word += 2)
+    for (int word = 0; word < CHUNK_WORDS; word += 2)
 #pragma unroll
       for (int r = 0; r < LANE_ROWS; r += 2)
         add_products(sums.of[r / 2][t], rows[r].words + word, rows[r + 1].words + word, target.words + word);
@@ -155,15 +150,24 @@ struct Row {
   }
 };
 
+// The score that stands for a slot's floor. A row's own floor would only hide which of its targets are nearest.
+__device__ inline float floor_score(const Search& search, const double* floors, int slot) {
+  double floor = search.root ? floors[slot] * floors[slot] : floors[slot];
+  return fminf(__double2float_rd(floor * search.per_unit * (1 / PER_SCORE)), 0x1p110f);
+}
+
 // Called by a whole warp with one row, its `list`, and its `sums` with all of the stage. Returns the row's new gate.
-__device__ __forceinline__ Gate admit(Row row, Gate gate, u64* list, int k, const float* sums, const Stage& stage) {
+__device__ __forceinline__ Gate admit(const Search& search, const double* floors, Row row, Gate gate, u64* list, int k,
+                                      const float* sums, const Stage& stage) {
   Ranking<u64> ranking = ranking_of(lane_id() < k ? list[lane_id()] : ~0ULL, k);
 #pragma unroll 1
   for (int target = lane_id(); target < STAGE_TARGETS; target += WARP) {
     bool passes = gate.level(sums[target], stage.divisors[target]) > gate.least && stage.groups[target] != row.group;
     if (!__any_sync(ALL_LANES, passes)) continue;
     float score = fmaxf(__fdividef(-row.start - sums[target], row.divisor + stage.divisors[target]), 0.0f);
-    offer(ranking, k, packed(score, stage.slots[target]), passes && stage.slots[target] != NOBODY);
+    int slot = stage.slots[target];
+    if (floors && passes && slot != NOBODY) score = fmaxf(score, floor_score(search, floors, slot));
+    offer(ranking, k, packed(score, slot), passes && slot != NOBODY);
   }
   if (lane_id() < k) list[lane_id()] = ranking.own;
   return gate_at(score_of(ranking.last), row.start, row.divisor);
@@ -200,12 +204,12 @@ extern "C" __global__ void __launch_bounds__(FUSED_THREADS, 1) screen_fused(Roun
     Chunk coming[LANE_ROWS];
     auto fetch_rows = [&](int layer) {
 #pragma unroll
-      for (int r = 0; r < LANE_ROWS; r++) coming[r] = chunks_of(rounded, slots[r], layer)[member];
+      for (int r = 0; r < LANE_ROWS; r++) coming[r] = chunks_of(rounded, slots[r])[layer * QUAD + member];
     };
     auto add_layer = [&](int layer, bool first) {
       Chunk rows[LANE_ROWS];
 #pragma unroll
-      for (int r = 0; r < LANE_ROWS; r++) rows[r] = coming[r].copied(zero);
+      for (int r = 0; r < LANE_ROWS; r++) rows[r] = copied(coming[r], zero);
       __syncthreads();
       courier.put(stage, first, remaining);
       __syncthreads();
@@ -253,7 +257,8 @@ extern "C" __global__ void __launch_bounds__(FUSED_THREADS, 1) screen_fused(Roun
         __syncwarp();
         Gate gate = {__shfl_sync(ALL_LANES, gates[r].bound, served * QUAD),
                      __shfl_sync(ALL_LANES, gates[r].least, served * QUAD)};
-        gate = admit(own.of_lane(row), gate, lists[warp_id()] + row * k, k, (const float*)turned[warp_id()], stage);
+        const float* own_sums = (const float*)turned[warp_id()];
+        gate = admit(search, out.floors, own.of_lane(row), gate, lists[warp_id()] + row * k, k, own_sums, stage);
         if (quad == served) gates[r] = gate;
         __syncwarp();
       }
@@ -261,7 +266,7 @@ extern "C" __global__ void __launch_bounds__(FUSED_THREADS, 1) screen_fused(Roun
   }
 
   __syncwarp();
-  double unit = search.unit * 2 * (1 - shrink(PRECISION)) * (1 - 0x1p-18);
+  double unit = search.unit * PER_SCORE * (1 - 0x1p-18);
 #pragma unroll 1
   for (int row = 0; row < row_count; row++) {
     u64 entry = lists[warp_id()][row * k + min(lane_id(), k - 1)];

@@ -2,11 +2,48 @@
 // SINGLE; `constexpr bool SQUARED`, as in screen_round.cu; and the float32 code of the norm, in `namespace single`.
 #include "panels.cuh"
 
-// How far apart two rounded rows are, at least and at most.
-struct Lengths {
-  float least;
-  float most;
+// On a pair's distance. `low` is below its rank too, and `high` holds only for a view without spreads.
+struct Bounds {
+  float low;
+  float high;
 };
+
+// For two slots whose rounded rows are between `least` and `most` apart.
+__device__ __forceinline__ Bounds bounds_of(const Rounded& view, int i, int j, float least, float most) {
+  constexpr float LAST_ROUNDINGS = 0x1p-19f, LARGEST = 0x1p120f;
+  LengthTerms x = length_terms(view, i), y = length_terms(view, j);
+  float low = fmaxf(least - (x.error + y.error), 0.0f), high = most + (x.reach + y.reach);
+  if (SQUARED) low = fminf(__fdividef(fmaf(low, low, x.spread + y.spread), x.divisor + y.divisor), LARGEST);
+  return {low * (1 - LAST_ROUNDINGS), (SQUARED ? high * high : high) * (1 + LAST_ROUNDINGS)};
+}
+
+__device__ __forceinline__ Bounds from_product(const Rounded& view, int i, int j, int product) {
+  ProductTerms x = product_terms(view, i), y = product_terms(view, j);
+  float both = x.square + y.square, square = fmaf(-2.0f * product * x.step, y.step, both);
+  float least = sqrtf(fmaxf(fmaf(-view.slack, both, square), 0.0f));
+  return bounds_of(view, i, j, least, sqrtf(fmaf(view.slack, both, square)));
+}
+
+__device__ __forceinline__ void add_words(single::Totals& totals, const Rounded& view, u32 x, u32 y) {
+  single::accumulate(totals, __uint_as_float(x), __uint_as_float(y), 1.0f, {{view.power}});
+}
+
+__device__ __forceinline__ Bounds from_totals(const Rounded& view, int i, int j, single::Totals totals) {
+  float length = single::finish(totals, {{view.power}});
+  return bounds_of(view, i, j, fmaf(-view.slack, length, length), fmaf(view.slack, length, length));
+}
+
+// By one thread, in single precision.
+__device__ inline Bounds bound_pair(const Rounded& view, int i, int j) {
+  const Chunk *x = chunks_of(view, i), *y = chunks_of(view, j);
+  single::Totals totals = {};
+  for (int k = 0; k < view.words_width / CHUNK_WORDS; k++) {
+    Chunk own = x[k], other = y[k];
+#pragma unroll
+    for (int word = 0; word < CHUNK_WORDS; word++) add_words(totals, view, own.words[word], other.words[word]);
+  }
+  return from_totals(view, i, j, totals);
+}
 
 #ifdef ON_TENSOR_CORES
 // A warp's rows are the 8 targets of each product, and the tile's columns its rows.
@@ -40,54 +77,25 @@ __device__ __forceinline__ void multiply_tile(Span rows, Span columns, int width
 }
 #endif
 
-// Called by a whole block: tile[r][c] = bound(lengths, the row's terms, the column's terms).
-template <class Bound>
-__device__ __forceinline__ void bound_tile(const Rounded& view, Span rows, Span columns, TileOf<float>& tile,
-                                           Bound bound) {
+// Called by a whole block: visit(r, c, bounds) for each of this thread's pairs.
+template <class Visit>
+__device__ __forceinline__ void bound_tile(const Rounded& view, Span rows, Span columns, Visit visit) {
   auto load = [&](int slot, int k) { return view.words[(i64)slot * view.words_width + k]; };
-  single::Metric metric = {{view.power}};
-  auto add = [&](single::Totals& total, int, u32 x, u32 y) {
-    single::accumulate(total, __uint_as_float(x), __uint_as_float(y), 1.0f, metric);
-  };
+  auto add = [&](single::Totals& total, int, u32 x, u32 y) { add_words(total, view, x, y); };
   TileOf<single::Totals> totals = {};
   TileOf<int> products = {};
   if constexpr (PRECISION == INTEGER) multiply_tile(rows, columns, view.words_width, products, load);
   else sum_tile<single::TILE_BLOCKS * single::TILE_BLOCKS>(rows, columns, view.words_width, totals, load, add);
-
 #pragma unroll
   for (int r = 0; r < WARP_ROWS; r++)
 #pragma unroll
     for (int c = 0; c < LANE_COLUMNS; c++) {
       int i = rows[tile_row(r)], j = columns[tile_column(c)];
-      Lengths lengths;
-      if constexpr (PRECISION == INTEGER) {
-        ProductTerms x = product_terms(view, i), y = product_terms(view, j);
-        float both = x.square + y.square, square = fmaf(-2.0f * products[r][c] * x.step, y.step, both);
-        lengths = {sqrtf(fmaxf(fmaf(-view.slack, both, square), 0.0f)), sqrtf(fmaf(view.slack, both, square))};
-      } else {
-        float length = single::finish(totals[r][c], metric);
-        lengths = {fmaf(-view.slack, length, length), fmaf(view.slack, length, length)};
-      }
-      tile[r][c] = bound(lengths, length_terms(view, i), length_terms(view, j));
+      visit(r, c, PRECISION == INTEGER ? from_product(view, i, j, products[r][c]) : from_totals(view, i, j, totals[r][c]));
     }
 }
 
-constexpr float LAST_ROUNDINGS = 0x1p-19f;
-constexpr float LARGEST_BOUND = 0x1p120f;
-
-// As view.cuh describes, but each value is below the pair's rank.
+// As view.cuh describes, but with lower bounds.
 __device__ __forceinline__ void measure_tile(const Rounded& view, Span rows, Span columns, TileOf<float>& tile) {
-  bound_tile(view, rows, columns, tile, [](Lengths lengths, LengthTerms x, LengthTerms y) {
-    float low = fmaxf(lengths.least - (x.error + y.error), 0.0f);
-    if (SQUARED) low = fminf(__fdividef(fmaf(low, low, x.spread + y.spread), x.divisor + y.divisor), LARGEST_BOUND);
-    return low * (1 - LAST_ROUNDINGS);
-  });
-}
-
-// Upper bounds, for a view without spreads.
-__device__ __forceinline__ void exceed_tile(const Rounded& view, Span rows, Span columns, TileOf<float>& tile) {
-  bound_tile(view, rows, columns, tile, [](Lengths lengths, LengthTerms x, LengthTerms y) {
-    float high = lengths.most + (x.reach + y.reach);
-    return (SQUARED ? high * high : high) * (1 + LAST_ROUNDINGS);
-  });
+  bound_tile(view, rows, columns, [&](int r, int c, Bounds bounds) { tile[r][c] = bounds.low; });
 }

@@ -39,12 +39,12 @@ extern "C" __global__ void __launch_bounds__(128, 4) settle(View view, Lists lis
     bool rival = lane_id() != lowest && entry.id != NOBODY && (request.exact || entry.low <= best);
     bool wanted = pass == 0 ? lane_id() == lowest : rival;
     double measured = measure(view, row, entry.id, wanted);
-    if (wanted) distance = raised(lists, row, entry.id, measured), entry.low = ranked(distance, key);
+    if (wanted) distance = raised(lists, row, entry.id, measured), entry.low = low_after(view, entry.low, distance, key);
     best = __shfl_sync(ALL_LANES, entry.low, lowest);
   }
 
   double rank = ranked(distance, key);
-  if (lane_id() == first_lane(rank, key)) {
+  if (lane_id() == first_lane(rank, key) && !gives_bounds(view)) {
     bool proven = rank < (request.exact ? infinity() : padding.low);
     lists.near[row] = proven ? entry.id : NOBODY;
     lists.dist[row] = proven ? distance : padding.low;

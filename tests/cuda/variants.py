@@ -10,7 +10,7 @@ from gpuclust.backends.cuda import source
 from gpuclust.backends.cuda.codegen import rule_code, view_code
 from gpuclust.backends.cuda.launch import OPTIONS
 from gpuclust.backends.cuda.layout import value_code
-from gpuclust.backends.cuda.members import members_code
+from gpuclust.backends.cuda.members import members_code, settling_code
 from gpuclust.backends.cuda.merging import ordered_code
 from gpuclust.backends.cuda.screen import NORMS, fused_code, round_code, tile_code
 from gpuclust.backends.cuda.tiles import exact_code
@@ -66,8 +66,9 @@ def variants() -> Iterator[Variant]:
         yield Variant("tree.cu", label, view_code(VIEWS[label]))
     for formula in FORMULAS:
         yield Variant("members.cu", f"members {formula.name}", members_code(formula) + exact_code(SUMMARIES))
+        screen = tile_code(formula, "single", True) if formula in NORMS else ""
         for file in ("members_chores.cu", "settle.cu"):
-            yield Variant(file, f"members {formula.name}", members_code(formula))
+            yield Variant(file, f"members {formula.name}", settling_code(formula, screen=screen))
     for name, rule in RULES.items():
         yield Variant("inherit.cu", name, rule_code(rule))
         yield Variant("merge_stored.cu", name, view_code(STORED) + rule_code(rule))

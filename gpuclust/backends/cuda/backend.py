@@ -1,5 +1,6 @@
 """`CudaBackend`: the back-end protocol on one GPU. The contracts are in `gpuclust.backends.protocol`."""
 
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any, Self
@@ -12,7 +13,7 @@ from gpuclust.backends.cuda.card import Card, read_card
 from gpuclust.backends.cuda.codegen import rule_code, view_code
 from gpuclust.backends.cuda.launch import kernel
 from gpuclust.backends.cuda.rounds import Bookkeeper
-from gpuclust.backends.cuda.screen import CudaScreen, precisions
+from gpuclust.backends.cuda.screen import CudaScreen, possible, precisions
 from gpuclust.backends.cuda.sweep import WARP, Request
 from gpuclust.backends.cuda.tuning import tuning
 from gpuclust.backends.protocol import Item, Precision, Result
@@ -43,6 +44,7 @@ class CudaBackend:
         self.chunk = 2**24
         self.scratch = 2**30
         self._device = cupy.cuda.Device(device.device_of(like))
+        self._bounds: dict[tuple, tiles.Source | None] = {}
 
     @property
     def card(self) -> Card:
@@ -151,12 +153,21 @@ class CudaBackend:
 
     def _settle(self, view: View, lists: Lists, request: Request) -> None:
         if isinstance(view, Members):
-            members.settle(self.xp, view, lists, request)
+            members.settle(self.xp, view, lists, request, self._bounds_on(view))
             return
         launch = kernel("settle.cu", "settle", view_code(view))
         # A warp takes two passes, each as long as if all its lanes measured a pair.
         for at in batches(self.xp, len(request.rows), lone_pairs(view) // (2 * WARP)):
             launch.over(at.stop - at.start, view, lists, request._replace(rows=request.rows[at]), threads_each=WARP)
+
+    def _bounds_on(self, view: Members) -> tiles.Source | None:
+        """A single-precision copy of the points, which is kept for as long as they are."""
+        key = id(view.points), id(view.offsets), view.metric.formula, view.metric.constants, view.slot_spread is None
+        if key not in self._bounds:
+            able = "single" in possible(view)
+            self._bounds[key] = CudaScreen(self, view.table, "single").source(view) if able else None
+            weakref.finalize(view.points, _forget, weakref.ref(self), key)
+        return self._bounds[key]
 
     def core_distances(self, view: View, lists: Lists, rows: Array, sizes: Array, weight: float, out: Array) -> None:
         launch = kernel("cores.cu", "core_distances", view_code(view))
@@ -202,3 +213,8 @@ class CudaBackend:
         lists: Lists | None = None,
     ) -> Iterator[int]:
         return merging.ordered(self.xp, view, rule, sizes, keys, live, ceiling, out, lists)
+
+
+def _forget(owner: Callable[[], CudaBackend | None], key: tuple) -> None:
+    if backend := owner():
+        del backend._bounds[key]

@@ -8,18 +8,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuclust.backends.cuda.budget import block_pairs, lone_pairs, paced, tile_pairs
+from gpuclust.backends.cuda.budget import batches, block_pairs, lone_pairs, paced, tile_pairs
 from gpuclust.backends.cuda.codegen import formula_code
 from gpuclust.backends.cuda.device import multiprocessors, to_device
 from gpuclust.backends.cuda.launch import MAX_GRID, Kernel, ceil_div, kernel
 from gpuclust.backends.cuda.layout import value_code
 from gpuclust.backends.cuda.source import constant, read
-from gpuclust.backends.cuda.sweep import ENTRY_BYTES, WARP, Request, collect, count_parts, empty_lists
+from gpuclust.backends.cuda.sweep import ENTRY_BYTES, WARP, Request, Rounded, collect, count_parts, empty_lists
 from gpuclust.backends.cuda.tiles import TILE, Source, exact
 from gpuclust.backends.views import Array, Lists, Members
 from gpuclust.measures.formulas import Formula
 
-CHORE_RESULTS = constant(read("members.cuh"), "CHORE_RESULTS")
+CHORE_RESULTS = constant(read("settling.cuh"), "CHORE_RESULTS")
 _WARP_ROWS = TILE // CHORE_RESULTS
 _PAIR_BYTES = 18  # scratch for a pair of single points: a cell of the block, and a little over one of the pieces
 _MOST_CHORE_TILES = 256
@@ -28,11 +28,14 @@ _BLOCK_CANDIDATES = 4 * WARP  # that a block of settle.cu may measure: a full li
 
 
 class Settling(NamedTuple):
-    """See ``members.cuh``."""
+    """See ``settling.cuh``."""
 
     members: SimpleNamespace
     chore_ends: Array
     results: Array
+    rounded: Rounded
+    exponent: int
+    bounding: bool
 
 
 class Slab(NamedTuple):
@@ -84,6 +87,11 @@ class Side:
 
 def members_code(formula: Formula, offsets: bool = False) -> str:
     return f'{formula_code(formula)}constexpr bool HAS_OFFSETS = {str(offsets).lower()};\n#include "members.cuh"\n'
+
+
+def settling_code(formula: Formula, offsets: bool = False, screen: str = "") -> str:
+    """`screen` is the code of a single-precision source of tiles, if there is one."""
+    return f'{members_code(formula, offsets)}{screen}{"#define SCREENED" * bool(screen)}\n#include "settling.cuh"\n'
 
 
 def tabulate(xp: Any, scratch: int, view: Members, slots: Array, bounds: Source | None = None) -> Array:
@@ -150,38 +158,47 @@ def scan(
     collect(partial, parts, rows, lists)
 
 
-def settle(xp: Any, view: Members, lists: Lists, request: Request) -> None:
+def settle(xp: Any, view: Members, lists: Lists, request: Request, bounds: Source | None) -> None:
+    """With single-precision `bounds`, it first tightens the lists by them, so that float64 has few rivals left."""
     rows = request.rows
     if not len(rows):
         return
-    clusters, count = _clusters(view), kernel("members_chores.cu", "count_chores", _code(view))
-    chores, work = xp.empty((len(rows), lists.ids.shape[1]), np.int64), xp.zeros(len(rows) + 1, np.int64)
-    totals = xp.zeros(2, np.int64)
-    count.over(len(rows), clusters, lists, request, chores, work[1:], totals, threads_each=WARP)
-    total, steps = totals.tolist()
-    ends = xp.cumsum(chores).reshape(chores.shape) if total else chores
-    settling, most = Settling(clusters, ends, xp.empty((total, CHORE_RESULTS))), lone_pairs(view) // WARP
-    runs = [slice(0, len(rows))] if steps <= most else list(_runs(np.cumsum(work.get()), most))
+    code = settling_code(view.metric.formula, view.offsets is not None, bounds.code if bounds else "")
+    count, rank_lowest, do_chores = (
+        kernel("members_chores.cu", name, code) for name in ("count_chores", "rank_lowest", "do_chores")
+    )
+    clusters, most = _clusters(view), lone_pairs(view) // WARP
+    screen = (bounds.arrays, bounds.exponent) if bounds else (Rounded(xp.empty(0, np.uint32), None, 0.0, 0.0), 0)
+    at_once = max(tile_pairs(view) // (clusters.chore_tiles * TILE * TILE), multiprocessors())
 
-    def each_run(launch: Kernel, *by_row: Array) -> None:
+    def take_stock() -> tuple[Settling, list[slice]]:
+        chores, work = xp.empty((len(rows), lists.ids.shape[1]), np.int64), xp.zeros(len(rows) + 1, np.int64)
+        totals = xp.zeros(2, np.int64)
+        count.over(len(rows), clusters, lists, request, chores, work[1:], totals, threads_each=WARP)
+        total, steps = totals.tolist()
+        ends = xp.cumsum(chores).reshape(chores.shape) if total else chores
+        runs = [slice(0, len(rows))] if steps <= most else list(_runs(np.cumsum(work.get()), most))
+        return Settling(clusters, ends, xp.empty((total, CHORE_RESULTS)), *screen, False), runs
+
+    def by_rows(launch: Kernel, *arrays: Array) -> None:
         for at in paced(xp, runs):
-            arguments = settling._replace(chore_ends=ends[at]), lists, request._replace(rows=rows[at])
-            launch.over(at.stop - at.start, *arguments, *(array[at] for array in by_row), threads_each=WARP)
+            arguments = settling._replace(chore_ends=settling.chore_ends[at]), lists, request._replace(rows=rows[at])
+            launch.over(at.stop - at.start, *arguments, *(array[at] for array in arrays), threads_each=WARP)
 
-    if total:
-        bests = xp.empty(len(rows))
-        _do_chores(xp, view, settling, lists, request, None)
-        each_run(kernel("members_chores.cu", "rank_lowest", _code(view)), bests)
-        _do_chores(xp, view, settling, lists, request, bests)
-    each_run(kernel("settle.cu", "settle", _code(view)))
+    def by_chores(bests: Array | None) -> None:
+        for at in batches(xp, len(settling.results), at_once):
+            do_chores(at.stop - at.start, settling, lists, request, at.start, bests)
 
-
-def _do_chores(xp: Any, view: Members, settling: Settling, lists: Lists, request: Request, bests: Array) -> None:
-    """Those of each row's lowest candidate or, once its rank is in `bests`, those of its rivals."""
-    launch, total = kernel("members_chores.cu", "do_chores", _code(view)), len(settling.results)
-    at_once = max(tile_pairs(view) // (settling.members.chore_tiles * TILE * TILE), multiprocessors())
-    for first in paced(xp, range(0, total, at_once)):
-        launch(min(at_once, total - first), settling, lists, request, first, bests)
+    settling, runs = take_stock()
+    for bounding in (True, False) if bounds and not request.exact else (False,):
+        settling = settling._replace(bounding=bounding)
+        if len(settling.results):
+            by_chores(None)
+            by_rows(rank_lowest, bests := xp.empty(len(rows)))
+            by_chores(bests)
+        by_rows(kernel("settle.cu", "settle", code))
+        if bounding and len(settling.results):  # the entries have moved
+            settling, runs = take_stock()
 
 
 def _code(view: Members) -> str:

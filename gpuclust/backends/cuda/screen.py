@@ -6,21 +6,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust.backends.cuda import budget, source, tiles
+from gpuclust.backends.cuda import budget, tiles
 from gpuclust.backends.cuda import members as member_tiles
 from gpuclust.backends.cuda.card import current_card
 from gpuclust.backends.cuda.codegen import formula_code, view_code
 from gpuclust.backends.cuda.device import multiprocessors
 from gpuclust.backends.cuda.launch import ceil_div, kernel
-from gpuclust.backends.cuda.sweep import ENTRY_BYTES, WARP, collect, unwritten_lists
+from gpuclust.backends.cuda.source import constant, read
+from gpuclust.backends.cuda.sweep import ENTRY_BYTES, WARP, Rounded, collect, unwritten_lists
 from gpuclust.backends.protocol import Backend, Precision, PrecisionName
 from gpuclust.backends.views import Array, Centres, Lists, Members
 from gpuclust.measures.formulas import CHEBYSHEV, CITYBLOCK, EUCLIDEAN, MINKOWSKI, SQEUCLIDEAN, Formula, Metric
 
-STAGE_TARGETS = source.constant(source.read("screen_fused.cu"), "STAGE_TARGETS")
-WARP_ENTRIES = source.constant(source.read("screen_fused.cu"), "WARP_ENTRIES")
-LAYER_WORDS = source.constant(source.read("rounded.cuh"), "LAYER_WORDS")
-TERM_FLOATS = source.constant(source.read("rounded.cuh"), "TERM_FLOATS")
+STAGE_TARGETS = constant(read("screen_fused.cu"), "STAGE_TARGETS")
+WARP_ENTRIES = constant(read("screen_fused.cu"), "WARP_ENTRIES")
+CHUNK_WORDS = constant(read("rounded.cuh"), "CHUNK_WORDS")
+LAYER_WORDS = constant(read("rounded.cuh"), "LAYER_WORDS")
+TERM_FLOATS = constant(read("rounded.cuh"), "TERM_FLOATS")
 NORMS = {SQEUCLIDEAN: EUCLIDEAN} | {norm: norm for norm in (EUCLIDEAN, CITYBLOCK, CHEBYSHEV, MINKOWSKI)}
 
 _WORD_COLUMNS = {"integer": 4, "half": 2, "single": 1}  # in the order of `enum Precision`
@@ -44,15 +46,6 @@ class Frame(NamedTuple):
     precision: int
 
 
-class Rounded(NamedTuple):
-    """See ``rounded.cuh``."""
-
-    words: Array
-    terms: Array
-    slack: float
-    power: float
-
-
 class Search(NamedTuple):
     """See ``screen_fused.cu``."""
 
@@ -61,6 +54,7 @@ class Search(NamedTuple):
     groups: Array | None
     stride: int
     unit: float
+    per_unit: float
     root: bool
 
 
@@ -71,7 +65,8 @@ def possible(view: Centres | Members) -> list[PrecisionName]:
     if spread is not None and not (squared and isinstance(view, Centres)):
         return []
     if norm is MINKOWSKI:
-        plain = 1 <= view.metric.constants[0] <= _HIGHEST_POWER and (view.metric.columns.get() == 1).all()
+        _, columns, (p, *_) = view.metric
+        plain = 1 <= p <= _HIGHEST_POWER and (columns is None or (columns.get() == 1).all())
         return ["single"] if plain else []
     able: dict[PrecisionName, bool] = {
         "integer": norm is EUCLIDEAN and view.points.shape[1] <= _MOST_INTEGER_COLUMNS,
@@ -93,8 +88,8 @@ def precisions(view: Centres | Members) -> list[Precision]:
 
 
 def _words(view: Centres | Members, precision: str) -> int:
-    d = view.points.shape[1]
-    return d if precision == "single" else ceil_div(d, _WORD_COLUMNS[precision] * LAYER_WORDS) * LAYER_WORDS
+    run = CHUNK_WORDS if precision == "single" else LAYER_WORDS
+    return ceil_div(view.points.shape[1], _WORD_COLUMNS[precision] * run) * run
 
 
 def _is_fused(view: Centres | Members, precision: str) -> bool:
@@ -158,11 +153,11 @@ class CudaScreen:
         xp, scratch = self._backend.xp, self._backend.scratch
         if members is not None:
             of_points = partial(self.scan, lists, rows, targets, groups)
-            member_tiles.scan(xp, scratch, members, self._source(members), lists, rows, targets, groups, of_points)
+            member_tiles.scan(xp, scratch, members, self.source(members), lists, rows, targets, groups, of_points)
         elif _is_fused(self._view, self._precision):
             self._scan_fused(lists, rows, targets, groups)
         else:
-            tiles.scan(xp, scratch, self._view, self._source(self._view), lists, rows, targets, groups)
+            tiles.scan(xp, scratch, self._view, self.source(self._view), lists, rows, targets, groups)
 
     def tabulate(self, members: Members, slots: Array) -> Array:
         # Every pair of points is bounded twice, and about one is measured for each pair of clusters.
@@ -174,7 +169,7 @@ class CudaScreen:
 
     def measure_contenders(self, members: Members, slots: Array) -> Array:
         """`tabulate`, whatever it costs."""
-        return member_tiles.tabulate(self._backend.xp, self._backend.scratch, members, slots, self._source(members))
+        return member_tiles.tabulate(self._backend.xp, self._backend.scratch, members, slots, self.source(members))
 
     def _round(self, slots: Array | None, count: int) -> None:
         launch = kernel("screen_round.cu", "round_centres", round_code(self._view))
@@ -184,7 +179,8 @@ class CudaScreen:
         """The power of two that a bound of 1 stands for."""
         return -round((1 + squared) * math.log2(self._frame.scale) + math.log2(self._frame.heaviest))
 
-    def _source(self, view: Centres | Members) -> tiles.Source:
+    def source(self, view: Centres | Members) -> tiles.Source:
+        """Of tiles for this view, or for clusters of its points."""
         formula = view.metric.formula
         code = tile_code(formula, self._precision, current_card().has_mma)
         pairs = budget.pairs_in_launch(_pair_seconds(view, self._precision))
@@ -193,7 +189,8 @@ class CudaScreen:
     def _scan_fused(self, lists: Lists, rows: Array, targets: Array, groups: Array | None) -> None:
         xp, scratch, view, k = self._backend.xp, self._backend.scratch, self._view, lists.ids.shape[1]
         launch = kernel("screen_fused.cu", "screen_fused", fused_code(self._precision))
-        unit, root = math.ldexp(1, self._exponent(True)), view.metric.formula is EUCLIDEAN
+        units = math.ldexp(1, self._exponent(True)), math.ldexp(1, min(-self._exponent(True), 1000))
+        root = view.metric.formula is EUCLIDEAN
         pairs, stride = budget.pairs_in_launch(_pair_seconds(view, self._precision)), _scrambling_stride(len(targets))
         block_rows = launch.threads // WARP * min(WARP_ENTRIES // k, WARP)
         for at in budget.batches(xp, len(rows), pairs // len(targets), block_rows):
@@ -202,7 +199,7 @@ class CudaScreen:
             most = min(len(targets) // STAGE_TARGETS, scratch // (len(own) * k * ENTRY_BYTES))
             parts = max(min(2 * multiprocessors() // blocks, most), 1)
             out = lists if parts == 1 else unwritten_lists(xp, len(own) * parts, lists)
-            launch((blocks, parts), self._rounded, Search(own, targets, groups, stride, unit, root), out)
+            launch((blocks, parts), self._rounded, Search(own, targets, groups, stride, *units, root), out)
             if parts > 1:
                 collect(out, parts, own, lists)
 

@@ -24,6 +24,15 @@ class Request(NamedTuple):
     exact: bool = False
 
 
+class Rounded(NamedTuple):
+    """See ``rounded.cuh``."""
+
+    words: Array
+    terms: Array
+    slack: float
+    power: float
+
+
 def count_parts(warps: int, most: int) -> int:
     """Return into how many parts, up to `most`, to split the targets so that a search by `warps` fills the device."""
     return max(min(_RESIDENT_WARPS * multiprocessors() // warps, most), 1)
