@@ -13,6 +13,7 @@ _MEMBERSHIP, _MEMBERSHIP_COLUMN = 175, 2
 _SUBTREE, _SUBTREE_COLUMN = 40, 36
 _PROFILE = 8
 _CHORE_ENTRY = 16  # a GPU counts the work in each entry of a members' list
+_BOUNDS, _BOUNDS_COLUMN = 44, 4  # and settles them with a float32 copy of the points
 # For each slot of a matrix, beside its entries:
 _SLOT, _SLOT_COLUMN = 160, 16
 
@@ -53,7 +54,7 @@ def _row_bytes(job: Job, plan: Plan) -> int:
         total += _SUMMARY + _SUMMARY_COLUMN * d
     if plan.space == "members":
         total += _MEMBERSHIP + _MEMBERSHIP_COLUMN * d + _PROFILE * plan.profiles
-        total += _CHORE_ENTRY * width * (job.backend != "cpu")
+        total += (_CHORE_ENTRY * width + (_BOUNDS + _BOUNDS_COLUMN * d) * job.norm) * (job.backend != "cpu")
     if plan.space == "subtrees":
         total += _SUBTREE + _SUBTREE_COLUMN * d
     return total

@@ -25,6 +25,7 @@ class Rung:
     make: Callable[[], Any]  # a `Screen`, or anything with its `scan` and `refresh`
     cost: float  # of a pair of clusters, as a share of what it costs in the float64 scan
     bytes: int = 0
+    build_rows: float = _BUILD_ROWS
     screen: Any = None
     tried: float = 0.0  # rows, with the older ones counting for less
     failed: float = 0.0
@@ -72,7 +73,7 @@ class Ladder:
         """Whether the rung has its screen, which is made if there is room, and enough work or none below it."""
         made = [other for other in self.rungs if other.screen is not None]
         fits = rung.bytes + sum(other.bytes for other in made) <= self._room
-        if rung.screen is None and fits and (not made or rows * (1 - rung.cost) > _BUILD_ROWS):
+        if rung.screen is None and fits and (not made or rows * (1 - rung.cost) > rung.build_rows):
             rung.screen = rung.make()
         return rung.screen is not None
 

@@ -119,8 +119,9 @@ class MemberSpace(Space):
         self.ladder = Ladder([*self._by_means, *self._by_members], search.room, backend.symmetric_cost)
 
     def _member_rung(self, name: str, cost: float, row_bytes: int) -> Rung:
-        table = self.view.table
-        return Rung(lambda: _ByMembers(self.backend.screen(table, name), self), cost, row_bytes * len(table.points))
+        """One cluster's float64 scan is a pass for each of its points, so the screen is made at the first need."""
+        table, size = self.view.table, row_bytes * len(self._owners)
+        return Rung(lambda: _ByMembers(self.backend.screen(table, name), self), cost, size, build_rows=0)
 
     def tabulate(self, slots: Array, least: float) -> Array:
         rung = next((rung for rung in self.ladder.rungs if rung in self._by_members), None)

@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 
 from gpuclust.backends.cuda import CudaBackend, budget
 from gpuclust.backends.cuda.screen import NORMS
-from gpuclust.backends.views import Members
+from gpuclust.backends.views import Members, new_lists
 from gpuclust.core.ties import ranks
 from gpuclust.measures.formulas import EUCLIDEAN, Metric
 from tests.backends.cuda.helpers import blank_lists, download, slots, upload
@@ -87,10 +87,13 @@ def test_scan(cuda, mix, scratch, few):
 
 @BOTH_FOLDS
 @pytest.mark.parametrize("seconds", [budget.LAUNCH_SECONDS, 0], ids=["one launch", "many"])
-@pytest.mark.parametrize("sizes", [[3, 150, 1, -40, 130, 9, -90, 2, -40], [1050, 3, 1000]], ids=["mixed", "giants"])
-def test_settle(cuda, monkeypatch, sizes, seconds, farthest):
+@pytest.mark.parametrize("sizes", [[3, 150, 1, -40, 130, 9, -90, 2, -40], [550, 3, 600]], ids=["mixed", "giants"])
+@pytest.mark.parametrize("screened", [True, False], ids=["screened", "float64 alone"])
+def test_settle(cuda, monkeypatch, sizes, seconds, farthest, screened):
     """Lists name any point of every cluster, the row's own too, with bounds that rule none out."""
     monkeypatch.setattr(budget, "LAUNCH_SECONDS", seconds)
+    if not screened:
+        monkeypatch.setattr(cuda, "_bounds_on", lambda view: None)
     view, live, distances = clusters(sizes, farthest, d=1)
     n, rng = len(distances), np.random.default_rng(1)
     parents, lists = slots(rng.choice(live, n)), blank_lists(n, 16)
@@ -108,20 +111,19 @@ def test_settle(cuda, monkeypatch, sizes, seconds, farthest):
 
 
 @on_the_emulator
-@pytest.mark.parametrize(
-    ("farthest", "low"), [(False, 50.0), (True, 0.0)], ids=["ruled out", "a maximum that has lost"]
-)
-def test_settle_leaves_what_cannot_decide(farthest, low):
+@BOTH_FOLDS
+def test_settle_measures_only_what_can_decide(farthest):
     view, live, _ = clusters([640, 64, 3200], farthest, d=1)
     row, near, far = (int(live[view.count[live] == count][0]) for count in (640, 64, 3200))
     view.points[view.order[view.first[far] :]] += 100
     lists = blank_lists(len(view.points), 4)
-    lists.ids[row], lists.low[row] = [near, far, -1, -1], [0, low, np.inf, np.inf]
+    lists.ids[row], lists.low[row] = [far, near, -1, -1], [0, 0, np.inf, np.inf]
     with emulated() as gpu, CudaBackend() as cuda:
         lists = upload(cuda, lists)
         cuda.settle(upload(cuda, view), lists, upload(cuda, slots([row])))
         assert lists.near.get()[row] == near
-    assert 640 * 64 <= gpu.counts.float64_fmas.total() < 1.3 * 640 * 64
+    pairs = sum(gpu.counts.float64_fmas[name] for name in ("do_chores", "rank_lowest", "settle"))
+    assert 0 < pairs < (0.1 if farthest else 1.1) * 640 * 64
 
 
 @BOTH_FOLDS
@@ -162,6 +164,33 @@ def test_contenders_on_hard_data(cuda, precision, formula):
         sent, every = upload(cuda, view._replace(points=points.astype(float), metric=metric)), upload(cuda, live)
         found = cuda.screen(sent.table, precision).measure_contenders(sent, every)
         assert_array_equal(found.get(), cuda.tabulate(sent, every).get())
+
+
+@BOTH_FOLDS
+@pytest.mark.parametrize("seconds", [budget.LAUNCH_SECONDS, 0], ids=["by warps", "by chores"])
+def test_settle_on_hard_data(cuda, monkeypatch, seconds, farthest):
+    """The screen must never change what float64 alone would find."""
+    monkeypatch.setattr(budget, "LAUNCH_SECONDS", seconds)
+    view, live, _ = clusters([1, 2, 9, 4, 17], farthest, d=9)
+    for points in hard_tables(33, 9).values():
+        sent, every = upload(cuda, view._replace(points=points.astype(float))), upload(cuda, live)
+        lists, distances = blank_lists(33, 8), np.zeros((len(live), 33))
+        lists.ids[live], lists.low[live] = [*live, -1, -1, -1], [0] * 5 + [np.inf] * 3
+        cuda.settle(sent, lists := upload(cuda, lists), every)
+        lists, distances[:, live] = download(lists), cuda.cross(sent, every, every).get()
+        assert_bounds(lists, distances, live, live, rtol=1e-16)
+        assert_allclose(lists.dist[live], (distances[:, live] + np.diag([np.inf] * 5)).min(axis=1), rtol=1e-10)
+
+
+@on_the_emulator
+def test_the_copy_for_settling_goes_with_its_points():
+    view, live, _ = clusters([2, 3], True)
+    with emulated() as gpu, CudaBackend() as cuda:
+        rows, lists = upload(cuda, live), new_lists(cuda.xp, 5)
+        before = gpu.used_bytes
+        cuda.settle(upload(cuda, view), lists, rows)
+        assert gpu.counts.launches["round_centres"] == 1
+        assert gpu.used_bytes == before
 
 
 def test_sums_repeat_to_the_bit(cuda, on_gpu):

@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 from gpuclust.backends.cuda import CudaBackend, screen
 from gpuclust.core.ties import ranks
 from gpuclust.measures.formulas import CHEBYSHEV, CITYBLOCK, EUCLIDEAN, MINKOWSKI, SQEUCLIDEAN, Metric
-from tests.backends.cuda.helpers import blank_lists, make_view, matrix, slots, table, upload
+from tests.backends.cuda.helpers import blank_lists, download, make_view, matrix, slots, table, upload
 from tests.backends.cuda.searches import assert_bounds, hard_tables, searched, some_slots, summarised
 from tests.cuda import emulated
 from tests.cuda.marks import on_the_emulator
@@ -111,6 +111,18 @@ def test_refresh_follows_the_view(cuda, precision):
         getattr(sent, field)[::3] /= 4
     rounded.refresh(upload(cuda, every[::3]))
     check_tight(precision, searched(cuda, rounded.scan, 40, 4, every, every), matrix(view), every, every)
+
+
+@EVERY_PRECISION
+@pytest.mark.parametrize("formula", [SQEUCLIDEAN, EUCLIDEAN], ids=["squares", "roots"])
+def test_targets_are_raised_to_their_floors(cuda, precision, formula):
+    view, every = make_view("table", 100, 9), slots(range(100))
+    view = view._replace(metric=view.metric._replace(formula=formula))
+    floors = np.where(every % 2, 1000.0, 0.0)
+    lists = upload(cuda, blank_lists(100, 8)._replace(floors=floors))
+    cuda.screen(upload(cuda, view), precision).scan(lists, upload(cuda, every[::2].copy()), upload(cuda, every))
+    assert not (lists.ids.get()[::2] % 2).any()
+    check_tight(precision, download(lists), np.maximum(matrix(view), floors)[::2], every[::2], every)
 
 
 def ordinary(name, n):
