@@ -20,7 +20,7 @@ from tests.cuda.variants import compile_for, variants
 
 CLASSES = {
     "float64": r"D(ADD|MUL|FMA|SETP|MNMX)",
-    "float32": r"F(ADD|MUL|FMA|SETP|MNMX)|HMMA",
+    "float32": r"F(ADD|MUL|FMA|SETP|MNMX)|[HI]MMA",
     "shared": r"LDS|STS",
     "global": r"LDG|STG|LD$|ST$|ATOM|RED",
 }
@@ -48,9 +48,10 @@ HOT = (
     Hot("merge_stored.cu", "average", "update_other_rows", "16 read and 8 written a cell, scattered"),
     Hot("ordered.cu", "stored centroid", "merge_in_order", "56 read and 28 written for each live slot and merge"),
     Hot("ordered.cu", "summaries centroid", "merge_in_order", "16d + 48 read and 20 written, likewise"),
-    Hot("screen_fused.cu", "d = 32", "screen_fused", "(2d + 12)/256 read a pair", gated=True),
-    Hot("screen_fused.cu", "d = 128", "screen_fused", "(2d + 12)/256 read a pair", gated=True),
-    Hot("screen.cu", "any d", "select_products", "6 read a pair, after cuBLAS has written 4", gated=True),
+    Hot("screen_fused.cu", "integer", "screen_fused", "d/70 read a pair", gated=True),
+    Hot("screen_fused.cu", "half", "screen_fused", "d/35 read a pair", gated=True),
+    Hot("scan.cu", "single sqeuclidean", "scan", "d/8 read a pair"),
+    Hot("members.cu", "single cityblock", "fold_tiles", "d/8 read a pair of points, 4 written a pair of pieces"),
     Hot("tree.cu", "summaries", "descend", "16d + 32 read for each box, and 16d + 20 for each target visited"),
     Hot("members.cu", "members sqeuclidean", "fold_tiles", "d/4 read a pair of points, 8 written a pair of pieces"),
 )

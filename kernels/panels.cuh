@@ -38,6 +38,7 @@ __device__ __forceinline__ void for_each_panel(Span rows, Span columns, int widt
 template <int UNROLLED, class Total, class Load, class Add>
 __device__ __forceinline__ void sum_tile(Span rows, Span columns, int width, TileOf<Total>& totals, Load load, Add add) {
   for_each_panel(rows, columns, width, load, [&](const auto& left, const auto& right, int first) {
+    if (tile_row(0) >= rows.count) return;  // a few rows then take only their own warps' time
     int loaded = min(PANEL_COLUMNS, width - first);
 #pragma unroll UNROLLED
     for (int k = 0; k < loaded; k++)

@@ -5,7 +5,7 @@
 //
 //   void measure_tile(View, Span rows, Span columns, Tile& tile)
 //     Called by a whole block of TILE_THREADS. Sets tile[r][c] to the distance between rows[tile_row(r)] and
-//     columns[tile_column(c)].
+//     columns[tile_column(c)], if there is such a row.
 //
 // Both give the same bits for the same pair, in either order, so that nearest neighbours are consistent.
 

@@ -12,7 +12,6 @@ from gpuclust.backends import open_backend
 from gpuclust.backends.cuda import why_unusable
 from gpuclust.backends.cuda.card import current_card
 from tests.cuda import emulated
-from tests.cuda.emulator import KernelFault
 from tests.cuda.marks import ON_THE_EMULATOR
 from tests.support.cards import CARDS, H100, T4
 
@@ -98,23 +97,6 @@ def test_sorts_and_products_stand_in_for_the_libraries():
         assert_array_equal(cupy.lexsort(x[0]).get(), np.lexsort(a[0]))
         assert_allclose((x @ y).get(), a @ b, atol=1e-14)
         assert_allclose((y[0].T @ x[0].T).get(), b[0].T @ a[0].T, atol=1e-14)
-
-
-def test_cublas_sums_halves_as_low_as_the_bound_allows():
-    with emulated():
-        import cupy
-        from cupy.cuda import cublas, runtime
-
-        def inner_product(x):
-            x, out, one, zero = cupy.asarray(x), cupy.empty(1, np.float32), np.float32([1]), np.float32([0])
-            operand, result = (x.data.ptr, runtime.CUDA_R_16F, len(x)), (out.data.ptr, runtime.CUDA_R_32F, 1)
-            start = cupy.cuda.get_cublas_handle(), cublas.CUBLAS_OP_T, cublas.CUBLAS_OP_N, 1, 1, len(x), one.ctypes.data
-            cublas.gemmEx(*start, *operand, *operand, zero.ctypes.data, *result, cublas.CUBLAS_COMPUTE_32F, -1)
-            return out.item()
-
-        assert 0.9 < (1 - inner_product(np.ones(32, np.float16)) / 32) / (32 * 2.0**-22) < 1
-        with pytest.raises(KernelFault, match="neither zero nor normal"):
-            inner_product(np.full(32, 2.0**-15, np.float16))
 
 
 @pytest.mark.slow

@@ -11,7 +11,7 @@ from tests.cuda.emulator import bindings, interpreter
 from tests.cuda.emulator.driver import current_gpu
 from tests.cuda.emulator.interpreter import KernelFault
 
-_DTYPES = {runtime.CUDA_R_16F: np.float16, runtime.CUDA_R_32F: np.float32, runtime.CUDA_R_64F: np.float64}
+_DTYPES = {runtime.CUDA_R_32F: np.float32, runtime.CUDA_R_64F: np.float64}
 _DTYPES |= {runtime.CUDA_R_8I: np.int8, 10: np.int32}  # CuPy does not name CUDA_R_32I
 _HANDLE = 0xB1A5
 _modes = {}
@@ -73,16 +73,6 @@ def _scalar(address, dtype):
     return np.frombuffer(ctypes.string_at(address, np.dtype(dtype).itemsize), dtype)[0]
 
 
-def _product(a, b):
-    """Like the interpreter's tensor cores, this sums halves nearly as low as the screen's error bound allows."""
-    if a.dtype != np.float16:
-        return a.astype(float) @ b.astype(float)
-    a, b = a.astype(float), b.astype(float)
-    if not all((np.isfinite(x) & ((x == 0) | (abs(x) >= 2.0**-14))).all() for x in (a, b)):
-        raise KernelFault("cuBLAS: tensor cores were given a half that is neither zero nor normal")
-    return a @ b - (a.shape[-1] - 0.5) * 2.0**-22 * (abs(a) @ abs(b))
-
-
 def _batched_gemm(handle, transa, transb, m, n, k, alpha, *rest):
     a, a_type, lda, a_stride, b, b_type, ldb, b_stride, beta, c, c_type, ldc, c_stride, count, _compute, _algorithm = (
         rest
@@ -93,9 +83,9 @@ def _batched_gemm(handle, transa, transb, m, n, k, alpha, *rest):
     left = _matrices(a, a_type, m, k, lda, a_stride, count, transa)
     right = _matrices(b, b_type, k, n, ldb, b_stride, count, transb)
     out = _matrices(c, c_type, m, n, ldc, c_stride, count)
-    alpha, beta = (_scalar(address, np.float32 if out.dtype == np.float16 else out.dtype) for address in (alpha, beta))
+    alpha, beta = (_scalar(address, out.dtype) for address in (alpha, beta))
     with np.errstate(all="ignore"):
-        out[...] = alpha * _product(left, right) + (beta * out if beta else 0)
+        out[...] = alpha * (left.astype(float) @ right.astype(float)) + (beta * out if beta else 0)
 
 
 def _gemm(handle, transa, transb, m, n, k, alpha, a, a_type, lda, b, b_type, ldb, beta, c, c_type, ldc, *methods):
