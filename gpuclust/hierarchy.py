@@ -122,7 +122,7 @@ def linkage(
         if isinstance(pairs, PairList) or linked:
             budget = graphs.budget(device, memory_limit, rule, pairs, connectivity)
         else:
-            budget = plan.budget(device, memory_limit, rule, pairs)
+            budget = plan.budget(device, memory_limit, rule, pairs.lazily())
         weights, weight_unit = _weights(device, sample_weight, n)
         unit = math.sqrt(weight_unit) if rule.over_means == "ward" else 1.0
         job = weights, max_height / unit, budget, advance
@@ -131,7 +131,7 @@ def linkage(
         elif isinstance(pairs, PairList):
             merges = graphs.from_pair_list(device, rule, pairs, *job)
         else:
-            merges = merges_up_to(device, rule, pairs, *job)
+            merges = merges_up_to(device, rule, pairs.lazily(), *job)
         rescale(merges.height, factor=unit)
         z = graphs.assemble(device, rule, merges, n, max_height, linked)
         advance(n - 1)

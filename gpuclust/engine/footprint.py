@@ -8,7 +8,8 @@ from gpuclust.engine.route import Job, Plan, first_screens
 BOOKKEEPING = 140  # its weight, key and merge, and in the end its row of Z
 _LISTS, _LIST_ENTRY = 48, 12
 _TREE, _TREE_COLUMN = 48, 16
-_SUMMARY, _SUMMARY_COLUMN = 24, 8
+_SUMMARY, _SUMMARY_COLUMN, _LAZY_SUMMARY_COLUMN = 24, 8, 4
+_COPY_COLUMN = 8
 _MEMBERSHIP, _MEMBERSHIP_COLUMN = 175, 2
 _SUBTREE, _SUBTREE_COLUMN = 40, 36
 _PROFILE = 8
@@ -51,7 +52,9 @@ def _row_bytes(job: Job, plan: Plan) -> int:
     if plan.search == "tree" or (plan.driver, plan.space) == ("ordered", "summaries"):
         total += _TREE + _TREE_COLUMN * d
     if plan.space == "summaries" or (plan.space == "members" and plan.search != "scan" and job.norm):
-        total += _SUMMARY + _SUMMARY_COLUMN * d
+        total += _SUMMARY + (_LAZY_SUMMARY_COLUMN if job.lazy and plan.takes_lazy else _SUMMARY_COLUMN) * d
+    if job.lazy and not plan.takes_lazy:
+        total += _COPY_COLUMN * d
     if plan.space == "members":
         total += _MEMBERSHIP + _MEMBERSHIP_COLUMN * d + _PROFILE * plan.profiles
         total += (_CHORE_ENTRY * width + (_BOUNDS + _BOUNDS_COLUMN * d) * job.norm) * (job.backend != "cpu")

@@ -180,6 +180,7 @@ def budget(backend: Backend, memory_limit: float | str | None, rule: Rule, pairs
         # Which formula the metric needs is not known yet, so refuse only if neither kind fits, and ask for both.
         formulas = (SQEUCLIDEAN,) if rule.squared else (SQEUCLIDEAN, CITYBLOCK)
         jobs = [Job.for_table(backend, rule, n, pairs.width, Metric(formula, None)) for formula in formulas]
+        jobs = [job._replace(lazy=pairs.is_lazy(backend)) for job in jobs]
     else:
         jobs = [
             Job.for_distances(

@@ -33,7 +33,7 @@ def mutual_reachability_tree(pairs: Pairs, min_samples: int, alpha: float, optio
     The first child of each merge is the one that the spanning tree reaches first from row 0, as in scikit-learn, whose
     labels are numbered by that.
     """
-    n = pairs.n
+    n, pairs = pairs.n, pairs.lazily()
     with (
         pairs.open(options.backend, options.n_jobs, 2 * effort.measured_pairs(_SINGLE, pairs)) as backend,
         reporting(options.progress, n - 1, "merge") as advance,

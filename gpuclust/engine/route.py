@@ -30,6 +30,7 @@ class Job(NamedTuple):
     point_screen: Precision | None = None  # the cheapest for the metric itself
     mean_screen: Precision | None = None  # for the distances between means
     member_screen: Precision | None = None
+    lazy: bool = False  # the points are a `LazyTable`, which only some routes take as it is
     visits: float | None = None  # see `Backend.visits`, if it has been asked
 
     @classmethod
@@ -70,6 +71,11 @@ class Plan(NamedTuple):
     @property
     def stored(self) -> bool:
         return self.space in ("matrix", "input")
+
+    @property
+    def takes_lazy(self) -> bool:
+        """The other routes measure so much in float64 that they are better off with a copy."""
+        return self.space in ("points", "summaries") and self.driver != "ordered"
 
 
 def first_screens(job: Job, plan: Plan) -> list[Precision]:

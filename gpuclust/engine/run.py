@@ -114,7 +114,7 @@ def _from_table(
     if data is source:  # the caller keeps these rows, beside any reordered copy
         budget -= data.points.nbytes
     if data.residues is not None:
-        budget -= 2 * data.residues.nbytes  # with their reordered copy
+        budget -= 2 * data.residues.nbytes  # with a copy
     units = Units(data.exponent, rule.squared or (rule.ordinal and data.metric.formula.root_of is not None))
     given = data.metric if rule.squared else None
     if units.squared:
@@ -127,6 +127,7 @@ def _from_table(
     if len(slots.rows) == 1:
         return copies
     job = plan.Job.for_table(backend, rule, len(slots.rows), data.points.shape[1], data.metric, data.floor)
+    job = job._replace(lazy=data.lazy)
     checked = data._replace(metric=given or data.metric)
     route = first_contact.vetted(plan.choose(job, budget), agglomerate, backend, rule, source, checked)
     del checked  # or the rows would outlive their reordering
@@ -135,6 +136,7 @@ def _from_table(
         slots, data = slots.take(backend.to_host(order)), data.take(order)
         route = plan.reconsider(job, route, budget, backend, Centres(*data.table))
     plan.adopt(job, route, budget, backend)
+    data = data if route.takes_lazy else data.dense()
     space = _table_space(backend, rule, slots, data, route)
     merges = drive(space, route, slots, units, max_height, lambda done: advance(len(copies.kept) + done))
     return concatenated([copies, merges]) if len(copies.kept) else merges

@@ -105,11 +105,11 @@ def angular(device: Device, table: Array, w: Any = None, centred: bool = False, 
         return flat
 
     refuse(device, by_pieces(device, normalise, table, points), CONSTANT_ROWS if centred else ZERO_ROWS)
-    exact = partial(_exact_unit_rows, weights=None if weights is None else device.to_host(weights), centred=centred)
+    exact = partial(exact_unit_rows, weights=None if weights is None else device.to_host(weights), centred=centred)
     return Prepared(points, make_metric(device, SQEUCLIDEAN, points), -1, rounding=Rounding(table, 1.0, exact))
 
 
-def _exact_unit_rows(rows: np.ndarray, weights: np.ndarray | None, centred: bool) -> Doubled:
+def exact_unit_rows(rows: np.ndarray, weights: np.ndarray | None, centred: bool) -> Doubled:
     """Each row first becomes shares of its largest value, or of its range, which are equal bits if it is a multiple."""
     rows = rows * row_scales(np, abs(rows).max(axis=1))
     if centred:

@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from gpuclust.core.lazy_table import LazyTable
 from gpuclust.inputs.arrays import Array, Device, host_reals
 from gpuclust.inputs.errors import (
     Axis,
@@ -38,7 +39,7 @@ class Rounding(NamedTuple):
 class Prepared(NamedTuple):
     """distance(i, j) = metric(points[i], points[j]) * 2**exponent."""
 
-    points: Array  # float64 (n, d), C-contiguous; may be the user's own array
+    points: Array  # float64 (n, d), C-contiguous; may be the user's own array, or a `LazyTable`
     metric: Metric
     exponent: int = 0
     floor: float = 0.0  # the metric is at least this many times the Euclidean distance between the points
@@ -56,8 +57,19 @@ class Prepared(NamedTuple):
 
     def take(self, rows: Array) -> "Prepared":
         """Only these rows, in this order."""
-        residues = None if self.residues is None else self.residues.take(rows, axis=0)
-        return self._replace(points=self.points.take(rows, axis=0), residues=residues)
+        return self._with(lambda table: table.reordered(rows) if self.lazy else table.take(rows, axis=0))
+
+    @property
+    def lazy(self) -> bool:
+        return isinstance(self.points, LazyTable)
+
+    def dense(self) -> "Prepared":
+        """With arrays in place of any lazy tables."""
+        return self._with(lambda table: table[:]) if self.lazy else self
+
+    def _with(self, change: Callable[[Array], Array]) -> "Prepared":
+        residues = None if self.residues is None else change(self.residues)
+        return self._replace(points=change(self.points), residues=residues)
 
 
 class Measure(NamedTuple):
@@ -67,6 +79,7 @@ class Measure(NamedTuple):
     reads: Literal["reals", "bits", "frame"] = "reals"
     copies: int = 2  # tables' worth of float64 that preparing and then reordering it can take
     sparse: Callable[..., Prepared] | None = None  # (device, CSR matrix, **parameters)
+    lazy: Callable[..., Prepared] | None = None  # (CPU, float32 table), for points that are a `LazyTable`
     estimates: bool = False  # of an array, from all rows or the first `fitted`, so no row can be prepared on its own
     host_only: Callable[[dict[str, Any]], bool] = lambda parameters: False  # with these, only the CPU has its formula
     # For a metric that only tests cells for equality: the one that takes over if float64 cannot keep them apart.

@@ -12,6 +12,7 @@ import numba
 import numpy as np
 
 from gpuclust.core.jit import OPTIONS, frozen, helper, kernel
+from gpuclust.core.lazy_table import LazyTable
 from gpuclust.core.threads import spans
 from gpuclust.inputs.arrays import Array, Device
 from gpuclust.measures.columns import exact_origin
@@ -23,7 +24,7 @@ _CLOSE_IF_ROUNDED_ONCE = 2.0**-21  # and after correct rounding
 _DIRECTIONS = 4  # rows that are close along this many are taken to be close
 _MOST_LOOKS = 1024  # and so is a row with more others than this close along the first
 _FEW = 128  # rows that are cheaper to compare with every other than to sort among them
-_TEMPORARIES = 16  # arrays alive at once in doubled arithmetic
+TEMPORARIES = 16  # arrays alive at once in doubled arithmetic
 
 
 def with_digits_restored(device: Device, data: Prepared, split: int | None = None) -> Prepared:
@@ -32,10 +33,10 @@ def with_digits_restored(device: Device, data: Prepared, split: int | None = Non
         return data
     xp, points, data = device.xp, data.points, data._replace(rounding=None)
     radii = CLOSE * rounding.lengths
-    if not len(close := _close_rows(device, points, radii, _in_question(device, points, radii, split))):
+    if not len(close := close_among(device, points, radii, _in_question(device, points, radii, split))):
         return data
     firsts = close[device.to_host(device.duplicates(rounding.table[device.asarray(close)]))]
-    distinct, repeated = _close_rows(device, points, radii, close[firsts == close]), firsts != close
+    distinct, repeated = close_among(device, points, radii, close[firsts == close]), firsts != close
     residues = xp.zeros(points.shape) if len(distinct) else None
     _prepare_again(device, rounding, points, residues, distinct)
     for part in (points,) if residues is None else (points, residues):  # a matrix product may round copies differently
@@ -62,7 +63,7 @@ def _prepare_again(device: Device, rounding: Rounding, points: Array, residues: 
         points[part], residues[part] = (device.asarray(x + 0.0) for x in (exact.high, exact.low))  # no negative zeros
 
     if len(rows):
-        by_pieces(device, prepare, device.asarray(rows), cells=_TEMPORARIES * points.shape[1])
+        by_pieces(device, prepare, device.asarray(rows), cells=TEMPORARIES * points.shape[1])
 
 
 def _copy_rows(device: Device, table: Array, sources: np.ndarray, targets: np.ndarray) -> None:
@@ -75,11 +76,13 @@ def _copy_rows(device: Device, table: Array, sources: np.ndarray, targets: np.nd
 def _still_close(device: Device, points: Array, residues: Array, rows: np.ndarray) -> bool:
     """Whether any of these rows are too close to do without their residues. Rows that became identical are not."""
     rows = np.unique(device.to_host(first_copies(device, points, residues))[rows])
-    return bool(len(_close_rows(device, points, _CLOSE_IF_ROUNDED_ONCE * lengths(device.xp, points), rows)))
+    return bool(len(close_among(device, points, _CLOSE_IF_ROUNDED_ONCE * lengths(device.xp, points), rows)))
 
 
 def first_copies(device: Device, points: Array, residues: Array | None) -> Array:
     """`Device.duplicates` for points that may have residues."""
+    if isinstance(points, LazyTable):
+        return device.duplicates(points.picks[:, None])
     firsts = device.duplicates(points)
     if residues is None:
         return firsts
@@ -96,7 +99,7 @@ def _move_to_origin(device: Device, points: Array, residues: Array) -> None:
         lost -= rounded - rows
         rows[...] = rounded
 
-    by_pieces(device, move, points, residues, cells=_TEMPORARIES * points.shape[1])
+    by_pieces(device, move, points, residues, cells=TEMPORARIES * points.shape[1])
 
 
 def _in_question(device: Device, points: Array, radii: Array, split: int | None) -> np.ndarray | None:
@@ -124,21 +127,21 @@ def _mark_near(points: np.ndarray, column: int, values: np.ndarray, radii: np.nd
         out[i] = near
 
 
-def _close_rows(device: Device, points: Array, radii: Array, rows: np.ndarray | None) -> np.ndarray:
+def close_among(device: Device, points: Array, radii: Array, rows: np.ndarray | None) -> np.ndarray:
     """Those of these rows, or of all, that may be within their radius of another of them. They ascend."""
     if rows is None:
         return _close_in_projection(_projected(device, points), _by_row(device, radii, len(points), slice(None)))
     if len(rows) < 2:
         return rows[:0]
     parts = device.asarray(rows)
-    step = max(device.chunk // points.shape[1], 1)
-    projections = np.concatenate([_projected(device, points[parts[at]]) for at in spans(len(rows), step)])
+    pieces = spans(len(rows), max(device.chunk // points.shape[1], 1))
+    projections = np.concatenate(device.each(lambda at: _projected(device, points[parts[at]]), pieces))
     return rows[_close_in_projection(projections, _by_row(device, radii, len(points), rows))]
 
 
 def close_rows(device: Device, points: Array) -> np.ndarray:
     """The rows that may be too close to another, for their length, to be rounded."""
-    return _close_rows(device, points, CLOSE * lengths(device.xp, points), None)
+    return close_among(device, points, CLOSE * lengths(device.xp, points), None)
 
 
 def _close_in_projection(projections: np.ndarray, radii: np.ndarray) -> np.ndarray:

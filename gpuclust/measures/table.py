@@ -5,7 +5,18 @@ from functools import partial
 from math import inf
 from typing import Any
 
-from gpuclust.measures import angles, binary, incomplete, mixed, quantitative, relative, scaling, sparse, whitening
+from gpuclust.measures import (
+    angles,
+    binary,
+    incomplete,
+    lazy,
+    mixed,
+    quantitative,
+    relative,
+    scaling,
+    sparse,
+    whitening,
+)
 from gpuclust.measures.measure import Measure, Prepared
 
 _USUAL = ("w", *incomplete.PARAMETERS)
@@ -19,7 +30,8 @@ def _then(step: Callable[[Prepared], Prepared], measure: Measure) -> Measure:
     def extended(prepare: Callable[..., Prepared]) -> Callable[..., Prepared]:
         return lambda *arguments, **parameters: step(prepare(*arguments, **parameters))
 
-    return measure._replace(prepare=extended(measure.prepare), sparse=measure.sparse and extended(measure.sparse))
+    ways = {name: getattr(measure, name) for name in ("prepare", "sparse", "lazy")}
+    return measure._replace(**{name: prepare and extended(prepare) for name, prepare in ways.items()})
 
 
 def _binary(name: str, *parameters: str) -> Measure:
@@ -35,19 +47,20 @@ def _pairwise(parameters: dict[str, Any]) -> bool:
     return parameters.get("missing") == "pairwise"
 
 
+_EUCLIDEAN = _norm(2)._replace(lazy=lazy.euclidean)
 _NOMINAL = Measure(mixed.nominal, _USUAL, "frame", copies=4)
 _CORRELATION = Measure(partial(angles.angular, centred=True), _USUAL, sparse=sparse.correlation)
 
 MEASURES = {
-    "euclidean": _norm(2),
-    "sqeuclidean": _then(quantitative.squared, _norm(2))._replace(prepare=quantitative.sqeuclidean),
+    "euclidean": _EUCLIDEAN,
+    "sqeuclidean": _then(quantitative.squared, _EUCLIDEAN)._replace(prepare=quantitative.sqeuclidean),
     "cityblock": _norm(1),
     "chebyshev": _norm(inf),
     "minkowski": _norm(2)._replace(parameters=("p", *_USUAL), host_only=_steep),
     "seuclidean": Measure(scaling.seuclidean, ("V",), copies=3, sparse=sparse.seuclidean, estimates=True),
     "mahalanobis": Measure(whitening.mahalanobis, ("VI", "ddof"), copies=3, estimates=True),
     "haversine": Measure(quantitative.haversine, copies=5),
-    "cosine": Measure(angles.angular, _USUAL, sparse=sparse.cosine),
+    "cosine": Measure(angles.angular, _USUAL, sparse=sparse.cosine, lazy=lazy.cosine),
     "correlation": _CORRELATION,
     "pearson": _then(angles.halved, _CORRELATION),
     "spearman": Measure(angles.spearman, incomplete.PARAMETERS, copies=3, sparse=sparse.spearman, host_only=_pairwise),

@@ -35,17 +35,18 @@ class Basis(NamedTuple):
         return 10 * self.count + 80
 
 
-def leading_axes(backend: Backend, view: Centres, radius: float | None) -> Basis | None:
+def leading_axes(backend: Backend, view: Centres, room: float, radius: float | None) -> Basis | None:
     """The fewest that bound a sample's squared distances tightly enough, about `radius` or about each row's nearest."""
     n, d = view.points.shape
     counts = [count for count in _COUNTS if _LEAST_GAIN * count <= d]
-    if not counts or n < _SAMPLE or n * n * d < _LEAST_CELLS:
+    if not counts or n < _SAMPLE or n * n * d < _LEAST_CELLS or _SAMPLE * (12 * d + 20 * _QUERIES) > room:
         return None
     rng = np.random.default_rng(0)
-    sample = backend.to_host(view.points.take(backend.asarray(rng.choice(n, _SAMPLE, replace=False)), axis=0))
+    sample = backend.to_host(view.points[backend.asarray(rng.choice(n, _SAMPLE, replace=False))])
     origin = sample.mean(axis=0)
-    unit = float(np.abs(sample - origin).max()) or 1.0
-    sample = ((sample - origin) / unit).astype(np.float32)
+    sample -= origin
+    sample /= (unit := float(max(sample.max(), -sample.min())) or 1.0)
+    sample = sample.astype(np.float32)
     fitted, tried = sample[_QUERIES:], _from_queries(sample)
     span = fitted.T @ rng.standard_normal((len(fitted), counts[-1] + 16), np.float32)
     span = np.linalg.qr(fitted.T @ (fitted @ (fitted.T @ (fitted @ np.linalg.qr(span)[0]))))[0]
@@ -97,10 +98,10 @@ class AxesScreen:
         view, xp = self._view, self._backend.xp
         for at in spans(len(slots), 4 * self._backend.chunk // view.points.shape[1] + 1):
             part = slots[at]
-            rows = view.points.take(part, axis=0)
+            rows = view.points[part]
             rows -= self._origin
             if view.offsets is not None:
-                rows += view.offsets.take(part, axis=0)
+                rows += view.offsets[part]
             short, squares = _shortened(xp, rows, self._axes)
             self._short.points[part] = math.sqrt(1 - _SHRINK) * short
             self._short.spread[part] = (0 if view.spread is None else view.spread.take(part)) - self._lost * squares  # type: ignore[index]

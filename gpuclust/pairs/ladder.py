@@ -31,15 +31,15 @@ class Rung:
     failed: float = 0.0
 
 
-def screens(backend: Backend, view: Centres, axes: bool = False, radius: float | None = None) -> list[Rung]:
+def screens(backend: Backend, view: Centres, axes_room: float = 0, radius: float | None = None) -> list[Rung]:
     """A rung for each precision in which the back end can screen the view.
 
-    With `axes`, one of leading axes goes first if a sample shows that they tell near rows from far ones: those within
-    the squared `radius` if there is one, or else each row's nearest.
+    One of leading axes goes first if a trial fits in `axes_room` bytes, and shows that they tell near rows from far
+    ones: those within the squared `radius` if there is one, or else each row's nearest.
     """
     n, offered = len(view.points), backend.precisions(view)
     rungs = [Rung(partial(backend.screen, view, name), cost, row_bytes * n) for name, cost, row_bytes in offered]
-    if axes and offered and view.metric.formula is SQEUCLIDEAN and (basis := leading_axes(backend, view, radius)):
+    if offered and view.metric.formula is SQEUCLIDEAN and (basis := leading_axes(backend, view, axes_room, radius)):
         share = (basis.count + _AXES_OVERHEAD) / (view.points.shape[1] + _AXES_OVERHEAD)
         rungs.insert(0, Rung(partial(AxesScreen, backend, view, basis), share * offered[0].cost, basis.row_bytes * n))
     return rungs

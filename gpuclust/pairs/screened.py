@@ -35,8 +35,8 @@ def close_pairs(backend: Backend, view: Centres, limit: float, spare: int, count
     xp, n = backend.xp, len(view.points)
     reach = ceiling_of(ceiling_of(limit * limit if view.metric.formula is EUCLIDEAN else limit))
     lists = new_lists(xp, n, _WIDTH)._replace(ceiling=reach)
-    rungs = screens(backend, _squared(view), axes=True, radius=reach)
-    ladder = Ladder(rungs, spare // 2 - n * _ROW_BYTES, backend.symmetric_cost)
+    room = spare // 2 - n * _ROW_BYTES
+    ladder = Ladder(screens(backend, _squared(view), room, reach), room, backend.symmetric_cost)
     blocks = [xp.arange(at.start, at.stop, dtype=np.int32) for at in spans(n, -(-n // -(-n // _SIDE)))]
     for at, rows in enumerate(blocks):
         for targets in blocks[at:]:

@@ -1,5 +1,6 @@
 """The one way in for every function that takes `y` and `metric`."""
 
+import copy
 import math
 from collections.abc import Callable
 from typing import Any, Literal
@@ -20,6 +21,9 @@ from gpuclust.pairs.undefined import require_defined
 
 _ROW_BYTES = 160  # for coding one column of categories, or finding copies among rows that lie elsewhere
 _PIECE_COPIES = 8  # temporary arrays while a piece of a table is ranked, standardised or searched for missing values
+_LAZY_ROW_BYTES = 16
+# A smaller table's float64 copy costs little. In fewer columns a row's lists outweigh it, and a tree may search it.
+_LEAST_LAZY_CELLS, _LEAST_LAZY_COLUMNS = 1 << 21, 64
 _CHECKED_CELLS = 1 << 20  # pairs in a tile of the search for undefined ones
 
 
@@ -75,7 +79,7 @@ class Pairs:
             raise ValueError("distances cannot be sparse here, since every pair needs one: pass a dense array")
         if self._sparse and self.measure and not self.measure.sparse:
             raise ValueError(f"metric {metric!r} needs a dense table: pass X.toarray()")
-        self.packed = self._packed()
+        self.packed, self._may_be_lazy = self._packed(), False
         # About how many cells a prepared point has.
         self.width = 1 if self._sparse or self.function is not None else bits.words(self.d) if self.packed else self.d
 
@@ -94,8 +98,24 @@ class Pairs:
         cells = job_cells(pairs or self.n**2 / 2, self.width)
         return open_backend(backend, n_jobs, self.y, cells, lambda: known.check_for(self), lambda: known.cost(self))
 
+    def lazily(self) -> "Pairs":
+        """The same pairs, for a caller that can take a `LazyTable` for the points."""
+        pairs = copy.copy(self)
+        pairs._may_be_lazy = True
+        return pairs
+
+    def is_lazy(self, backend: Backend) -> bool:
+        """Whether the points will be a `LazyTable`."""
+        suits = self._may_be_lazy and self.measure is not None and self.measure.lazy and not self.params
+        if not (suits and backend.on_host and not backend.cluster and arrays.is_plain(self.y)):
+            return False
+        large = self.d > _LEAST_LAZY_COLUMNS and self.y.size >= _LEAST_LAZY_CELLS and self.d != self.n
+        return large and self.y.dtype == np.float32 and self.y.flags.c_contiguous
+
     def held(self, backend: Backend) -> int:
         """The bytes that reading may allocate."""
+        if self.is_lazy(backend):
+            return _ROW_BYTES * self.n + 16 * backend.chunk * backend.threads + self.y.nbytes * self.copied
         if self._sparse:
             return sparse.held(self.y, backend.threads, self.params) + self._tile_bytes(backend)
         cells = math.prod(self.y.shape)
@@ -124,6 +144,8 @@ class Pairs:
 
     def kept(self, backend: Backend) -> int:
         """The part of `held` that is still in use once the table is prepared and its rows are in their order."""
+        if self.is_lazy(backend):
+            return _LAZY_ROW_BYTES * self.n + self.y.nbytes * self.copied
         plain = self.measure is not None and self.measure.reads == "reals" and not self._sparse
         if not plain or self.params or self.copied or (arrays.on_gpu(self.y) and backend.on_host):
             return self.held(backend)
@@ -160,6 +182,8 @@ class Pairs:
         if measure is None:
             table = backend.asarray(y) if arrays.on_gpu(y) else y
             return function.prepare(self.function, table, self.params, signed=not clustering)
+        if measure.lazy and self.is_lazy(backend):
+            return measure.lazy(backend, y)
         if self._sparse and measure.sparse:
             return measure.sparse(backend, sparse.read(backend, y, measure.as_labels is not None), **self.params)
         if measure.reads == "reals":

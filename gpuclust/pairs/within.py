@@ -122,7 +122,7 @@ def pairs_within(
     """
     from scipy.sparse import csr_array
 
-    radius, pairs = read_distance(radius, "radius"), Pairs(gathered(X, backend), metric, params)
+    radius, pairs = read_distance(radius, "radius"), Pairs(gathered(X, backend), metric, params).lazily()
     n, total = pairs.n, math.comb(pairs.n, 2)
     task, advice = f"listing the pairs within {radius:g} of {n:,} rows", "use a smaller radius"
     with pairs.open(backend, n_jobs) as device, reporting(progress, total, "pair") as advance:

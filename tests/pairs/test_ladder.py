@@ -33,10 +33,10 @@ def view_of(device, table):
 def test_axes_are_taken_only_where_they_pay(backend):
     rng = np.random.default_rng(0)
     with open_backend(backend, None, None, 0) as device:
-        assert axes.leading_axes(device, view_of(device, nearly_flat(rng, 300)), None).count == 31
+        assert axes.leading_axes(device, view_of(device, nearly_flat(rng, 300)), np.inf, None).count == 31
         isotropic = view_of(device, rng.normal(size=(300, 100)))
-        assert axes.leading_axes(device, isotropic, None) is None
-        assert axes.leading_axes(device, isotropic, 4.0).count == 31
+        assert axes.leading_axes(device, isotropic, np.inf, None) is None
+        assert axes.leading_axes(device, isotropic, np.inf, 4.0).count == 31
 
 
 def test_no_distance_is_below_its_bound_on_the_axes(backend):

@@ -38,6 +38,7 @@ from gpuclust.backends.views import (
     along,
     condensed_starts,
 )
+from gpuclust.core.lazy_table import LazyTable
 from gpuclust.core.memory import free_host_memory
 from gpuclust.core.merges import Merges
 from gpuclust.core.threads import Pool, spans
@@ -204,6 +205,8 @@ class CpuBackend:
             return
         tag, count = lower_rule(rule), len(merges.kept)
         if isinstance(view, Centres):
+            if isinstance(view.offsets, LazyTable):
+                centres.make_room(view.offsets, merges)
             lowered, step = lower(view), count + 1 if chained else _TASK_ENTRIES // 4 // (view.points.shape[1] + 8) + 1
             self.each(
                 lambda at: centres.join_all(lowered, tag, Merges(*(field[at] for field in merges)), sizes),

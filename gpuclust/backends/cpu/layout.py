@@ -1,8 +1,11 @@
 """Passes over a table's rows: finding repeats, and sorting them into a k-d tree."""
 
+from typing import Any
+
 import numpy as np
 
 from gpuclust.backends.cpu.simd.arithmetic import LEAF
+from gpuclust.backends.cpu.simd.cells import lower_table, row_of
 from gpuclust.backends.cpu.simd.selection import prefetch
 from gpuclust.core.jit import MIX, frozen, helper, i64, kernel, u32, u64
 from gpuclust.core.threads import Pool, spans
@@ -18,7 +21,7 @@ def _hash_rows(words: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(words)):
         total = u64(0)
         for c in range(words.shape[1]):
-            word = (words[i, c] ^ (words[i, c] >> u64(32))) * MIX + u64(c)
+            word = (u64(words[i, c]) ^ (u64(words[i, c]) >> u64(32))) * MIX + u64(c)
             total += (word ^ (word >> u64(29))) * (MIX + u64(2 * c))
         out[i] = total >> u64(32)
 
@@ -43,7 +46,7 @@ def _first_copies(words: np.ndarray, hashes: np.ndarray, table: np.ndarray, out:
 
 def duplicates(pool: Pool, points: np.ndarray) -> np.ndarray:
     n, d = points.shape
-    words, hashes, out = frozen(points.view(np.uint64)), np.empty(n, np.uint32), np.empty(n, np.int32)
+    words, hashes, out = frozen(points, f"u{points.itemsize}"), np.empty(n, np.uint32), np.empty(n, np.int32)
     pool.each(lambda span: _hash_rows(words[span], hashes[span]), spans(n, (1 << 19) // d + 1))
     _first_copies(words, hashes, np.full(2 << n.bit_length(), -1, np.int32), out)
     return out
@@ -62,17 +65,23 @@ def _partition(keys: np.ndarray, order: np.ndarray, pivot: float, inclusive: boo
 
 
 @helper
-def _split(points: np.ndarray, keys: np.ndarray, order: np.ndarray, rank: int) -> None:
+def _cell(points: Any, slot: int, column: int) -> float:
+    row, scale = row_of(points, slot)
+    return row[u32(column)] * scale
+
+
+@helper
+def _split(points: Any, keys: np.ndarray, order: np.ndarray, rank: int) -> None:
     """Put the `rank` rows that are lowest in the widest column first."""
     widest, column, step = -1.0, 0, len(order) // _WIDTH_SAMPLE + 1
     for c in range(points.shape[1]):
-        low = high = points[order[0], c]
+        low = high = _cell(points, order[0], c)
         for t in range(step, len(order), step):
-            low, high = min(low, points[order[t], c]), max(high, points[order[t], c])
+            low, high = min(low, _cell(points, order[t], c)), max(high, _cell(points, order[t], c))
         if high - low > widest:
             widest, column = high - low, c
     for t in range(len(order)):
-        keys[t] = points[u32(order[t]), u32(column)]
+        keys[t] = _cell(points, order[t], column)
     draw = u64(len(keys))
     while 0 < rank < len(keys):
         draw = draw * MIX + u64(1)
@@ -100,7 +109,7 @@ def _split_levels(points: np.ndarray, keys: np.ndarray, order: np.ndarray, size:
 
 
 def arrange(pool: Pool, points: np.ndarray) -> np.ndarray:
-    n, points = len(points), frozen(points)
+    n, points = len(points), lower_table(points)
     keys, order = np.empty(n), np.arange(n, dtype=np.int32)
 
     def split(size: int, smallest: int) -> None:

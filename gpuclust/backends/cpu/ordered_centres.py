@@ -75,7 +75,7 @@ class Index:
         self, pool: Pool, view: Centres, rule: Rule, sizes: np.ndarray, keys: np.ndarray, nearest: np.ndarray
     ) -> None:
         self._pool, self._view, self._sizes, self._keys = pool, view, sizes, keys
-        self._halves, self._scale = rule.halves, frame(view.points)[1]
+        self._halves, self._scale = rule.halves, frame(pool, view)[1]
         self._dtype = _precision(view.points.shape[1], nearest, self._scale)
         # By kind: what a search cost when it was last in use, beyond the least that it can.
         self._excess = dict.fromkeys(_kinds(rule, view.points.shape[1]), 0.0)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuclust.backends.cpu.centres import coordinate
+from gpuclust.backends.cpu.centres import add_offsets, largest_in, read_point
 from gpuclust.backends.cpu.simd.panels import pack_rows
 from gpuclust.backends.cpu.simd.products import (
     DIVISOR,
@@ -86,14 +86,6 @@ def _entry(array: np.ndarray | None, slot: int, default: float) -> float:
 
 
 @helper
-def _largest(values: np.ndarray) -> float:
-    largest = 0  # non-negative reals order as their bits do, and integers vectorise
-    for value in values:
-        largest = max(largest, i64(np.float64(abs(value)).view(np.int64)))
-    return np.int64(largest).view(np.float64)
-
-
-@helper
 def _sum_of_squares(values: np.ndarray) -> float:
     a = b = c = d = 0.0
     for at in range(0, len(values), 4):
@@ -110,11 +102,13 @@ def round_rows(
     (points, offsets, spreads, divisors), (errors, kept), d = view, (scratch[0], scratch[1]), len(origin)
     for slot in slots:
         numbers, terms, total = table.numbers[slot], table.terms[slot], 0
+        read_point(points, origin, slot, errors)
+        point_reach = largest_in(errors) * scale
+        add_offsets(offsets, slot, errors)
         for c in range(d):
-            errors[c] = coordinate(points, offsets, origin, slot, c) * scale
-            kept[c] = (points[slot, c] - origin[c]) * scale
-        largest = _largest(errors)
-        doubt = _CENTRE_ROUNDING * (largest + _largest(kept)) * math.sqrt(d)
+            errors[c] *= scale
+        largest = largest_in(errors)
+        doubt = _CENTRE_ROUNDING * (largest + point_reach) * math.sqrt(d)
         step = np.float64(np.float32(max(largest / table.peak, _LEAST_STEP))) if table.peak else 1.0
         per_step = 1 / step
         for c in range(d):

@@ -13,6 +13,7 @@ from gpuclust.backends.cpu.candidates import raised, reset
 from gpuclust.backends.cpu.pairwise import LARGEST_TASK, LEAST_TASK, pair_cells, task_side
 from gpuclust.backends.cpu.rounded import Rounded, Screened, hold_rounded, tight_bound
 from gpuclust.backends.cpu.simd.arithmetic import ROWS, apart
+from gpuclust.backends.cpu.simd.cells import row_of
 from gpuclust.backends.cpu.simd.lower import lower
 from gpuclust.backends.cpu.simd.products import sift
 from gpuclust.backends.cpu.simd.selection import RUN, first_bit, insert, under
@@ -64,20 +65,21 @@ def _new_lanes(block: Block) -> _Lanes:
 
 
 @helper
-def _widen(box: np.ndarray, point: np.ndarray) -> None:
-    low, high = box[0], box[1]
+def _widen(box: np.ndarray, points: Any, slot: int) -> None:
+    (row, scale), low, high = row_of(points, slot), box[0], box[1]
     for c in range(len(low)):
-        low[c] = point[c] if point[c] < low[c] else low[c]
-        high[c] = point[c] if point[c] > high[c] else high[c]
+        cell = row[c] * scale
+        low[c] = cell if cell < low[c] else low[c]
+        high[c] = cell if cell > high[c] else high[c]
 
 
 def _hold_centre(view: Centres, slot: int, box: np.ndarray) -> None:
-    _widen(box, view.points[slot])
+    _widen(box, view.points, slot)
 
 
 def _hold_members(view: Members, slot: int, box: np.ndarray) -> None:
     for t in range(view.first[slot], view.first[slot] + view.count[slot]):
-        _widen(box, view.points[view.order[t]])
+        _widen(box, view.points, view.order[t])
 
 
 def _hold_screened(view: Screened, slot: int, box: np.ndarray) -> None:
@@ -319,7 +321,7 @@ def scan(
     if bound is not None:
         bound = bound._replace(boxed=lower(bound.boxed))
         points, count = bound.boxed.points, -(-len(targets) // RUN) * (fenced and len(targets) >= _LEAST_FENCED)
-        runs = np.empty((count, 2, points.shape[1]), points.dtype)
+        runs = np.empty((count, 2, points.shape[1]), np.float32 if rounded else np.float64)
         step = int(LEAST_TASK / 16 / RUN / points.shape[1]) + 1
         pool.each(lambda at: _fit_runs(lowered, targets[at.start * RUN :], runs[at]), spans(count, step))
 

@@ -9,11 +9,11 @@ from gpuclust.backends.cpu.centres import box_margins, frame
 from gpuclust.backends.cpu.pairwise import FOLDED_CELLS, SIFTED_CELLS, WORD_CELLS
 from gpuclust.backends.cpu.rounded import MOST_WHOLE_COLUMNS, Screened, new_rounded, round_rows, row_bytes
 from gpuclust.backends.cpu.scan import Bound, Picker, scan
+from gpuclust.backends.cpu.simd.lower import lower
 from gpuclust.backends.cpu.simd.products import DIVISOR, WHOLE
 from gpuclust.backends.protocol import Precision
 from gpuclust.backends.tuning import PAIR_CELLS
 from gpuclust.backends.views import Centres, Lists, Members
-from gpuclust.core.jit import frozen
 from gpuclust.core.threads import Pool, spans
 from gpuclust.measures.formulas import EUCLIDEAN, SQEUCLIDEAN
 
@@ -41,15 +41,15 @@ class CpuScreen:
     def __init__(self, pool: Pool, view: Centres, precision: str) -> None:
         n, d = view.points.shape
         self._pool, self._view, self._fenced = pool, view, True
-        self._origin, self._scale = frame(view.points)
+        self._origin, self._scale = frame(pool, view)
         self._heaviest = 1.0 if view.divisor is None else float(np.ldexp(1.0, np.frexp(view.divisor.max())[1]))
         self.table = new_rounded(n, d, precision == "integer")
         self.unit = 1 / self._scale / self._scale / self._heaviest
         self.refresh(np.arange(n, dtype=np.int32))
 
     def refresh(self, slots: np.ndarray) -> None:
-        view, d = self._view, len(self._origin)
-        arrays = frozen(view.points), view.offsets, view.spread, view.divisor
+        view, d = lower(self._view), len(self._origin)
+        arrays = view.points, view.offsets, view.spread, view.divisor
 
         def task(at: slice) -> None:
             scratch = np.zeros((2, d + -d % 4))

@@ -58,7 +58,7 @@ def _lines(view: Any) -> tuple[np.dtype, int]:
         return np.dtype(np.int32), (view if isinstance(view, Rounded) else view.table).words.shape[1] + TERMS
     if isinstance(view, Stored):
         return _FLOAT64, 0
-    return view.points.dtype, view.points.shape[1] * (1 if view.offsets is None else 2) + 2
+    return _FLOAT64, view.points.shape[1] * (1 if view.offsets is None else 2) + 2
 
 
 def new_block(view: Any, queries: np.ndarray) -> Block:

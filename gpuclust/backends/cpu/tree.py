@@ -203,7 +203,7 @@ def build(pool: Pool, view: Centres, targets: np.ndarray, dtype: Any = np.float6
     nodes = 2 * count - 1
     origin, scale, keep, slack, underflow = np.zeros(d), 1.0, 1.0, 0.0, 0.0
     if view.offsets is not None:
-        origin, scale = frame(view.points) if dtype == np.float32 else (view.points[targets[most // 2]].copy(), 1.0)
+        origin, scale = frame(pool, view) if dtype == np.float32 else (view.points[targets[most // 2]].copy(), 1.0)
         keep, slack = box_margins(dtype, d)
         underflow = d * float(np.finfo(dtype).tiny)
     tree = BoxTree(

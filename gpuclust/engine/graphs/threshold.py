@@ -89,7 +89,7 @@ class _Job:
             job = plan.Job.for_table(
                 self.backend, self.rule, n, self.data.points.shape[1], self.data.metric, self.data.floor
             )
-            route = plan.choose(job, self.budget)
+            route = plan.choose(job._replace(lazy=self.data.lazy), self.budget)
             if route.search == "tree" and route.space != "members":
                 return False
         sample, components = sample_rows(n), _Components(n)
@@ -148,7 +148,9 @@ class _Job:
         """Of the input for so many of the rows."""
         if isinstance(self.data, Distances):
             return self.data.values.itemsize * math.comb(count, 2)
-        return 8 * count * self.data.points.shape[1] * (1 if self.data.residues is None else 2)
+        return (
+            8 * count * (1 if self.data.lazy else self.data.points.shape[1]) * (1 if self.data.residues is None else 2)
+        )
 
     def of_component(self, rows: np.ndarray, budget: int, advance: Advance) -> Merges:
         backend, data, chosen = self.backend, self.data, self.backend.asarray(rows)

@@ -23,7 +23,7 @@ class Points(Space):
         super().__init__(backend, rule, sizes, keys)
         self.view, self._index = view, search.kind
         if search.kind == "screen":
-            self.ladder = Ladder(screens(backend, view, axes=True), search.room, backend.symmetric_cost)
+            self.ladder = Ladder(screens(backend, view, search.room), search.room, backend.symmetric_cost)
 
     def _search_exactly(self, lists: Lists, query: Query) -> None:
         if self._index == "tree":

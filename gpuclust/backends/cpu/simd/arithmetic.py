@@ -11,6 +11,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from gpuclust.backends.cpu.simd import indirect
+from gpuclust.backends.cpu.simd.cells import Cells
 from gpuclust.backends.cpu.simd.lanes import F64, HELD_ROWS, I64, PANEL_BYTES, ROWS, Lanes, data, extent, rolled
 from gpuclust.backends.cpu.simd.lower import constants_of, tagged
 from gpuclust.backends.cpu.simd.vectors import REALS, WIDTH
@@ -28,12 +29,13 @@ class _Table:
 
     def __init__(self, context: Any, builder: ir.IRBuilder, kind: Any, view: ir.Value) -> None:
         fields = {name: (kind[at], builder.extract_value(view, at)) for at, name in enumerate(kind.fields)}
+        self.points: Any
         self.points, self.offsets, self.spread, self.divisor = (
-            data(context, builder, *fields[name]) if name in fields and fields[name][0] != types.none else None
+            Cells(context, builder, *fields[name]) if name in fields and fields[name][0] != types.none else None
             for name in ("points", "offsets", "spread", "divisor")
         )
         self.builder = builder
-        self.d = extent(context, builder, *fields["points"], 1)
+        self.d = self.points.width
         metric_kind, metric = fields["metric"]
         self.formula = tagged(metric_kind[0])
         self.constants = constants_of(context, builder, metric_kind[0], builder.extract_value(metric, 0))
@@ -138,19 +140,24 @@ def tiles(_: Any, view: Any, rows: Any, panels: Any, used: Any, out: Any) -> Any
         lines = {table.points: I64(0), table.offsets: table.d, table.spread: tail}
         lines[table.divisor] = builder.add(tail, I64(1))
         if not table.dense:
-            indirect.emit_tile(*table.elsewhere, table.points, slots, packed, depth, arguments[3], results, stride)
+            indirect.emit_tile(
+                *table.elsewhere, table.points.pointer, slots, packed, depth, arguments[3], results, stride
+            )
         if by_column := table.formula.counted and len(view[1]) > 2:
-            look_up = indirect.emit_common(*table.elsewhere, table.points, table.d, slots, arguments[3])
+            look_up = indirect.emit_common(*table.elsewhere, table.points.pointer, table.d, slots, arguments[3])
 
-        def line(array: ir.Value, column: ir.Value) -> ir.Value:
+        def line(array: Cells, column: ir.Value) -> ir.Value:
             lane = builder.and_(left, I64(width - lanes.width))
             within = builder.add(builder.mul(builder.add(lines[array], column), I64(width)), lane)
             return lanes.load(packed, builder.add(builder.mul(builder.sub(left, lane), depth), within))
 
         def pair(slot: ir.Value, column: ir.Value) -> tuple[ir.Value, ir.Value]:
             return table.operands(
-                lanes, lambda array: line(array, column), lambda array: lanes.repeat(array, table.cell(slot, column))
+                lanes, lambda array: line(array, column), lambda array: array.row(slot).repeat(lanes, column)
             )
+
+        def first_cell(slot: ir.Value, array: Cells) -> ir.Value:
+            return array.row(slot).repeat(lanes, I64(0))
 
         def sweep(source: _Table, group: list[ir.Value]) -> list:
             def pairs(_: Lanes, column: ir.Value) -> list:
@@ -173,7 +180,7 @@ def tiles(_: Any, view: Any, rows: Any, panels: Any, used: Any, out: Any) -> Any
             group = [builder.sext(builder.load(builder.gep(slots, [r])), I64) for r in places]
             cells = [builder.add(builder.mul(r, stride), left) for r in places]
             for at, slot, value in zip(cells, group, measure(cells, group), strict=True):
-                value = table.weigh(lanes, value, lambda a: line(a, I64(0)), partial(lanes.repeat, index=slot))
+                value = table.weigh(lanes, value, lambda a: line(a, I64(0)), partial(first_cell, slot))
                 lanes.store(value, results, at)
 
     return types.none(view, rows, panels, types.int64, out), generate
@@ -188,10 +195,10 @@ def pair(_: Any, view: Any, i: Any, j: Any) -> Any:
         single = Lanes(builder, F64, 1)
 
         def pairs(lanes: Lanes, column: ir.Value) -> list:
-            first, second = (lambda a, at=at: lanes.load(a, table.cell(at, column)) for at in arguments[1:])
+            first, second = (lambda a, at=at: a.row(at).load(lanes, column) for at in arguments[1:])
             return [table.operands(lanes, first, second)]
 
-        first, second = (lambda array, at=at: single.load(array, at) for at in arguments[1:])
+        first, second = (lambda array, at=at: single.load(array.pointer, at) for at in arguments[1:])
         value = (
             table.along(F64, pairs)
             if table.dense

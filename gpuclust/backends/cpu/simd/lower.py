@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuclust.backends.cpu.simd.cells import lower_table
 from gpuclust.backends.cpu.simd.lanes import F64, I64, Lanes, data
 from gpuclust.backends.views import Stored
 from gpuclust.core.jit import frozen
@@ -56,4 +57,5 @@ def lower(view: Any) -> Any:
     if isinstance(view, Stored):
         return Stored(frozen(view.values), view.starts)
     formula, columns, constants = view.metric
-    return type(view)(frozen(view.points), (_tag(formula, constants), columns), *view[2:])
+    metric, offsets = (_tag(formula, constants), columns), lower_table(view.offsets, written=True)
+    return view._replace(points=lower_table(view.points), metric=metric, offsets=offsets)

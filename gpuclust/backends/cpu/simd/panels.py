@@ -7,6 +7,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from gpuclust.backends.cpu.simd.cells import Cells, Row
 from gpuclust.backends.cpu.simd.lanes import HELD_ROWS, I32, I64, PANEL_BYTES, Lanes, data, extent
 
 SIDE = HELD_ROWS  # of a square of cells that is transposed in registers
@@ -29,17 +30,18 @@ def pack_rows(_: Any, panels: Any, line: Any, array: Any, slots: Any, count: Any
         if array == types.none:
             return arguments[1]
         lanes = Lanes(builder, context.get_value_type(panels.dtype), SIDE)
-        packed, source, numbers = (data(context, builder, signature.args[at], arguments[at]) for at in (0, 2, 3))
+        packed, numbers = (data(context, builder, signature.args[at], arguments[at]) for at in (0, 3))
         depth, width = extent(context, builder, panels, arguments[0], 1), PANEL_BYTES * 8 // panels.dtype.bitwidth
-        cells = extent(context, builder, array, arguments[2], 1) if array.ndim > 1 else I64(1)
+        source, single = Cells(context, builder, array, arguments[2]), Lanes(builder, lanes.real, 1)
+        cells = source.width
         whole, last = builder.and_(cells, I64(-SIDE)), builder.sub(arguments[4], I64(1))
         padded = builder.and_(builder.add(last, I64(width)), I64(-width))
 
-        def row(lane: ir.Value) -> ir.Value:
+        def row(lane: ir.Value) -> Row:
             slot = builder.load(
                 builder.gep(numbers, [builder.select(builder.icmp_signed("<", lane, last), lane, last)])
             )
-            return builder.gep(source, [builder.mul(builder.sext(slot, I64), cells)])
+            return source.row(builder.sext(slot, I64))
 
         def store(vector: ir.Value, cell: ir.Value) -> None:
             lanes.store(builder.bitcast(vector, lanes.vector(lanes.real)), corner, builder.mul(cell, I64(width)))
@@ -48,14 +50,15 @@ def pack_rows(_: Any, panels: Any, line: Any, array: Any, slots: Any, count: Any
             rows = [row(builder.add(left, I64(r))) for r in range(SIDE)]
             lines = builder.add(builder.mul(builder.sdiv(left, I64(width)), depth), arguments[1])
             corner = builder.gep(packed, [builder.add(builder.mul(lines, I64(width)), builder.srem(left, I64(width)))])
-            if array.ndim > 1:
+            if source.has_columns:
                 with cgutils.for_range_slice(builder, I64(0), whole, I64(SIDE)) as (cell, _):
-                    for k, vector in enumerate(transposed(lanes, [lanes.load(start, cell) for start in rows])):
+                    for k, vector in enumerate(transposed(lanes, [row.load(lanes, cell) for row in rows])):
                         store(vector, builder.add(cell, I64(k)))
             with cgutils.for_range_slice(builder, whole, cells, I64(1)) as (cell, _):
-                vector = lanes.vector(source.type.pointee)(None)
-                for r, start in enumerate(rows):
-                    vector = builder.insert_element(vector, builder.load(builder.gep(start, [cell])), I32(r))
+                column = [row.load(single, cell) for row in rows]
+                vector = lanes.vector(column[0].type)(None)
+                for r, value in enumerate(column):
+                    vector = builder.insert_element(vector, value, I32(r))
                 store(vector, cell)
         return builder.add(arguments[1], cells)
 
