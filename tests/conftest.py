@@ -1,5 +1,6 @@
 import functools
 import os
+import signal
 from collections import Counter
 from contextlib import nullcontext
 
@@ -24,6 +25,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     """One process has either the emulator or the real GPUs. Where there is a card, ``-m emulated`` chooses."""
     os.environ["GPUCLUST_CHECK_GPU"] = "0"  # first contact has tests of its own, which turn it on
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs start out ignoring Ctrl-C
     wanted = config.option.markexpr.startswith("emulated")
     config.stash[_EMULATING] = not emulator.why_no_emulator() and (wanted or not emulator.has_real_gpu())
     if config.stash[_EMULATING]:

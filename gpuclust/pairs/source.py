@@ -107,7 +107,7 @@ class Pairs:
     def is_lazy(self, backend: Backend) -> bool:
         """Whether the points will be a `LazyTable`."""
         suits = self._may_be_lazy and self.measure is not None and self.measure.lazy and not self.params
-        if not (suits and backend.on_host and not backend.cluster and arrays.is_plain(self.y)):
+        if not (suits and backend.takes_lazy_tables and arrays.is_plain(self.y)):
             return False
         large = self.d > _LEAST_LAZY_COLUMNS and self.y.size >= _LEAST_LAZY_CELLS and self.d != self.n
         return large and self.y.dtype == np.float32 and self.y.flags.c_contiguous

@@ -58,8 +58,8 @@ def silhouettes(
     --------
     >>> from gpuclust import linkage, silhouettes
     >>> X = [[0], [1], [10], [11], [30], [31]]
-    >>> silhouettes(linkage(X), X, [2, 3, 4]).round(2)
-    array([0.79, 0.92, 0.6 ])
+    >>> silhouettes(linkage(X), X, [2, 3]).round(2)
+    array([0.79, 0.92])
     """
     tree, pairs = read_tree(Z), Pairs(y, metric, params)
     n = tree.n

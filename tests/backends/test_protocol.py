@@ -17,10 +17,11 @@ TABLE = np.random.default_rng(0).normal(size=(6000, 3))
 class Newcomer:
     """Has a name of its own, and of the CPU back end only what the protocol lists."""
 
-    name = "new"
+    name, takes_lazy_tables = "new", False
 
     def __init__(self):
         self._cpu = CpuBackend(1)
+        self.tuning = self._cpu.tuning._replace(subtree_columns=0)
         self.asked = set()
 
     def __enter__(self):

@@ -98,7 +98,7 @@ SABOTAGE = {
     "tensor cores": ("screen_mma.cuh", '"r"(upper[0]), "r"(lower[0])', '"r"(lower[0]), "r"(upper[0])', (TABLE, "ward")),
     "products of bytes": ("screen_fused.cu", "sum.x * steps[r]", "sum.x * steps[r] * steps[r]", (TABLE, "ward")),
     "single precision": ("screen_tile.cuh", "fmaf(-view.slack, length, length)", "2 * length", (TABLE, "ward")),
-    "contenders": ("screen_tile.cuh", "lengths.most + (", "lengths.least - (", (TABLE, "complete")),
+    "contenders": ("screen_tile.cuh", "high = most + (", "high = least - (", (TABLE, "complete")),
     "centres": ("join.cuh", "+= share * step", "+= (1 - share) * step", (TABLE, "ward")),
     "tree": ("tree.cu", "fmax(gap, 0.0)", "gap", (TABLE[:, :2], "single")),
     "members": ("members.cuh", "fmax(total, value)", "value", (TABLE, "complete")),

@@ -12,6 +12,7 @@ from gpuclust import linkage
 from gpuclust.backends.cpu import CpuBackend, screen
 from gpuclust.backends.views import Members, Stored, condensed_starts
 from gpuclust.core import memory, ties
+from gpuclust.engine import plan
 from tests.cuda import emulated
 from tests.cuda.marks import ON_THE_EMULATOR
 from tests.support.data import KINDS
@@ -143,8 +144,9 @@ def evaluations(monkeypatch):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("method", ["single", "complete", "average", "weighted", "ward"])
-def test_work_is_quadratic_without_a_matrix(evaluations, kind, method):
+def test_work_is_quadratic_without_a_matrix(evaluations, monkeypatch, kind, method):
     """Cubic work would make the evaluations per pair four times as many. A screen that fails doubles them."""
+    monkeypatch.setattr(plan, "_on_matrix", lambda *_: iter(()))
     per_pair = []
     for n in (1000, 4000):
         table, evaluations[0] = KINDS[kind](np.random.default_rng(0), n), 0

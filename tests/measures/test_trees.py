@@ -92,14 +92,17 @@ def test_copies_are_balanced_even_where_other_zeros_are_not():
 
 
 @pytest.mark.parametrize("method", ["ward", "centroid"])
-def test_euclidean_methods_take_missing_values_and_sparse_rows_through_a_matrix(method):
+def test_euclidean_methods_take_missing_values_and_sparse_rows(method):
     table = table_for("euclidean") * (table_for("euclidean", seed=1) > 0)
     assert_same_tree(linkage(sparse.csr_array(table), method), hierarchy.linkage(table, method))
     table = with_missing(table_for("euclidean"))
     wanted = hierarchy.linkage(expected_pairwise(table, "euclidean"), method)
     assert_same_tree(linkage(table, method, missing="pairwise"), wanted)
+
+
+def test_centroid_linkage_with_missing_values_needs_its_matrix():
     with pytest.raises(MemoryError):
-        linkage(with_missing(table_for("euclidean", n=4000)), method, missing="pairwise", memory_limit="20MB")
+        linkage(with_missing(table_for("euclidean", n=4000)), "centroid", missing="pairwise", memory_limit="20MB")
 
 
 def test_sparse_rows_without_a_matrix(force):

@@ -31,6 +31,7 @@ class CudaBackend:
 
     name = "cuda"
     on_host = False
+    takes_lazy_tables = False
     threads = 1
     symmetric_cost = 1.0
     widest_lists = WARP

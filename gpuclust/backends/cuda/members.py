@@ -168,7 +168,7 @@ def settle(xp: Any, view: Members, lists: Lists, request: Request, bounds: Sourc
         kernel("members_chores.cu", name, code) for name in ("count_chores", "rank_lowest", "do_chores")
     )
     clusters, most = _clusters(view), lone_pairs(view) // WARP
-    screen = (bounds.arrays, bounds.exponent) if bounds else (Rounded(xp.empty(0, np.uint32), None, 0.0, 0.0), 0)
+    rounded, exponent = (bounds.arrays, bounds.exponent) if bounds else (Rounded(xp.empty(0, np.uint32), None, 0.0, 0.0), 0)
     at_once = max(tile_pairs(view) // (clusters.chore_tiles * TILE * TILE), multiprocessors())
 
     def take_stock() -> tuple[Settling, list[slice]]:
@@ -178,7 +178,7 @@ def settle(xp: Any, view: Members, lists: Lists, request: Request, bounds: Sourc
         total, steps = totals.tolist()
         ends = xp.cumsum(chores).reshape(chores.shape) if total else chores
         runs = [slice(0, len(rows))] if steps <= most else list(_runs(np.cumsum(work.get()), most))
-        return Settling(clusters, ends, xp.empty((total, CHORE_RESULTS)), *screen, False), runs
+        return Settling(clusters, ends, xp.empty((total, CHORE_RESULTS)), rounded, exponent, False), runs
 
     def by_rows(launch: Kernel, *arrays: Array) -> None:
         for at in paced(xp, runs):

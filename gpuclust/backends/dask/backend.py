@@ -59,6 +59,8 @@ class _Job(NamedTuple):
 class DaskBackend(CpuBackend):
     """To the planner it is the CPU back end, so a job takes the same route, and gives the same tree, as without it."""
 
+    takes_lazy_tables = False
+
     def __init__(self, client: Client, threads: int | None = None) -> None:
         if client.asynchronous:
             raise ValueError("backend must be a blocking Dask client, not one made with asynchronous=True")

@@ -36,7 +36,7 @@ def check_every_pair(cuda, precision, view):
     every = slots(range(len(view.points)))
     lists = screened(cuda, precision, view, 32, every, every)
     assert (lists.ids[:, : len(every) - 1] >= 0).all()
-    assert_bounds(lists, ranks(matrix(view), 0), every, every)
+    assert_bounds(lists, ranks(matrix(view), lists.keys), every, every)
 
 
 def check_tight(precision, lists, distances, rows, targets, groups=None):

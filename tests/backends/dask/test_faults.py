@@ -71,7 +71,6 @@ def test_a_killed_worker_costs_only_time_and_its_successor_joins(client, exchang
     force(Plan("rounds", "members", "screen", PACE._replace(width=4), profiles=3))
     monkeypatch.setattr(members, "_PROFILE_POINTS", 4)
     monkeypatch.setattr(members, "_PROFILE_SKEW", 2)
-    monkeypatch.setattr(members, "_USEFUL_BOUNDS", 0)
     expected, before, successor, loaded = linkage(TABLE, "complete"), set(client.nthreads()), [], []
     victim = tamper(die_in_the_fifth_piece)
     np.testing.assert_array_equal(linkage(TABLE, "complete", backend=client, progress=await_successor), expected)

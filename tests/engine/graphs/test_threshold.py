@@ -106,11 +106,11 @@ def test_a_height_that_ties_with_the_ceiling_is_kept(from_pairs):
 
 @pytest.mark.parametrize("method", ["single", "complete", "average"])
 def test_a_sample_sends_a_loose_threshold_to_the_usual_route(method, caplog):
-    x = np.random.default_rng(0).normal(size=(1500, 24))
+    x = np.random.default_rng(0).normal(size=(1500, 72))
     with caplog.at_level(logging.INFO, "gpuclust"):
-        linkage(x, method, max_height=7.0)
+        linkage(x, method, max_height=12.0)
         assert "from the pairs within" not in caplog.text
-        linkage(x, method, max_height=3.5)
+        linkage(x, method, max_height=8.5)
         assert "from the pairs within" in caplog.text
 
 
