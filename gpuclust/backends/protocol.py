@@ -8,7 +8,7 @@ size of its arguments plus `Backend.scratch` bytes.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Literal, NamedTuple, Protocol, Self, TypeVar
+from typing import Any, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -18,8 +18,6 @@ from gpuclust.core.merges import Merges
 from gpuclust.rules import Rule
 
 PrecisionName = Literal["integer", "half", "single"]  # coarsest first
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 class Precision(NamedTuple):
@@ -48,6 +46,16 @@ class Screen(Protocol):
         """As `Backend.tabulate`, and as exact, for `farthest` clusters of the view's points.
 
         Only the pairs of points whose bounds let them be the farthest are measured in float64.
+        """
+
+
+class GuidedScreen(Screen, Protocol):
+    """What a back end's screens are if its tuning has `guided_columns`."""
+
+    def scan_farthest(self, lists: Lists, rows: Array, targets: Array, members: Members, means: Screen) -> None:
+        """As `scan`, for `farthest` clusters under SQEUCLIDEAN, given a screen of their mean squared distances.
+
+        That rules out most pairs of clusters, and one pair of points beyond the lists' bounds rules out any other.
         """
 
 
@@ -87,7 +95,7 @@ class Backend(Protocol):
 
     def to_host(self, array: Array) -> np.ndarray: ...
 
-    def each(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    def each[Item, Result](self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """Map over independent pieces of array work, on threads where that helps."""
 
     def argsort(self, values: np.ndarray) -> np.ndarray:

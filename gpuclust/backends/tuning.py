@@ -1,5 +1,6 @@
 """What a back end tells the planner: how long its basic steps take, and how it likes its rounds."""
 
+import math
 from typing import NamedTuple
 
 from gpuclust.measures.formulas import Metric
@@ -37,3 +38,5 @@ class Tuning(NamedTuple):
     cached_rows: int = 0  # of a matrix that fits the cache; 0 if the order of its rows makes no difference
     arranged_columns: int = 0  # up to here scans skip far boxes, and so gain from arranging the rows
     subtree_columns: int = 0  # up to here `Host.plant` serves complete linkage; 0 without it
+    guided_columns: float = math.inf  # from here `GuidedScreen.scan_farthest` beats tiles of members
+    farthest_cells: float = 0  # what `Screen.tabulate` spends on an entry, besides the pairs that it measures

@@ -7,7 +7,7 @@ formula and rule. The tree is then replayed on the CPU, which allows for ties: e
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial, wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -22,15 +22,12 @@ from gpuclust.pairs.known import stored_like, stored_type
 from gpuclust.pairs.source import Pairs
 from gpuclust.rules import Rule
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
-
 _SHRUNK = {"window": 16, "handover": 12, "thin": 0.15, "profiles": 2}  # whichever of these a plan or its schedule has
 _BUDGET = 2**28  # bytes: ample for any route
 _MOST_CALLS = 300 * known.ROWS  # of the back end: several times what a round for every merge would make
 
 
-def retried(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def retried[**Arguments, Result](function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Start again if the card fails a check on the way. Opening a back end then passes it over, or refuses it."""
 
     @wraps(function)

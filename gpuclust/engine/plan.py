@@ -105,9 +105,11 @@ def _among_members(job: Job, plan: Plan, budget: int) -> Iterator[Plan]:
         yield nested._replace(schedule=nested.schedule._replace(handover=_SUBTREE_HANDOVER, then=None))
     bounded = job.rule.over_pairs is not None  # Ward's distance has no bounds from members
     screened = bounded and bool(job.member_screen or (job.norm and job.mean_screen))
-    for searched in _searches(
-        job._replace(norm=job.norm and bounded), plan, screened, (job.tuning.member_width, 16, 4)
-    ):
+    searches = _searches(job._replace(norm=job.norm and bounded), plan, screened, (job.tuning.member_width, 16, 4))
+    guided = job.rule.ordinal and job.squares and job.d >= job.tuning.guided_columns
+    for searched in searches:
+        if guided and searched.search == "screen":
+            searched = searched._replace(search="guided")
         spare = _spare(job, searched, budget)
         profiles = int(np.clip(_PROFILE_SHARE * spare / (8 * job.n), *_PROFILES))
         for share in _HANDOVER_SHARES:

@@ -75,13 +75,13 @@ class Plan(NamedTuple):
     @property
     def takes_lazy(self) -> bool:
         """The other routes measure so much in float64 that they are better off with a copy."""
-        return self.space in ("points", "summaries") and self.driver != "ordered"
+        return self.search == "guided" or (self.space in ("points", "summaries") and self.driver != "ordered")
 
 
 def first_screens(job: Job, plan: Plan) -> list[Precision]:
     """The screens that a plan starts with."""
     if plan.search == "scan":
         return []
-    means = job.mean_screen if plan.search == "screen" and job.norm else None
+    means = job.mean_screen if plan.search != "tree" and job.norm else None
     screens = {"points": [job.point_screen], "members": [means, job.member_screen], "summaries": [means]}
     return [] if plan.search == "tree" and plan.space != "members" else [*filter(None, screens[plan.space])]

@@ -7,6 +7,7 @@ import math
 
 from gpuclust.backends.protocol import Precision
 from gpuclust.engine.route import Job, Plan
+from gpuclust.engine.spaces.members import guided_handover
 
 # Passes over all the pairs that the searches of a whole job add up to, with lists of 16 or more.
 _PASSES = {"rounds": 1.6, "spanning tree": 1.3, "ordered": 1.0}
@@ -29,6 +30,7 @@ _LISTS_LAST = {True: 0.35, False: 0.6}
 _MEMBER_ROUNDS = 3  # times as dear as rounds among summaries: there are more, and each regroups the points
 _WARD_LISTS_LAST = 0.3  # measured on TF-IDF rows and on a mixed table under Gower's distance
 _PASSES_AFTER = 2.8  # and then it takes so many passes over the points to divide the clusters by e
+_GUIDED_SHARE = 0.3  # of such a pass, which is what one costs if means guide it
 _MEAN_PASSES = 1.0  # in float64 and besides those: a mean is measured in full for each rival, and for each profile
 _FARTHEST_PAIRS = 8  # what finding two clusters' farthest points costs, in float64 pairs of a tile
 
@@ -75,9 +77,7 @@ def _searching(job: Job, plan: Plan) -> float:
         return upkeep + _TREE_SEARCHES[plan.driver] * _tree_search(job)
     screen = job.point_screen if plan.space == "points" else job.mean_screen if job.norm else job.member_screen
     passes = _PASSES[plan.driver] * (_NARROW_LISTS if plan.schedule.width < 16 else 1)
-    return _LONG_LISTS * upkeep + passes * _unskipped(job, plan) * _pass(
-        job, screen if plan.search == "screen" else None
-    )
+    return _LONG_LISTS * upkeep + passes * _unskipped(job, plan) * _pass(job, None if plan.search == "scan" else screen)
 
 
 def _sweeping(job: Job) -> float:
@@ -92,14 +92,17 @@ def _sweeping(job: Job) -> float:
 def _among_members(job: Job, plan: Plan) -> float:
     """Searching once the first lists have run out, tabulating the clusters that are left, and merging those."""
     side, screen = min(plan.schedule.handover, job.n), job.member_screen if plan.search != "scan" else None
+    side = min(side, guided_handover(job.n)) if plan.search == "guided" else side
     lasts = _WARD_LISTS_LAST if job.rule.over_means else _LISTS_LAST[job.norm and plan.search != "scan"]
     passes = _PASSES_AFTER * max(math.log(lasts * job.n / side), 0) * _unskipped(job, plan)
     passes *= (job.tuning.member_width / plan.schedule.width) ** 0.25
+    passes *= _GUIDED_SHARE if plan.search == "guided" else 1
     tabulating = _pass(job)
     if job.rule.over_pairs == "mean":
         tabulating += _MEAN_PASSES * _unskipped(job, plan) * _pass(job)
     elif screen:
-        tabulating = min(tabulating, _pass(job, screen) + _FARTHEST_PAIRS * (side / job.n) ** 2 * _pass(job))
+        entry = (_FARTHEST_PAIRS * job.cells + job.tuning.farthest_cells) * job.tuning.cell
+        tabulating = min(tabulating, _pass(job, screen) + side**2 / 2 * entry)
     then = Plan("rounds" if plan.schedule.then else "ordered", "matrix", sampled=1)
     return passes * _pass(job, screen) + tabulating + side**2 / 2 * job.tuning.entry + _on_matrix(job, then, side)
 

@@ -30,8 +30,8 @@ def _then(step: Callable[[Prepared], Prepared], measure: Measure) -> Measure:
     def extended(prepare: Callable[..., Prepared]) -> Callable[..., Prepared]:
         return lambda *arguments, **parameters: step(prepare(*arguments, **parameters))
 
-    ways = {name: getattr(measure, name) for name in ("prepare", "sparse", "lazy")}
-    return measure._replace(**{name: prepare and extended(prepare) for name, prepare in ways.items()})
+    sparse, lazy = (prepare and extended(prepare) for prepare in (measure.sparse, measure.lazy))
+    return measure._replace(prepare=extended(measure.prepare), sparse=sparse, lazy=lazy)
 
 
 def _binary(name: str, *parameters: str) -> Measure:

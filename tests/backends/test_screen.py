@@ -96,7 +96,7 @@ def test_the_farthest_pairs_are_exact(backend):
             view, slots, exact = clusters(device, table, SQEUCLIDEAN, True)
             slots = rng.permutation(slots)
             for precision in device.precisions(view):
-                found = device.screen(view.table, precision.name).tabulate(view, device.asarray(slots))
+                found = device.screen(view.table, precision.name).measure_contenders(view, device.asarray(slots))
                 expected = exact[np.ix_(slots, slots)][np.triu_indices(len(slots), 1)]
                 np.testing.assert_allclose(device.to_host(found), expected, rtol=1e-12)
 
@@ -109,3 +109,21 @@ def test_the_bounds_are_tight_on_ordinary_data(backend, d):
         for precision in device.precisions(view):
             bounds = assert_below(device, scanned(device, view, precision, slots, 16), slots, exact)
             assert ((exact + np.diag([np.inf] * 150)).min(axis=1) < bounds).all()
+
+
+def test_guided_bounds_hold_and_are_tight():
+    rng = np.random.default_rng(3)
+    with open_backend("cpu", None, None, 0) as device:
+        for table in (*hard_tables(rng), ordinary := rng.normal(size=(200, 70))):
+            view, slots, exact = clusters(device, table, SQEUCLIDEAN, True)
+            means, _ = summaries(device, table, np.ones(len(table)))
+            for slot in slots:
+                steps = table[slot : slot + view.count[slot]] - table[slot]
+                means.offsets[slot], means.spread[slot] = steps.mean(axis=0), steps.var(axis=0).sum()
+            for name, *_ in device.precisions(view):
+                lists = new_lists(np, len(table), 8)
+                device.screen(view.table, name).scan_farthest(lists, slots, slots, view, device.screen(means, name))
+                assert_below(device, lists, slots, exact)
+                if table is ordinary:
+                    found = np.take_along_axis(exact[slots], lists.ids[slots], axis=1)
+                    np.testing.assert_allclose(lists.low[slots], found, rtol=0.05)

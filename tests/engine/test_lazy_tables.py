@@ -11,7 +11,7 @@ from tests.support.data import KINDS, hub
 from tests.support.exact import exact_pdist
 from tests.support.memory import peak_of
 from tests.support.naive import assert_replays, assert_same_tree
-from tests.support.routes import SCHEDULES, name
+from tests.support.routes import SCHEDULES, guided_route, name
 
 JOBS = [("ward", "euclidean"), ("average", "cosine"), ("weighted", "sqeuclidean"), ("single", "cosine")]
 
@@ -54,11 +54,12 @@ def test_the_routes_that_take_them(force, method, metric, search):
     [
         ("average", Plan("ordered", "matrix", sampled=9)),
         ("complete", Plan("rounds", "members", "screen", SCHEDULES["screen"], profiles=2)),
+        ("complete", guided_route()),
         ("centroid", Plan("ordered", "summaries", "screen", Schedule())),
     ],
     ids=lambda value: value if isinstance(value, str) else name(value),
 )
-def test_the_other_routes_make_their_copy(force, method, route):
+def test_the_other_routes(force, method, route):
     force(route)
     table, metric = with_relatives(np.random.default_rng(1), 70, 11), "euclidean" if method == "centroid" else "cosine"
     assert_same_tree(linkage(table, method, metric), linkage(table.astype(float), method, metric))

@@ -11,7 +11,12 @@ import pytest
 ROOT = Path(__file__).parents[2]
 # The library, its file, the least number of jobs that ours must have run, and the tests that may fail.
 SUITES = {
-    "hierarchy": ("scipy", "cluster/**/test_hierarchy.py", 100, {f"test_dendrogram_leaf_colors{end}" for end in ("", "_zero_dist")}),
+    "hierarchy": (
+        "scipy",
+        "cluster/**/test_hierarchy.py",
+        100,
+        {f"test_dendrogram_leaf_colors{end}" for end in ("", "_zero_dist")},
+    ),
     "agglomerative": ("sklearn", "cluster/tests/test_hierarchical.py", 50, set()),
     "features": ("sklearn", "cluster/tests/test_feature_agglomeration.py", 2, set()),
     "hdbscan": ("sklearn", "cluster/tests/test_hdbscan.py", 50, {"test_hdbscan_default_copy_warning"}),

@@ -29,6 +29,11 @@ def table_routes(method, metric="euclidean"):
         yield from (Plan("rounds", space, index, SCHEDULES[index], profiles=2) for index in INDEXES)
 
 
+def guided_route():
+    """Only the CPU takes it."""
+    return Plan("rounds", "members", "guided", SCHEDULES["screen"], profiles=2)
+
+
 def distance_routes(method):
     if method == "single":
         yield from (Plan("spanning tree", space, schedule=Schedule(4)) for space in ("input", "matrix"))

@@ -6,11 +6,11 @@ import numpy as np
 
 from gpuclust.backends.cpu.simd.arithmetic import is_ordinal, update
 from gpuclust.backends.cpu.simd.selection import insert
-from gpuclust.backends.cpu.strips import between
+from gpuclust.backends.cpu.strips import between, between_below
 from gpuclust.backends.views import Lists
 from gpuclust.core.jit import helper, kernel, u32
 from gpuclust.core.merges import Merges
-from gpuclust.core.ties import floor, ranked
+from gpuclust.core.ties import ceiling, floor, ranked
 
 
 @helper
@@ -91,7 +91,7 @@ def settle(
             if len(lists.floors):
                 rank = max(rank, ranked(raised(lists, i, j, 0.0), lists.keys[u32(j)]))
             if rank <= best:
-                distance = raised(lists, i, j, between(view, i, j))
+                distance = raised(lists, i, j, between_below(view, i, j, ceiling(min(best, bound))))
                 rank = ranked(distance, lists.keys[u32(j)])
                 if rank < best or (rank == best and lists.keys[j] < lists.keys[near]):
                     best, near, nearest = rank, j, distance

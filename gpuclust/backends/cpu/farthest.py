@@ -19,6 +19,7 @@ from gpuclust.backends.views import Members, condensed_starts
 from gpuclust.core.jit import aligned, helper, i64, kernel, u32
 from gpuclust.core.threads import Pool
 
+ENTRY_CELLS = 1500  # of work for two clusters, mostly in branches that cannot be predicted
 _BAND = 192  # points across a tile: their float64 rows stay in the level-2 cache
 _HEIGHT = 64  # points down it
 

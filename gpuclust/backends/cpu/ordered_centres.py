@@ -6,7 +6,7 @@ column where they are spread evenly over many, and one of seven bits in between.
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,8 +28,6 @@ _REBUILD = 0.7  # share of slots left at which the store is built again
 _BUILD_COST, _COMPILE_COST = 100, 1 << 31  # of a cell, and what keeps a small job to one kind; see `tree.Trail`
 _FADE = 0.5  # of a kind's excess at each rebuild: less than `_REBUILD`, so that it is tried again in the end
 _SWEPT = 1 / 16  # the share of centres that a sweep is hoped to read, until their groups are known
-
-Result = TypeVar("Result")
 
 
 class _Boxes(NamedTuple):
@@ -85,7 +83,7 @@ class Index:
         self._groups: np.ndarray | None = None
         self._built, self._swept = len(nearest), _SWEPT
 
-    def run(self, live: int, advance: Callable[[Any, np.ndarray], Result]) -> Result:
+    def run[Result](self, live: int, advance: Callable[[Any, np.ndarray], Result]) -> Result:
         """Call `advance(store, tally)` with a store of the `live` clusters."""
         if live <= _REBUILD * self._built:
             self._store, self._excess = None, {kind: excess * _FADE for kind, excess in self._excess.items()}

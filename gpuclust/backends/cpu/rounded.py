@@ -15,8 +15,10 @@ from gpuclust.backends.cpu.simd.products import (
     DIVISOR,
     ERROR,
     FACTOR,
+    HIGH_BITS,
     LANES,
     OFFSET,
+    REGISTER,
     SPREAD,
     SQUARE,
     START,
@@ -24,6 +26,7 @@ from gpuclust.backends.cpu.simd.products import (
     TERMS,
     VNNI,
     WHOLE,
+    product,
 )
 from gpuclust.core.jit import aligned, helper, i64, kernel, u32
 
@@ -33,7 +36,6 @@ _UNDERFLOW = 2.0**-100  # covers all that float32 can lose to underflow, when no
 _LEAST_STEP = 2.0**-120
 _LEAST_DIVISOR = 2.0**-60  # raising a divisor only lowers a bound, and this keeps quotients finite
 _CENTRE_ROUNDING = 2.0**-50  # of a coordinate in float64, as a share of its point's and its own size
-_HIGH_BITS = np.uint32(0x80808080).view(np.int32)  # flipping them adds 128 to each byte
 MOST_WHOLE_COLUMNS = 1 << 17  # so that products of 8 bits add up within 32
 
 
@@ -65,8 +67,10 @@ class Screened(NamedTuple):
 
 def new_rounded(n: int, d: int, whole: bool) -> Rounded:
     kind = WHOLE if whole else np.dtype(np.float32)
-    words = aligned((n, math.ceil(d * kind.itemsize / 4)), np.int32 if whole else np.float32)
-    words[:, -1] = 0
+    width = math.ceil(d * kind.itemsize / 4)
+    padded = aligned((n + math.ceil(REGISTER / width), width), np.int32 if whole else np.float32)
+    words = padded[:n]
+    words[:, -1] = padded[n:] = 0
     peak = min(2 ** (8 * WHOLE.itemsize - 1) - 1, math.isqrt(2**31 // (d + 1))) if whole else 0
     sums = 0 if whole else d
     keep = 1 - 2 * (sums + 32) * _ROUNDING * (1 + 4 * sums * _ROUNDING)
@@ -128,12 +132,29 @@ def round_rows(
 
 
 @helper
-def tight_bound(table: Rounded, i: int, j: int, product: float) -> float:
+def tight_bound(table: Rounded, i: int, j: int, scaled: float) -> float:
     """The best lower bound on the distance between two slots, given their product times the step of the first."""
     a, b = table.terms[u32(i)], table.terms[u32(j)]
-    square = (np.float64(a[SQUARE]) + b[SQUARE]) - 2.0 * b[STEP] * product
+    square = (np.float64(a[SQUARE]) + b[SQUARE]) - 2.0 * b[STEP] * scaled
     apart = max(math.sqrt(max(square, 0.0)) - (np.float64(a[ERROR]) + b[ERROR]), 0.0)
     return (apart * apart + (np.float64(a[SPREAD]) + b[SPREAD])) / (np.float64(a[DIVISOR]) + b[DIVISOR])
+
+
+@helper
+def farthest_bound(view: Screened, i: int, j: int, limit: float) -> float:
+    """A lower bound on the greatest squared distance between two clusters' points. It stops once it reaches `limit`."""
+    table, bound, widest = view.table, 0.0, 0.0
+    for s in range(view.first[u32(i)], view.first[u32(i)] + view.count[u32(i)]):
+        p = u32(view.order[u32(s)])
+        for t in range(view.first[u32(j)], view.first[u32(j)] + view.count[u32(j)]):
+            q = u32(view.order[u32(t)])
+            scaled = product(table, i64(p), i64(q)) * table.terms[p, STEP]
+            square = table.terms[p, SQUARE] + table.terms[q, SQUARE] - 2.0 * table.terms[q, STEP] * scaled
+            if square > widest:
+                bound, widest = max(bound, tight_bound(table, p, q, scaled) * view.unit), square
+                if bound >= limit:
+                    return bound
+    return bound
 
 
 def upper_bounds(table: Rounded) -> tuple[float, np.ndarray]:
@@ -151,7 +172,7 @@ def pack_rounded(table: Rounded, panels: np.ndarray, slots: np.ndarray, count: i
     for panel in range((count + LANES - 1) // LANES if VNNI and table.peak else 0):
         for word in range(line):
             for lane in range(LANES):
-                panels[panel, word, lane] ^= _HIGH_BITS
+                panels[panel, word, lane] ^= HIGH_BITS
 
 
 @helper

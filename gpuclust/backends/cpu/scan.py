@@ -11,7 +11,7 @@ import numpy as np
 
 from gpuclust.backends.cpu.candidates import raised, reset
 from gpuclust.backends.cpu.pairwise import LARGEST_TASK, LEAST_TASK, pair_cells, task_side
-from gpuclust.backends.cpu.rounded import Rounded, Screened, hold_rounded, tight_bound
+from gpuclust.backends.cpu.rounded import Rounded, Screened, farthest_bound, hold_rounded, tight_bound
 from gpuclust.backends.cpu.simd.arithmetic import ROWS, apart
 from gpuclust.backends.cpu.simd.cells import row_of
 from gpuclust.backends.cpu.simd.lower import lower
@@ -26,6 +26,7 @@ from gpuclust.core.ties import ceiling, ranked
 
 _LEAST_FENCED = 2048  # targets
 _SHARED_THREADS = 8  # Dask's workers must all cut a scan alike, whatever threads each has
+_GUIDED_CELLS = 8  # times the root of the work in all of two clusters' pairs: about what the few that are met take
 _MANY_HITS = 6  # in one run; they are then mostly ties, which are quicker to sift all at once
 
 Step = list[tuple[slice, slice]]  # the rows and the targets of tiles that can run at once
@@ -166,6 +167,7 @@ def _limit(lists: Lists, j: int, mutual: bool, per_unit: float) -> float:
 
 def _offer_measured(
     view: Any,
+    members: None,
     block: Block,
     lanes: _Lanes,
     lists: Lists,
@@ -196,8 +198,19 @@ def _offer_measured(
             limit = _limit(lists, j, mutual, per_unit)
 
 
+@helper
+def _raised_by(members: Screened | None, i: int, j: int, value: float, limit: float) -> float:
+    """A bound on two clusters' means, raised by their points if it is below `limit`."""
+    if members is None:
+        return value
+    if value >= limit or members.count[u32(i)] + members.count[u32(j)] == 2:
+        return value
+    return max(value, farthest_bound(members, i, j, limit))
+
+
 def _offer_sifted(
     view: Any,
+    members: Screened | None,
     block: Block,
     lanes: _Lanes,
     lists: Lists,
@@ -221,6 +234,8 @@ def _offer_sifted(
                 hits &= hits - 1
                 if c < used:
                     value = tight_bound(view, queries[c], j, block.out[u32(r), c]) * unit
+                    limit = max(ceiling(lanes.bounds[c]), _limit(lists, j, mutual, 1.0))
+                    value = _raised_by(members, queries[c], j, value, limit)
                     _admit(lanes, lists, queries[c], c, j, value, mutual, per_unit)
 
 
@@ -231,6 +246,7 @@ _offer = by_view({**dict.fromkeys((Stored, Centres, Members, Screened), _offer_m
 @kernel
 def _select(
     view: Any,
+    members: Screened | None,
     block: Block,
     lanes: _Lanes,
     fence: _Fence | None,
@@ -271,7 +287,7 @@ def _select(
                         skipped += count * len(part)
                         continue
             for top in range(0, len(part), ROWS):
-                _offer(view, block, lanes, lists, queries, used, part[top:], groups, mutual, unit)
+                _offer(view, members, block, lanes, lists, queries, used, part[top:], groups, mutual, unit)
     return skipped
 
 
@@ -305,15 +321,19 @@ def scan(
     bound: Bound | None = None,
     fenced: bool = True,
     pick: Picker | None = None,
+    members: Screened | None = None,
 ) -> float:
     """Fill lists as `Backend.scan` does. Returns the share of pairs that boxes ruled out, if `fenced` lets them try.
 
     With `pick`, only the tiles that it lets through are offered, to the lists as they stand: a Dask worker's share.
+    With `members`, the view is a screen of their means, and the pairs that it lets through are bounded by their points.
     """
     if not len(rows):
         return 0.0
     rounded, symmetric = isinstance(view, Rounded | Screened), rows is targets
     cells, lowered = pair_cells(view, targets), view if rounded else lower(view)
+    if members is not None:
+        cells += _GUIDED_CELLS * pair_cells(members, targets) ** 0.5
     labels = np.empty(0, np.int32) if groups is None else groups
     if isinstance(view, Centres | Members) and view.metric.formula.boxed:
         exact = view.offsets is None
@@ -333,7 +353,7 @@ def scan(
             own = np.empty((1, *runs.shape[1:]), runs.dtype)
             fence = _Fence(bound, runs[:0] if part.start % RUN else runs[part.start // RUN :], own)
         mutual = symmetric and tile[0] != part
-        return _select(lowered, block, lanes, fence, lists, queries, targets[part], mutual, labels, unit)
+        return _select(lowered, members, block, lanes, fence, lists, queries, targets[part], mutual, labels, unit)
 
     if pick is None:
         reset(lists, rows)

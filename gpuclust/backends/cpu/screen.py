@@ -60,24 +60,54 @@ class CpuScreen:
     def scan(
         self, lists: Lists, rows: Any, targets: Any, groups: Any = None, members: Any = None, pick: Picker | None = None
     ) -> None:
-        d, fenced = len(self._origin), self._fenced or rows is targets
+        if members is None:
+            self._scan_centres(lists, rows, targets, groups, pick)
+            return
+        view, (boxed, keep, slack) = self._screened(members), self._box_bound()
+        # The box's formula is the members' own, so under a root its slack is too.
+        bound = Bound(boxed, keep * view.unit, slack ** (0.5 if view.rooted else 1) * view.unit)
+        self._scan(view, lists, rows, targets, groups, 1.0, bound, pick)
+
+    def scan_farthest(self, lists: Lists, rows: Any, targets: Any, members: Members, means: Any) -> None:
+        means._scan_centres(lists, rows, targets, members=self._screened(members))
+
+    def _scan_centres(
+        self,
+        lists: Lists,
+        rows: Any,
+        targets: Any,
+        groups: Any = None,
+        pick: Picker | None = None,
+        members: Screened | None = None,
+    ) -> None:
+        bound = self._box_bound()
+        bound = bound._replace(boxed=bound.boxed._replace(divisor=self.table.terms[:, DIVISOR]))
+        self._scan(self.table, lists, rows, targets, groups, self.unit, bound, pick, members)
+
+    def _box_bound(self) -> Bound:
+        """A box of rounded rows is measured as one of a table with as many columns."""
+        d = len(self._origin)
         keep, slack = box_margins(np.float32, d)
-        # A box of rounded rows is measured as one of a table with this many columns.
-        boxed = Centres(np.empty((0, d), np.float32), self._view.metric)
-        view: Any = self.table
-        bound: Bound | None = Bound(boxed._replace(divisor=self.table.terms[:, DIVISOR]), keep, slack * d)
-        if members is not None:
-            view = self._screened(members)
-            # The box's formula is the members' own, so under a root its slack is too.
-            bound = Bound(boxed, keep * view.unit, (slack * d) ** (0.5 if view.rooted else 1) * view.unit)
-        unit = self.unit if members is None else 1.0
-        skipped = scan(self._pool, view, lists, rows, targets, groups, unit, bound, fenced, pick)
+        return Bound(Centres(np.empty((0, d), np.float32), self._view.metric), keep, slack * d)
+
+    def _scan(
+        self, view: Any, lists: Lists, rows: Any, targets: Any, groups: Any, unit: float, bound: Bound, *rest: Any
+    ) -> None:
+        skipped = scan(
+            self._pool, view, lists, rows, targets, groups, unit, bound, self._fenced or rows is targets, *rest
+        )
         if rows is targets and groups is None:
             self._fenced = skipped > _USEFUL_BOXES
 
     def tabulate(self, members: Members, slots: np.ndarray) -> np.ndarray:
-        if members.metric.formula is not SQEUCLIDEAN:
+        screened = self._screened(members)
+        saved = pairwise.pair_cells(members, slots) - pairwise.pair_cells(screened, slots)
+        if members.metric.formula is not SQEUCLIDEAN or saved < farthest.ENTRY_CELLS:
             return pairwise.tabulate(self._pool, members, slots)
+        return self.measure_contenders(members, slots)
+
+    def measure_contenders(self, members: Members, slots: np.ndarray) -> np.ndarray:
+        """`tabulate`, whatever it costs."""
         return farthest.tabulate(self._pool, self._screened(members), members, slots)
 
     def _screened(self, members: Members) -> Screened:

@@ -132,12 +132,12 @@ def _weigh(spread: np.ndarray | None, divisor: Any, total: float, i: int, j: int
     return _weighed(total, spread[u32(i)], spread[u32(j)], divisor[u32(i)], divisor[u32(j)])
 
 
-def _members_between(view: Members, i: int, j: int) -> float:
-    return _weigh(view.slot_spread, view.slot_divisor, _over_points(view, i, j), i, j)
+def _members_between(view: Members, i: int, j: int, limit: float) -> float:
+    return _weigh(view.slot_spread, view.slot_divisor, _over_points(view, i, j, limit), i, j)
 
 
 @helper
-def _over_points(view: Members, i: int, j: int) -> float:
+def _over_points(view: Members, i: int, j: int, limit: float) -> float:
     if view.profiled[i] >= 0 or view.profiled[j] >= 0:
         return _by_profile(view, i64(i), i64(j))
     total = 0.0
@@ -146,12 +146,28 @@ def _over_points(view: Members, i: int, j: int) -> float:
         for s in range(view.first[i], view.first[i] + view.count[i]):
             p = u32(view.order[u32(s)])
             profile = _fold(view, profile, p, pair(view, p, q))
+            if view.farthest and profile >= limit:
+                return profile
         total = _fold(view, total, q, profile)
     return total
 
 
 between = by_view(
-    {Stored: _stored_between, Centres: _centres_between, Members: _members_between, Subtrees: subtrees_between}
+    {
+        Stored: _stored_between,
+        Centres: _centres_between,
+        Members: lambda view, i, j: between_below(view, i, j, np.inf),
+        Subtrees: subtrees_between,
+    }
+)
+
+
+# between_below(view, i, j, limit) may give a lower bound instead, if that is no less than `limit`.
+between_below: Any = by_view(
+    {
+        **dict.fromkeys((Stored, Centres, Subtrees), lambda view, i, j, limit: between(view, i, j)),
+        Members: _members_between,
+    }
 )
 
 

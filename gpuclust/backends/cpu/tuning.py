@@ -2,6 +2,7 @@
 
 from functools import cache
 
+from gpuclust.backends.cpu.farthest import ENTRY_CELLS
 from gpuclust.backends.tuning import Tuning
 
 _MEMORY_THREADS = 8  # more do not make passes over memory any quicker
@@ -30,4 +31,6 @@ def tuning(threads: int) -> Tuning:
         cached_rows=1500,
         arranged_columns=256,
         subtree_columns=8,
+        guided_columns=128,
+        farthest_cells=ENTRY_CELLS,
     )

@@ -16,7 +16,7 @@ from gpuclust.backends.cuda.rounds import Bookkeeper
 from gpuclust.backends.cuda.screen import CudaScreen, possible, precisions
 from gpuclust.backends.cuda.sweep import WARP, Request
 from gpuclust.backends.cuda.tuning import tuning
-from gpuclust.backends.protocol import Item, Precision, Result
+from gpuclust.backends.protocol import Precision
 from gpuclust.backends.tuning import Tuning
 from gpuclust.backends.views import SAME, Array, Centres, Line, Lineage, Lists, Members, Stored, View, along
 from gpuclust.core.merges import Merges
@@ -93,7 +93,7 @@ class CudaBackend:
     def to_host(self, array: Array) -> np.ndarray:
         return array if isinstance(array, np.ndarray) else self.asarray(array).get()
 
-    def each(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    def each[Item, Result](self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         return [function(item) for item in items]
 
     def argsort(self, values: np.ndarray) -> np.ndarray:

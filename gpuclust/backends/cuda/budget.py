@@ -10,7 +10,6 @@ from functools import cache
 from typing import Any
 
 from gpuclust.backends.cuda.card import current_card
-from gpuclust.backends.protocol import Item
 from gpuclust.backends.views import Centres, Members, Stored, View
 from gpuclust.measures.formulas import CONSTANTS, Formula
 from gpuclust.measures.trace import trace
@@ -97,7 +96,7 @@ def batches(xp: Any, count: int, most: int, run: int = 1) -> Iterator[slice]:
     return paced(xp, (slice(start, min(start + step, count)) for start in range(0, count, step)))
 
 
-def paced(xp: Any, items: Iterable[Item], at_once: int = 1) -> Iterator[Item]:
+def paced[Item](xp: Any, items: Iterable[Item], at_once: int = 1) -> Iterator[Item]:
     """Yield `items`, and wait for the device after every `at_once` of them so that Ctrl-C works."""
     for done, item in enumerate(items):
         if done and done % max(at_once, 1) == 0:

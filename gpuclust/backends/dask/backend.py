@@ -57,7 +57,7 @@ class _Job(NamedTuple):
 
 
 class DaskBackend(CpuBackend):
-    """To the planner it is the CPU back end, so a job takes the same route, and gives the same tree, as without it."""
+    """To the planner it is the CPU back end, whose large scans it spreads over the workers."""
 
     takes_lazy_tables = False
 
@@ -67,6 +67,9 @@ class DaskBackend(CpuBackend):
         if client.status != "running":
             raise RuntimeError(f"the Dask client given as backend is {client.status}")
         super().__init__(threads)
+        self.tuning = self.tuning._replace(
+            guided_columns=math.inf
+        )  # the workers hold no screen of means beside one of points
         self._client, self._roster, self._threads = client, Roster(client), threads or usable_cores()
         self._table: tuple[Ledger, Replicas] | None = None
         self._deserted = False

@@ -31,7 +31,7 @@ class Schedule(NamedTuple):
 
 def rounds(space: Space, schedule: Schedule, log: Log, ceiling: float) -> None:
     backend, neighbours, stalled = space.backend, Neighbours(space, schedule.width), False
-    while (count := len(neighbours.live)) > schedule.handover:
+    while (count := len(neighbours.live)) > space.handover(schedule.handover):
         eager, before = stalled or schedule.eager == 1, log.count
         limit = neighbours.everything if eager else backend.limit_at(neighbours.lists, neighbours.live, schedule.eager)
         if pairs := neighbours.prove(limit, ceiling, log.room()):

@@ -6,19 +6,20 @@ largest clusters keep a *profile*, their distance to every point, so a cluster t
 for each point once.
 """
 
+import math
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from gpuclust.backends.protocol import Backend, Screen
+from gpuclust.backends.protocol import Backend, GuidedScreen, Screen
 from gpuclust.backends.views import Array, Centres, Lists, Members
 from gpuclust.core.jit import kernel
 from gpuclust.core.merges import Merges, grouped
 from gpuclust.core.ties import BELOW_RANK
 from gpuclust.engine.spaces.points import Search
-from gpuclust.engine.spaces.space import Space
+from gpuclust.engine.spaces.space import Query, Space
 from gpuclust.engine.spaces.summaries import Summaries
 from gpuclust.measures import Prepared
 from gpuclust.measures.formulas import SQEUCLIDEAN
@@ -26,9 +27,17 @@ from gpuclust.pairs.ladder import Ladder, Rung, screens
 from gpuclust.rules import RULES, Rule
 
 _TABULATED_POINTS = 3  # in the mean cluster: with fewer, too many pairs of points are the farthest for bounds to pay
+_UNPROVEN_PASSES = 0.1  # in float64, which take about as long as the larger matrix that would have spared them
+_GUIDED_BUILD_ROWS = 8  # see `Rung`; a cluster's float64 scan is a pass for each of its points
+_GUIDED_CLUSTERS = 12  # times the root of the rows
 _PROFILE_POINTS = 32  # a profile costs about three searches, so a cluster needs this many points
 _PROFILE_ROWS = 4096  # more beyond these rows, where many such clusters would take turns to have one
 _PROFILE_SKEW = 16  # and this many times the mean
+
+
+def guided_handover(rows: int) -> int:
+    """The clusters at which guided searches give way to a matrix, which measures a few pairs for each entry."""
+    return int(_GUIDED_CLUSTERS * math.sqrt(rows))
 
 
 @kernel
@@ -87,6 +96,20 @@ class _ByMembers(NamedTuple):
         self.screen.scan(lists, rows, targets, members=self.space.view)
 
 
+class _Guided(NamedTuple):
+    """For complete linkage: a screen of the points, for only the pairs of clusters that their means let through."""
+
+    screen: GuidedScreen
+    means: Screen
+    space: Space
+
+    def refresh(self, slots: Array) -> None:
+        self.means.refresh(slots)
+
+    def scan(self, lists: Lists, rows: Array, targets: Array, groups: None = None) -> None:
+        self.screen.scan_farthest(lists, rows, targets, self.space.view, self.means)
+
+
 class MemberSpace(Space):
     """Who belongs where is kept on the host; it changes once a round, and is small beside the distances."""
 
@@ -103,18 +126,16 @@ class MemberSpace(Space):
         self._publish(np.ones(n, np.int32))
         self._means: Summaries | None = None
         self._by_means: list[Rung] = []
-        self._by_members = (
-            [] if search.kind == "scan" else [self._member_rung(*p) for p in backend.precisions(self.view)]
-        )
+        self._guided, self._unproven = search.kind == "guided", 0.0  # passes in float64 that no screen has spared
+        precisions = [] if search.kind == "scan" or self._guided else backend.precisions(self.view)
+        self._by_members = [self._member_rung(*precision) for precision in precisions]
         squares = data.metric.formula is SQEUCLIDEAN
         if search.kind != "scan" and (squares or data.floor):
             # The mean square is exact for an average of squares and bounds their maximum; else only means do.
             bounding = RULES["average" if squares else "median" if rule.halves else "centroid"]
             table = Centres(data.points, data.metric._replace(formula=SQEUCLIDEAN), data.residues)
             self._means = Summaries(backend, bounding, sizes.copy(), keys, table, Search("scan"))
-            view, floor = self._means.view, None if squares else data.floor
-            rungs = screens(backend, view) if search.kind == "screen" else [Rung(partial(_Tree, backend, view), 0.0)]
-            self._by_means = [replace(r, make=lambda r=r: _ByMeans(backend, r.make(), floor)) for r in rungs]  # type: ignore[misc]
+            self._by_means = self._mean_rungs(self._means.view, search, None if squares else data.floor)
         self._mean_costs = [rung.cost for rung in self._by_means]
         self.ladder = Ladder([*self._by_means, *self._by_members], search.room, backend.symmetric_cost)
 
@@ -123,8 +144,38 @@ class MemberSpace(Space):
         table, size = self.view.table, row_bytes * len(self._owners)
         return Rung(lambda: _ByMembers(self.backend.screen(table, name), self), cost, size, build_rows=0)
 
+    def _mean_rungs(self, means: Centres, search: Search, floor: float | None) -> list[Rung]:
+        backend = self.backend
+
+        def guided(precision: str) -> _Guided:
+            points = cast(GuidedScreen, backend.screen(self.view.table, precision))
+            return _Guided(points, backend.screen(means, precision), self)
+
+        def by_means(rung: Rung) -> Rung:
+            return replace(rung, make=lambda: _ByMeans(backend, rung.make(), floor))
+
+        if search.kind == "tree":
+            return [by_means(Rung(partial(_Tree, backend, means), 0.0))]
+        if search.kind == "screen":
+            return [by_means(rung) for rung in screens(backend, means)]
+        return [
+            Rung(partial(guided, name), cost, 2 * row_bytes * len(self._owners), _GUIDED_BUILD_ROWS)
+            for name, cost, row_bytes in backend.precisions(means)
+        ]
+
+    def _search_exactly(self, lists: Lists, query: Query) -> None:
+        self._unproven += len(query.rows) / len(query.targets)
+        self._guided &= self._unproven < _UNPROVEN_PASSES
+        super()._search_exactly(lists, query)
+
+    def handover(self, planned: int) -> int:
+        """The planned one is for when guided searches prove too little, as on tied data."""
+        return min(planned, guided_handover(len(self._owners))) if self._guided else planned
+
     def tabulate(self, slots: Array, least: float) -> Array:
-        rung = next((rung for rung in self.ladder.rungs if rung in self._by_members), None)
+        rung = next(
+            (rung for rung in self.ladder.rungs if rung in self._by_members or isinstance(rung.screen, _Guided)), None
+        )
         if rung is None or not self.rule.ordinal or len(slots) * _TABULATED_POINTS > len(self._owners):
             return super().tabulate(slots, least)
         self.ladder.rungs, self._by_means, self._means = [], [], None
@@ -147,7 +198,8 @@ class MemberSpace(Space):
         unprofiled = self._profiled[self._owners] < 0
         self._owners = roots[self._owners]
         counts = np.bincount(self._owners, minlength=n).astype(np.int32)
-        self._update_profiles(roots, shares, counts, unprofiled)
+        if not self._guided:
+            self._update_profiles(roots, shares, counts, unprofiled)
         self._publish(counts)
         for rung, cost in zip(self._by_means, self._mean_costs, strict=False):
             rung.cost = cost * (np.count_nonzero(counts) / n) ** 2

@@ -8,7 +8,7 @@ from gpuclust.engine.spaces.space import Query, Space
 from gpuclust.pairs.ladder import Ladder, screens
 from gpuclust.rules import Rule
 
-Index = Literal["tree", "screen", "scan"]
+Index = Literal["tree", "screen", "guided", "scan"]  # "guided" is for complete linkage; see `GuidedScreen`
 
 
 class Search(NamedTuple):

@@ -54,6 +54,10 @@ class Space:
     def merge(self, merges: Merges, chained: bool = False) -> None:
         self.backend.merge(self.view, self.rule, merges, self.sizes, chained)
 
+    def handover(self, planned: int) -> int:
+        """The number of clusters at which a matrix should take over. There is room for the `planned` one."""
+        return planned
+
     def tabulate(self, slots: Array, least: float) -> Array:
         """The condensed distances among `slots`, of which none is below `least`."""
         return self.backend.tabulate(self.view, slots)

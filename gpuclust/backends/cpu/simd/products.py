@@ -36,7 +36,8 @@ LANES = PANEL_BYTES // 4  # of a panel
 STEP, START, DIVISOR, FACTOR, OFFSET, SQUARE, ERROR, SPREAD = range(TERMS := 8)
 
 _F32 = ir.FloatType()
-_REGISTER = LANES // 2  # words
+REGISTER = LANES // 2  # words
+HIGH_BITS = np.uint32(0x80808080).view(np.int32)  # flipping them adds 128 to each byte
 _NATIVE_PAIRS = {16: "avx512.pmaddw.d.512", 8: "avx2.pmadd.wd"} if has_feature("avx2") else {}
 
 
@@ -46,12 +47,12 @@ def _add_products(lanes: Lanes, total: ir.Value, across: ir.Value, down: ir.Valu
     if words.element == _F32:
         return lanes.apply("add", [total, lanes.apply("multiply", [across, down])])
     if VNNI:
-        return lanes.call(f"llvm.x86.avx512.vpdpbusd.{32 * _REGISTER}", words, [total, across, down])
-    halves = [builder.bitcast(side, ir.VectorType(ir.IntType(16), 2 * _REGISTER)) for side in (across, down)]
+        return lanes.call(f"llvm.x86.avx512.vpdpbusd.{32 * REGISTER}", words, [total, across, down])
+    halves = [builder.bitcast(side, ir.VectorType(ir.IntType(16), 2 * REGISTER)) for side in (across, down)]
     if _NATIVE_PAIRS:
-        return builder.add(total, lanes.call(f"llvm.x86.{_NATIVE_PAIRS[_REGISTER]}", words, halves))
-    products = builder.mul(*(builder.sext(side, ir.VectorType(I32, 2 * _REGISTER)) for side in halves))
-    even, odd = (lanes.shuffle(products, products, range(first, 2 * _REGISTER, 2)) for first in (0, 1))
+        return builder.add(total, lanes.call(f"llvm.x86.{_NATIVE_PAIRS[REGISTER]}", words, halves))
+    products = builder.mul(*(builder.sext(side, ir.VectorType(I32, 2 * REGISTER)) for side in halves))
+    even, odd = (lanes.shuffle(products, products, range(first, 2 * REGISTER, 2)) for first in (0, 1))
     return builder.add(total, builder.add(even, odd))
 
 
@@ -59,7 +60,7 @@ class _Tile:
     """ROWS slots of a `Rounded` table against packed panels, which hold their rows' words and then their terms."""
 
     def __init__(self, context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
-        table, self.builder, self.lanes = signature.args[0], builder, Lanes(builder, _F32, _REGISTER)
+        table, self.builder, self.lanes = signature.args[0], builder, Lanes(builder, _F32, REGISTER)
         words, terms = (builder.extract_value(arguments[0], at) for at in (0, 1))
         self._words, self._terms = data(context, builder, table[0], words), data(context, builder, table[1], terms)
         self._depth = extent(context, builder, table[0], words, 1)
@@ -76,7 +77,7 @@ class _Tile:
             cgutils.for_range_slice(builder, I64(0), I64(ROWS), I64(HELD_ROWS)) as (top, _),
         ):
             rows = [builder.add(top, I64(r)) for r in range(HELD_ROWS)]
-            starts = [builder.add(left, I64(half)) for half in (0, _REGISTER)]
+            starts = [builder.add(left, I64(half)) for half in (0, REGISTER)]
             self._panel, self._left = builder.gep(self._panels, [builder.mul(left, self._lines())]), left
             cells = []
             for row, totals in zip(rows, self._products(rows), strict=True):
@@ -102,7 +103,7 @@ class _Tile:
         with rolled(builder, I64(0), self._depth) as word:
             line = builder.mul(word, I64(LANES))
             halves = [
-                builder.bitcast(lanes.load(self._panel, builder.add(line, I64(at))), kind) for at in (0, _REGISTER)
+                builder.bitcast(lanes.load(self._panel, builder.add(line, I64(at))), kind) for at in (0, REGISTER)
             ]
             for start, own in zip(starts, totals, strict=True):
                 down = lanes.repeat(start, word)
@@ -136,7 +137,7 @@ def sift(_: Any, table: Any, rows: Any, panels: Any, used: Any, out: Any, down: 
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
         tile = _Tile(context, builder, signature, arguments)
-        lanes, mask = tile.lanes, ir.IntType(_REGISTER)
+        lanes, mask = tile.lanes, ir.IntType(REGISTER)
         (row_limits, row_groups), (limits, groups) = (
             [data(context, builder, kind, builder.extract_value(arguments[at], t)) for t, kind in enumerate(side)]
             for at, side in ((5, down), (6, across))
@@ -150,7 +151,7 @@ def sift(_: Any, table: Any, rows: Any, panels: Any, used: Any, out: Any, down: 
                 )
                 near = lanes.apply("less", [bound, lanes.apply("subtract", [reach, tile.down(START, row)])])
                 apart = lanes.apply("not_equal", [lanes.load(groups, lane), lanes.repeat(row_groups, row)])
-                at = builder.udiv(tile.place(row, lane), I64(_REGISTER))
+                at = builder.udiv(tile.place(row, lane), I64(REGISTER))
                 builder.store(builder.bitcast(builder.and_(near, apart), mask), builder.gep(masks, [at]))
                 tile.store(product, row, lane)
 
@@ -178,3 +179,31 @@ def bounds(_: Any, table: Any, rows: Any, panels: Any, used: Any, out: Any, root
                     store(squares)
 
     return types.none(table, rows, panels, types.int64, out, types.boolean, types.float64), generate
+
+
+@intrinsic
+def product(_: Any, table: Any, i: Any, j: Any) -> Any:
+    """The product of two rows' numbers. It reads whole registers, so up to one beyond the table's last row."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
+        words, terms = (data(context, builder, table[at], builder.extract_value(arguments[0], at)) for at in (0, 1))
+        depth, lanes = (
+            extent(context, builder, table[0], builder.extract_value(arguments[0], 0), 1),
+            Lanes(builder, _F32, REGISTER),
+        )
+        across, down = (builder.gep(words, [builder.mul(slot, depth)]) for slot in arguments[1:])
+        kind = lanes.vector(words.type.pointee)
+        total, whole = cgutils.alloca_once_value(builder, kind(None)), kind.element != _F32
+        places = ir.Constant(lanes.vector(I32), list(range(REGISTER)))
+        with rolled(builder, I64(0), depth, REGISTER) as word:
+            inside = builder.icmp_signed("<", places, lanes.broadcast(builder.trunc(builder.sub(depth, word), I32)))
+            first, second = lanes.load(across, word), builder.select(inside, lanes.load(down, word), kind(None))
+            first = builder.xor(first, lanes.broadcast(I32(int(HIGH_BITS)))) if VNNI and whole else first
+            builder.store(_add_products(lanes, builder.load(total), first, second), total)
+        result = lanes.fold("add", builder.load(total))
+        if not whole:
+            return builder.fpext(result, F64)
+        offset = builder.load(builder.gep(terms, [builder.add(builder.mul(arguments[2], I64(TERMS)), I64(OFFSET))]))
+        return builder.sitofp(builder.add(result, builder.bitcast(offset, I32)), F64)
+
+    return types.float64(table, types.int64, types.int64), generate
