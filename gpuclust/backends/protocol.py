@@ -99,7 +99,7 @@ class Backend(Protocol):
         """Map over independent pieces of array work, on threads where that helps."""
 
     def argsort(self, values: np.ndarray) -> np.ndarray:
-        """`np.argsort` of a host array, wherever that is quickest. Equal values may come in any order."""
+        """`quick_argsort` of a host array, wherever that is quickest. Equal values may come in any order."""
 
     def duplicates(self, points: Array) -> Array:
         """For each row, the first row with the same bits (int32). It may miss a few, but is never wrong."""

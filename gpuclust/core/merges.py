@@ -4,22 +4,34 @@ The matrix depends only on the tree. Its rows go by height, except that none com
 differ by no more than rounding go by the tie rule's keys.
 """
 
-from collections.abc import Callable, Iterable
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 
 from gpuclust.core.jit import helper, i64, kernel, u32, u64
+from gpuclust.core.threads import Pool, spans
 from gpuclust.core.ties import pair_key, row_keys
 from gpuclust.core.union_find import connect, find
 
 # Neighbouring heights closer than this are put in the order of their keys. It is far less than a level of the tie
 # rule, or unrelated merges of untied data would change places with SciPy's.
 _ROUNDING = 1e-13
-_WAITING, _UNSEEN = -2, -1
+_WAITING, _UNSEEN, _DONE = range(3)
+_PARENT, _TOP, _SIZE, _KEY = range(4)  # what `_link` keeps of a set of rows, within one cache line
+_FETCHED = 256  # merges whose sets are read ahead together
+_TASK_ROWS = 1 << 16
 
 Ties = Literal["clusters", "edges", "given"]
 Argsort = Callable[[np.ndarray], np.ndarray]
+
+
+class Helpers(Protocol):
+    """The part of a back end that assembling a large tree gains from."""
+
+    def argsort(self, values: np.ndarray) -> np.ndarray: ...
+
+    def each(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]: ...
 
 
 class Merges(NamedTuple):
@@ -43,7 +55,7 @@ def linkage_matrix(
     ties: Ties = "clusters",
     monotone: bool = True,
     balanced: bool = True,
-    argsort: Argsort = np.argsort,
+    helpers: Helpers | None = None,
 ) -> np.ndarray:
     """`Z` for n rows. Each merge names any row (int32) of its two clusters, and comes after those that made them.
 
@@ -54,12 +66,13 @@ def linkage_matrix(
     """
     n = len(merges.kept) + 1 if n is None else n
     keys = row_keys(np.arange(n, dtype=np.uint32))
+    argsort, each = (quick_argsort, Pool(1).each) if helpers is None else (helpers.argsort, helpers.each)
     if ties == "edges":
         order = _in_order(merges.height, argsort, lambda at: _pair_keys(keys[merges.kept[at]], keys[merges.gone[at]]))
-        merges = Merges(*(part[order] for part in merges))
+        merges = Merges(*each(lambda part: part.take(order), merges))
     merges = _completed(_balanced(merges, keys) if balanced else merges, keys)
-    nodes, pairs = np.empty((n - 1, 4), np.int32), np.empty(n - 1, np.uint64)
-    _link(merges, keys, np.empty(n, np.int32), np.empty(n, np.int32), nodes, pairs)
+    nodes, pairs = np.empty((n - 1, 3), np.int32), np.empty(n - 1, np.uint64)
+    _link(merges, keys, np.empty((n, 4), np.int32), nodes, pairs)
     if ties == "clusters":
         order = _in_order(merges.height, argsort, pairs.take)
     elif ties == "given":
@@ -68,9 +81,32 @@ def linkage_matrix(
         order = np.arange(n - 1)
         for drawn in (merges.height <= (0 if balanced else -np.inf), merges.height == np.inf):
             order[drawn] = order[drawn][argsort(pairs[drawn])]
-    z = np.empty((n - 1, 4))
-    _write_rows(nodes, merges.height, order, monotone, np.full(n - 1, _UNSEEN, np.int32), z)
+    z, numbers, parts = np.empty((n - 1, 4)), np.empty(n - 1, np.int32), spans(n - 1, _TASK_ROWS)
+
+    def write() -> bool:
+        each(lambda at: _number(order, at.start, at.stop, numbers), parts)
+        return all(each(lambda at: _write_rows(nodes, merges.height, order, at.start, at.stop, numbers, z), parts))
+
+    if not write():
+        _put_parts_first(nodes, order, np.full(n - 1, -1, np.int32), np.full(n - 1, _UNSEEN, np.int8))
+        write()
+    if monotone:
+        _raise_heights(z)
     return z
+
+
+def quick_argsort(values: np.ndarray) -> np.ndarray:
+    """`np.argsort` of uint64, or of float64 that are not negative.
+
+    Sorting with each value's position in its last bits is several times faster, and leaves little for a merge sort.
+    """
+    last_bits = np.uint64((1 << len(values).bit_length()) - 1)
+    packed = values.view(np.uint64) & ~last_bits
+    packed |= np.arange(len(values), dtype=np.uint64)
+    packed.sort()
+    packed &= last_bits
+    order = packed.view(np.int64)
+    return order.take(values.take(order).argsort(kind="stable"))
 
 
 def grouped(labels: np.ndarray) -> np.ndarray:
@@ -94,7 +130,7 @@ def _pair_keys(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def _in_order(heights: np.ndarray, argsort: Argsort, ties_of: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
     """The order by height and, within a run of heights that differ by rounding, by `ties_of` those merges."""
     order = argsort(heights)
-    ascending = heights[order]
+    ascending = heights.take(order)
     steps = np.ones(len(order) + 1, bool)
     np.greater(ascending[1:], ascending[:-1] * (1 + _ROUNDING), out=steps[1:-1])
     if len(places := np.flatnonzero(~(steps[:-1] & steps[1:]))):
@@ -133,50 +169,78 @@ def _completed(merges: Merges, keys: np.ndarray) -> Merges:
     return concatenated([merges, _pair_up(rows, np.zeros(len(rows), np.int32), keys[rows], np.inf)])
 
 
-@helper
-def _size(nodes: np.ndarray, node: int) -> int:
-    return 1 if node < 0 else nodes[u32(node), 2]
+@kernel
+def _link(merges: Merges, keys: np.ndarray, sets: np.ndarray, nodes: np.ndarray, pairs: np.ndarray) -> int:
+    """nodes[t] gets merge t's two parts and its size. A part is a merge, or the complement of a row.
+
+    Reading ahead lets the cache misses overlap. What it read is returned only so that the compiler keeps the reads.
+    """
+    parents, fetched = sets[:, _PARENT], 0
+    for row in range(len(sets)):
+        sets[row, _PARENT], sets[row, _TOP], sets[row, _SIZE], sets[row, _KEY] = row, ~row, 1, keys[row]
+    for t in range(len(nodes)):
+        for ahead in range(t, min(t + _FETCHED, len(nodes)) if t % _FETCHED == 0 else t):
+            fetched += parents[u32(parents[u32(merges.kept[ahead])])] + parents[u32(parents[u32(merges.gone[ahead])])]
+        a, b = find(parents, merges.kept[t]), find(parents, merges.gone[t])
+        size, pair = sets[a, _SIZE] + sets[b, _SIZE], pair_key(u32(sets[a, _KEY]), u32(sets[b, _KEY]))
+        nodes[t, 0], nodes[t, 1], nodes[t, 2], pairs[t] = sets[a, _TOP], sets[b, _TOP], size, pair
+        root = a if sets[a, _SIZE] >= sets[b, _SIZE] else b
+        parents[a] = parents[b] = root
+        sets[root, _TOP], sets[root, _SIZE], sets[root, _KEY] = t, size, pair >> u64(32)
+    return fetched
 
 
 @kernel
-def _link(
-    merges: Merges, keys: np.ndarray, parents: np.ndarray, tops: np.ndarray, nodes: np.ndarray, pairs: np.ndarray
-) -> None:
-    """nodes[t] gets merge t's two parts, its size and its parent. A part is a merge, or the complement of a row."""
-    for row in range(len(parents)):
-        parents[row], tops[row] = row, ~row
-    for t in range(len(nodes)):
-        a, b = find(parents, merges.kept[t]), find(parents, merges.gone[t])
-        nodes[t, 0], nodes[t, 1], nodes[t, 3] = tops[a], tops[b], -1
-        for part in (tops[a], tops[b]):
-            if part >= 0:
-                nodes[u32(part), 3] = t
-        first, second = _size(nodes, tops[a]), _size(nodes, tops[b])
-        nodes[t, 2], pairs[t] = first + second, pair_key(keys[a], keys[b])
-        a, b = (a, b) if first >= second else (b, a)
-        parents[b], tops[a], keys[a] = a, t, pairs[t] >> u64(32)
+def _number(order: np.ndarray, start: int, stop: int, numbers: np.ndarray) -> None:
+    for row in range(start, stop):
+        numbers[u64(order[u64(row)])] = len(order) + 1 + row
+
+
+@helper
+def _cluster(part: int, numbers: np.ndarray) -> int:
+    number = numbers[u32(max(part, 0))]
+    return i64(~part) if part < 0 else i64(number)
 
 
 @kernel
 def _write_rows(
-    nodes: np.ndarray, heights: np.ndarray, order: np.ndarray, monotone: bool, numbers: np.ndarray, z: np.ndarray
-) -> None:
+    nodes: np.ndarray, heights: np.ndarray, order: np.ndarray, start: int, stop: int, numbers: np.ndarray, z: np.ndarray
+) -> bool:
+    """Returns whether each of these rows comes after its parts."""
+    valid = True
+    for row in range(u64(start), u64(stop)):
+        t = u64(order[row])
+        left, right = _cluster(nodes[t, 0], numbers), _cluster(nodes[t, 1], numbers)
+        z[row, 0], z[row, 1], z[row, 2], z[row, 3] = (
+            min(left, right),
+            max(left, right),
+            max(heights[t], 0.0),
+            nodes[t, 2],
+        )
+        valid &= max(left, right) <= len(order) + i64(row)
+    return valid
+
+
+@kernel
+def _put_parts_first(nodes: np.ndarray, order: np.ndarray, parents: np.ndarray, states: np.ndarray) -> None:
     """A merge whose turn comes before that of a part waits, and follows the last of its parts at once."""
-    n, row, top = len(nodes) + 1, 0, 0.0
-    waiting = 0
+    for t in range(len(nodes)):
+        for part in (nodes[t, 0], nodes[t, 1]):
+            if part >= 0:
+                parents[u32(part)] = t
+    row = 0
     for t in order:
-        while True:
-            left, right = i64(nodes[u64(t), 0]), i64(nodes[u64(t), 1])
-            left = ~left if left < 0 else i64(numbers[u64(left)])
-            right = ~right if right < 0 else i64(numbers[u64(right)])
-            waiting -= numbers[u64(t)] == _WAITING
-            if min(left, right) < 0:
-                numbers[u64(t)] = _WAITING
-                waiting += 1
+        states[t] = _WAITING
+        while t >= 0 and states[t] == _WAITING:
+            left, right = nodes[t, 0], nodes[t, 1]
+            if (left >= 0 and states[left] != _DONE) or (right >= 0 and states[right] != _DONE):
                 break
-            top = max(heights[u64(t)], top if monotone else 0.0)
-            z[row, 0], z[row, 1], z[row, 2], z[row, 3] = min(left, right), max(left, right), top, nodes[u64(t), 2]
-            numbers[u64(t)], t = n + row, i64(nodes[u64(t), 3])
+            order[row], states[t], t = t, _DONE, i64(parents[t])
             row += 1
-            if not waiting or numbers[u64(t)] != _WAITING:
-                break
+
+
+@kernel
+def _raise_heights(z: np.ndarray) -> None:
+    top = 0.0
+    for row in range(len(z)):
+        z[row, 2] = top = max(z[row, 2], top)

@@ -46,7 +46,7 @@ def mutual_reachability_tree(pairs: Pairs, min_samples: int, alpha: float, optio
         edges = reach.with_copies_raised(edges, n)
         advance(n - 1)
     rescale(edges.height, factor=1 / alpha)
-    z = linkage_matrix(edges, n, ties="edges", argsort=backend.argsort)
+    z = linkage_matrix(edges, n, ties="edges", helpers=backend)
     return in_order_of_reach(z, edges.kept, edges.gone)
 
 

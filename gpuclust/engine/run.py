@@ -33,8 +33,8 @@ class Slots(NamedTuple):
     weights: np.ndarray
     keys: np.ndarray
 
-    def take(self, chosen: np.ndarray) -> "Slots":
-        return Slots(*(field.take(chosen) for field in self))
+    def take(self, backend: Backend, chosen: np.ndarray) -> "Slots":
+        return Slots(*backend.each(lambda field: field.take(chosen), self))
 
 
 class Units(NamedTuple):
@@ -68,7 +68,7 @@ def agglomerate(
 def assemble(backend: Backend, rule: Rule, merges: Merges, n: int) -> np.ndarray:
     """The linkage matrix of n rows, from all that `merges_of` gave for them."""
     ties: Ties = "edges" if rule.over_pairs == "min" else "clusters"
-    return linkage_matrix(merges, n, ties=ties, monotone=rule.reducible, argsort=backend.argsort)
+    return linkage_matrix(merges, n, ties=ties, monotone=rule.reducible, helpers=backend)
 
 
 def merges_of(
@@ -133,7 +133,7 @@ def _from_table(
     del checked  # or the rows would outlive their reordering
     if route.arranged or route.sampled:
         order = backend.arrange(data.points) if route.arranged else _soonest_first(backend, data, route.sampled)
-        slots, data = slots.take(backend.to_host(order)), data.take(order)
+        slots, data = slots.take(backend, backend.to_host(order)), data.take(order)
         route = plan.reconsider(job, route, budget, backend, Centres(*data.table))
     plan.adopt(job, route, budget, backend)
     data = data if route.takes_lazy else data.dense()
@@ -160,7 +160,7 @@ def _join_copies(backend: Backend, data: Prepared, slots: Slots) -> tuple[Merges
     least = keys.take(firsts) == slots.keys
     names[firsts[least]] = slots.rows[least]
     merges = Merges(slots.rows.take(firsts[repeated]), slots.rows[repeated], np.zeros(len(firsts) - len(distinct)))
-    return merges, distinct, Slots(names, np.bincount(firsts, slots.weights), keys).take(distinct)
+    return merges, distinct, Slots(names, np.bincount(firsts, slots.weights), keys).take(backend, distinct)
 
 
 def _soonest_first(backend: Backend, data: Prepared, sampled: int) -> Array:
@@ -231,4 +231,5 @@ def _drive(space: Space, route: plan.Plan, slots: Slots, units: Units, max_heigh
         case "ordered":
             drivers.ordered(space, log, ceiling, width=route.schedule.width)
     kept, gone, distances = map(space.backend.to_host, log.since(0))
-    return Merges(slots.rows.take(kept), slots.rows.take(gone), units.heights(distances))
+    kept, gone = space.backend.each(slots.rows.take, (kept, gone))
+    return Merges(kept, gone, units.heights(distances))

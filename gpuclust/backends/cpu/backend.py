@@ -40,7 +40,7 @@ from gpuclust.backends.views import (
 )
 from gpuclust.core.lazy_table import LazyTable
 from gpuclust.core.memory import free_host_memory
-from gpuclust.core.merges import Merges
+from gpuclust.core.merges import Merges, quick_argsort
 from gpuclust.core.threads import Pool, spans
 from gpuclust.rules import Rule
 
@@ -104,7 +104,7 @@ class CpuBackend:
         minplus.min_plus(self._pool, a, b, out, tasks)
 
     def argsort(self, values: np.ndarray) -> np.ndarray:
-        return np.argsort(values)
+        return quick_argsort(values)
 
     def duplicates(self, points: np.ndarray) -> np.ndarray:
         return layout.duplicates(self._pool, points)
@@ -188,8 +188,7 @@ class CpuBackend:
         return rounds.retire(self._pool, lists, lineage, merges, live)
 
     def shorten(self, edges: Merges, lists: Lists, rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
-        doubtful = np.empty(len(rows), np.int32)
-        return doubtful[: rounds.shorten(edges, lists, rows, groups, doubtful)]
+        return rounds.shorten(self._pool, edges, lists, rows, groups)
 
     def inherit(self, lists: Lists, rule: Rule, merges: Merges, sizes: Any, parents: Any, lightest: float) -> None:
         tag, k = lower_rule(rule), lists.ids.shape[1]

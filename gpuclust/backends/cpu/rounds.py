@@ -91,19 +91,54 @@ def _may_shorten(edges: Merges, lists: Lists, row: int, group: int) -> bool:
 
 
 @kernel
-def shorten(edges: Merges, lists: Lists, rows: np.ndarray, groups: np.ndarray, doubtful: np.ndarray) -> int:
-    """Writes the rows to return into `doubtful`, and returns their count."""
-    unproven = u64(0)
+def _shorten(
+    edges: Merges,
+    lists: Lists,
+    rows: np.ndarray,
+    groups: np.ndarray,
+    owned: tuple,
+    unproven: np.ndarray,
+    foreign: np.ndarray,
+) -> tuple[int, int]:
+    """Shortens the edges of the `owned` range of groups. Lists and counts the other rows that are on a level to matter.
+
+    Another thread may be lowering the level of a foreign group's edge. Whichever is read, no row that matters is lost.
+    """
+    unproven_count = foreign_count = u64(0)
     for i in rows:
         group, near = u32(groups[u32(i)]), lists.near[u32(i)]
-        proven = groups[u32(i if near < 0 else near)] != groups[u32(i)]
-        shorter = _may_shorten(edges, lists, u32(i), group)
-        if proven & shorter:
+        proven, own = groups[u32(i if near < 0 else near)] != groups[u32(i)], (owned[0] <= group) & (group < owned[1])
+        matters = floor(lists.dist[u32(i)]) <= floor(edges.height[group])
+        if proven & matters & own and _may_shorten(edges, lists, u32(i), group):
             edges.kept[group], edges.gone[group], edges.height[group] = i, near, lists.dist[u32(i)]
-        doubtful[unproven] = i
-        unproven += u64(shorter & ~proven)
+        unproven[unproven_count] = foreign[foreign_count] = i
+        unproven_count += u64(matters & ~proven)
+        foreign_count += u64(matters & proven & ~own)
+    return i64(unproven_count), i64(foreign_count)
+
+
+@kernel
+def _keep_doubtful(edges: Merges, lists: Lists, rows: np.ndarray, groups: np.ndarray) -> int:
     count = u64(0)
-    for i in doubtful[:unproven]:
-        doubtful[count] = i
+    for i in rows:
+        rows[count] = i
         count += u64(_may_shorten(edges, lists, u32(i), u32(groups[u32(i)])))
     return i64(count)
+
+
+def shorten(pool: Pool, edges: Merges, lists: Lists, rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Groups are numbered in about the order of their rows, so a run of rows owns most of its groups."""
+
+    def offer(some: np.ndarray, owned: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+        unproven, foreign = np.empty((2, len(some)), np.int32)
+        unproven_count, foreign_count = _shorten(edges, lists, some, groups, owned, unproven, foreign)
+        return unproven[:unproven_count], foreign[:foreign_count]
+
+    if not len(rows):
+        return rows
+    runs = spans(len(rows), _TASK_ROWS)
+    firsts = [0, *np.maximum.accumulate(groups[rows[_TASK_ROWS::_TASK_ROWS]]).tolist(), len(edges.kept)]
+    parts = pool.each(lambda at: offer(rows[runs[at]], (firsts[at], firsts[at + 1])), range(len(runs)))
+    unproven, foreign = zip(*parts, strict=True)
+    offer(np.concatenate(foreign), (0, len(edges.kept)))
+    return np.concatenate(pool.each(lambda part: part[: _keep_doubtful(edges, lists, part, groups)], unproven))

@@ -10,6 +10,7 @@ import numpy as np
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Array, Lists
 from gpuclust.core.merges import Merges
+from gpuclust.core.threads import spans
 from gpuclust.core.union_find import connect
 from gpuclust.engine.drivers.log import Log
 from gpuclust.engine.spaces.space import Query, Space
@@ -37,10 +38,16 @@ def spanning_tree(space: Space, lists: Lists, log: Log, ceiling: float, seeded: 
         useful, labels = connect(len(counts), *backend.to_host(groups.take(ends)))
         if not len(taken := backend.asarray(useful.nonzero()[0])):
             return
-        groups, counts = backend.asarray(labels).take(groups), np.bincount(labels, counts)
+        groups, counts = _relabelled(backend, groups, backend.asarray(labels)), np.bincount(labels, counts)
         for found, room in zip(edges, log.room(), strict=True):
             room[: len(taken)] = found.take(taken)
         log.commit(len(taken))
+
+
+def _relabelled(backend: Backend, groups: Array, labels: Array) -> Array:
+    out = backend.xp.empty_like(groups)
+    backend.each(lambda at: labels.take(groups[at], out=out[at]), spans(len(groups), backend.chunk))
+    return out
 
 
 def _doubtful(backend: Backend, edges: Merges, lists: Lists, query: Query, rows: Array) -> Query:
