@@ -17,8 +17,7 @@ _THREAD_ORDERS = {"forward": {"reverse": False}, "reversed": {"reverse": True, "
 
 def pytest_addoption(parser):
     parser.addoption("--huge", action="store_true", help="also run the tests that need up to 20 GB of memory")
-    parser.addoption("--every-architecture", action="store_true", help="compile each CUDA unit for each architecture")
-    parser.addoption("--their-suites", action="store_true", help="run SciPy's distance tests too under patch()")
+    parser.addoption("--exhaustive", action="store_true", help="also run the cases that are left out to save time")
     parser.addoption("--seeds", type=int, default=60, help="random cases in each property test of linkage")
 
 
@@ -37,6 +36,10 @@ def pytest_runtest_setup(item):
         pytest.skip(emulator.why_no_emulator() or "this run uses the real GPU: pass -m emulated")
     if item.get_closest_marker("huge") and not item.config.getoption("--huge"):
         pytest.skip("needs up to 20 GB of memory: pass --huge")
+    if item.get_closest_marker("exhaustive") and not (
+        item.config.getoption("--exhaustive") or item.get_closest_marker("gpu")
+    ):
+        pytest.skip("left out to save time: pass --exhaustive")
 
 
 def _test_of(item):

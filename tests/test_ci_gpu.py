@@ -12,7 +12,7 @@ from tests.cuda.marks import on_the_emulator
 ROOT = Path(__file__).parents[1]
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @on_the_emulator
 def test_the_rehearsal(tmp_path):
     command = [sys.executable, ROOT / "ci/gpu", "--rehearse", tmp_path, "--only", "smoke", "goals", "sweep"]

@@ -52,7 +52,7 @@ def test_the_routes_that_take_them(force, method, metric, search):
 @pytest.mark.parametrize(
     ("method", "route"),
     [
-        ("average", Plan("ordered", "matrix", sampled=9)),
+        pytest.param("average", Plan("ordered", "matrix", sampled=9), marks=pytest.mark.exhaustive),
         ("complete", Plan("rounds", "members", "screen", SCHEDULES["screen"], profiles=2)),
         ("complete", guided_route()),
         ("centroid", Plan("ordered", "summaries", "screen", Schedule())),

@@ -8,6 +8,7 @@ from scipy.spatial.distance import pdist, squareform
 from gpuclust import linkage
 from gpuclust.engine.spaces import members
 from tests.support.data import N, hard_to_screen, hub, tie_free
+from tests.support.exhaustive import EXHAUSTIVE
 from tests.support.naive import assert_replays, assert_same_tree, depth, naive_linkage
 from tests.support.routes import distance_routes, each, name, table_routes
 
@@ -68,7 +69,13 @@ METRICS = {
 @pytest.mark.parametrize(
     ("metric", "method", "route"),
     [
-        pytest.param(metric, method, route, id=f"{metric}-{method}-{name(route)}")
+        pytest.param(
+            metric,
+            method,
+            route,
+            id=f"{metric}-{method}-{name(route)}",
+            marks=EXHAUSTIVE * (metric in ("chebyshev", "minkowski")),
+        )
         for metric in METRICS
         for method in ("single", "complete", "average", "weighted")
         for route in table_routes(method, metric)

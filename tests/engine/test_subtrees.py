@@ -9,6 +9,7 @@ from gpuclust.backends.cpu.simd.stack import STACK
 from gpuclust.engine.drivers import Schedule
 from gpuclust.engine.plan import Plan
 from tests.support.data import hard_to_screen, hub, tie_free, tied
+from tests.support.exhaustive import sampled
 from tests.support.naive import assert_same_tree, depth, naive_linkage
 
 ROUTE = Plan("rounds", "subtrees", "tree", Schedule(4, thin=0.1, window=8, handover=3))
@@ -20,9 +21,7 @@ def _route(force):
     force(ROUTE)
 
 
-@pytest.mark.parametrize(
-    "metric", [name if name == "euclidean" else pytest.param(name, marks=pytest.mark.slow) for name in METRICS]
-)
+@pytest.mark.parametrize("metric", sampled(METRICS, lambda metric: metric in ("euclidean", "cityblock")))
 def test_every_boxed_metric(metric):
     """The points cover the globe, so some clusters face each other across it."""
     table = np.random.default_rng(0).uniform([-1.5, -3.1], [1.5, 3.1], (1100, 2))

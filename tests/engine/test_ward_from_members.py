@@ -61,7 +61,7 @@ def test_the_tie_rule_holds_under_gower(backend):
         assert_same_tree(linkage(table, "ward", "gower", backend=backend, **params), wanted, name=name)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.usefixtures("_from_members")
 def test_missing_values(backend):
     rng = np.random.default_rng(3)
@@ -91,7 +91,7 @@ def test_large_clusters_that_are_hardly_apart_keep_their_digits():
     assert_same_tree(linkage(table, "ward"), hierarchy.linkage(pdist(table), "ward"))
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_boxes_bound_ward_under_gower(force):
     """Numbers alone make Gower's distance a norm, and sorted rows let a scan skip whole runs."""
     force(ROUTE._replace(schedule=Schedule(4, handover=100)))

@@ -27,6 +27,7 @@ from gpuclust.engine.plan import Plan
 from gpuclust.measures import MEASURES
 from gpuclust.pairs.source import Pairs
 from tests.support.exact import exact_pdist
+from tests.support.exhaustive import sampled
 from tests.support.memory import peak_of
 
 N, D = 12, 5
@@ -86,11 +87,10 @@ def test_dense(metric, params):
 
 @pytest.mark.parametrize(
     ("metric", "params"),
-    [
-        (metric, params)
-        for metric, params in CASES
-        if MEASURES[metric].sparse and (metric, list(params)) != ("correlation", ["w"])
-    ],
+    sampled(
+        [case for case in CASES if MEASURES[case[0]].sparse and (case[0], list(case[1])) != ("correlation", ["w"])],
+        lambda metric, params: metric in ("euclidean", "cosine"),
+    ),
     ids=named,
 )
 def test_sparse(metric, params):
@@ -143,17 +143,20 @@ def test_spearman_of_long_rows_that_differ_by_one_swap():
 
 @pytest.mark.parametrize(
     ("method", "metric", "params"),
-    [
-        ("single", "haversine", {}),
-        ("single", "cosine", {}),
-        ("complete", "cosine", {}),
-        ("average", "correlation", {}),
-        ("average", "euclidean", {"w": W}),
-        ("complete", "cityblock", {"w": W}),
-        ("ward", "euclidean", {"w": W}),
-        ("single", "seuclidean", {}),
-        ("centroid", "euclidean", {"w": W}),
-    ],
+    sampled(
+        [
+            ("single", "haversine", {}),
+            ("single", "cosine", {}),
+            ("complete", "cosine", {}),
+            ("average", "correlation", {}),
+            ("average", "euclidean", {"w": W}),
+            ("complete", "cityblock", {"w": W}),
+            ("ward", "euclidean", {"w": W}),
+            ("single", "seuclidean", {}),
+            ("centroid", "euclidean", {"w": W}),
+        ],
+        lambda method, metric, params: metric in ("cosine", "correlation") or method == "ward",
+    ),
     ids=named,
 )
 def test_trees_with_and_without_a_matrix(method, metric, params):
@@ -242,7 +245,7 @@ def test_ordinary_tables_take_no_slower_way(metric, params):
     assert data.metric.formula is MEASURES[metric].prepare(CpuBackend(1), table, **params).metric.formula
 
 
-@pytest.mark.parametrize("method", ["complete", "average"])
+@pytest.mark.parametrize("method", sampled(["complete", "average"], lambda method: method == "average"))
 def test_residues_count_towards_the_memory_limit(method):
     table = hostile(np.random.default_rng(11), n=2000, d=200)["near-duplicates at 1e-10"]
     limit = 7 * table.nbytes

@@ -105,6 +105,7 @@ def test_centroid_linkage_with_missing_values_needs_its_matrix():
         linkage(with_missing(table_for("euclidean", n=4000)), "centroid", missing="pairwise", memory_limit="20MB")
 
 
+@pytest.mark.exhaustive
 def test_sparse_rows_without_a_matrix(force):
     table = abs(table_for("cosine", d=30)) * (table_for("cosine", d=30, seed=1) > 1)
     force(without_matrix("average"))

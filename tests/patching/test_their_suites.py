@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.exhaustive import sampled
+
 ROOT = Path(__file__).parents[2]
 # The library, its file, the least number of jobs that ours must have run, and the tests that may fail.
 SUITES = {
@@ -25,10 +27,8 @@ SUITES = {
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("suite", SUITES)
-def test_their_suite(suite, tmp_path, request):
-    if suite == "distance" and not request.config.getoption("--their-suites"):
-        pytest.skip("pass --their-suites")
+@pytest.mark.parametrize("suite", sampled(SUITES, lambda suite: suite in ("hierarchy", "agglomerative")))
+def test_their_suite(suite, tmp_path):
     library, pattern, least_jobs, differences = SUITES[suite]
     home, report = Path(find_spec(library).origin).parent, tmp_path / "report.json"
     (tests,) = home.glob(pattern)

@@ -1,0 +1,11 @@
+"""Cases that only ``--exhaustive`` runs. Each formula that a route meets for the first time takes seconds to compile."""
+
+import pytest
+
+EXHAUSTIVE = [pytest.mark.exhaustive]
+
+
+def sampled(cases, usual):
+    """For `parametrize`: the cases, of which only those that pass the test `usual` are always run."""
+    cases = [case if isinstance(case, tuple) else (case,) for case in cases]
+    return [pytest.param(*case, marks=[] if usual(*case) else EXHAUSTIVE) for case in cases]
