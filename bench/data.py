@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 
 SEED = 0
+SENTENCES = Path(__file__).parents[1] / "results" / "sentences.npy"
 WORDS_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
 
@@ -42,6 +44,14 @@ def word_table() -> np.ndarray:
 def words(n: int, d: int = 384) -> np.ndarray:
     """Real embeddings: a random subset of `word_table`'s rows, and its first d columns."""
     table = word_table()[:, :d]
+    return table[_choose(n, len(table))]
+
+
+def sentences(n: int, d: int = 384) -> np.ndarray:
+    """Real sentence embeddings, float32, as `bench.sentences` makes them."""
+    if not SENTENCES.exists():
+        raise Unavailable("make the sentences first: python -m bench.sentences")
+    table = np.load(SENTENCES)[:, :d]
     return table[_choose(n, len(table))]
 
 
@@ -133,7 +143,7 @@ def line(n: int, d: int = 1) -> np.ndarray:
 DATA_SETS: dict[str, Callable[..., np.ndarray]] = {
     make.__name__: make
     for make in (
-        *(blobs, normal, words, synthetic_embeddings, patches, pixels, fingerprints),
+        *(blobs, normal, words, sentences, synthetic_embeddings, patches, pixels, fingerprints),
         *(heavy_tails, parallel, hub, genes, identical, grid, line),
     )
 }

@@ -83,14 +83,6 @@ def listed_average(pairs, backend):
     return gpuclust.linkage(pairs, "average", "precomputed", absent=1.0, backend=backend)
 
 
-def near_copies(n):
-    """Made-up embeddings, a fifth of which are noisy copies of others."""
-    X, rng = data.load("synthetic_embeddings", n, 384), np.random.default_rng(data.SEED)
-    copies = X[: n // 5]
-    copies[:] = X[rng.integers(n // 5, n // 4, size=len(copies))] * rng.normal(1, 0.3, copies.shape)
-    return X[rng.permutation(n)]
-
-
 def clusters_up_to(method, metric, height, X, backend):
     import gpuclust
 
@@ -149,8 +141,8 @@ JOBS = [
     Job("average-pair-list-1000000", 1_000_000, pair_list, listed_average, (), same_tree, (within(15), LEAN), ("cpu",)),
     *(
         Job(
-            f"{method}-to-cosine-0.1-60000x384",
-            *(60_000, near_copies, partial(clusters_up_to, method, "cosine", 0.1), TILES, nested, (faster(4),)),
+            f"{method}-to-cosine-0.1-sentences-60000x384",
+            *(60_000, data.sentences, partial(clusters_up_to, method, "cosine", 0.1), TILES, nested, (faster(4),)),
         )
         for method in ("single", "average", "complete")
     ),

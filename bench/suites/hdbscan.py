@@ -46,11 +46,6 @@ def blobs(d, n):
     return data.load("blobs", n, d)
 
 
-def embeddings(n):
-    X = data.load("synthetic_embeddings", n, 384)
-    return X / np.linalg.norm(X, axis=1, keepdims=True)
-
-
 RUST = (Peer("hdbscan-rs", rust, module="hdbscan_rs"),)
 BRUTE = (Peer("scikit-learn", brute, bytes_needed=lambda n: 24 * n * n),)
 TWICE = Goal("twice single linkage", lambda row: (speedup := row.speedup()) and speedup >= 0.5)
@@ -58,6 +53,8 @@ TWICE = Goal("twice single linkage", lambda row: (speedup := row.speedup()) and 
 JOBS = [
     Job("blobs-500000x2", 500_000, partial(blobs, 2), ours, RUST, same_clusters, (faster(2),)),
     Job("blobs-100000x10", 100_000, partial(blobs, 10), ours, RUST, same_clusters, (faster(3),)),
-    Job("embeddings-12000x384", 12_000, embeddings, ours, BRUTE, same_clusters, (faster(6),)),
-    Job("embeddings-60000x384", 60_000, embeddings, ours, (Peer("single", single_linkage),), same_clusters, (TWICE,)),
+    Job("sentences-12000x384", 12_000, data.sentences, ours, BRUTE, same_clusters, (faster(6),)),
+    Job(
+        "sentences-60000x384", 60_000, data.sentences, ours, (Peer("single", single_linkage),), same_clusters, (TWICE,)
+    ),
 ]

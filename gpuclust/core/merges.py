@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 import numpy as np
 
 from gpuclust.core.jit import helper, i64, kernel, u32, u64
-from gpuclust.core.threads import Pool, spans
+from gpuclust.core.threads import Pool, spans, take_each
 from gpuclust.core.ties import pair_key, row_keys
 from gpuclust.core.union_find import connect, find
 
@@ -69,7 +69,7 @@ def linkage_matrix(
     argsort, each = (quick_argsort, Pool(1).each) if helpers is None else (helpers.argsort, helpers.each)
     if ties == "edges":
         order = _in_order(merges.height, argsort, lambda at: _pair_keys(keys[merges.kept[at]], keys[merges.gone[at]]))
-        merges = Merges(*each(lambda part: part.take(order), merges))
+        merges = Merges(*take_each(each, [(part, order) for part in merges]))
     merges = _completed(_balanced(merges, keys) if balanced else merges, keys)
     nodes, pairs = np.empty((n - 1, 3), np.int32), np.empty(n - 1, np.uint64)
     _link(merges, keys, np.empty((n, 4), np.int32), nodes, pairs)
@@ -96,7 +96,7 @@ def linkage_matrix(
 
 
 def quick_argsort(values: np.ndarray) -> np.ndarray:
-    """`np.argsort` of uint64, or of float64 that are not negative.
+    """`np.argsort` of uint64 or float64, which is quick if none is negative.
 
     Sorting with each value's position in its last bits is several times faster, and leaves little for a merge sort.
     """

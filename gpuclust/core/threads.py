@@ -8,6 +8,8 @@ from itertools import count
 from threading import Lock
 from typing import Any
 
+_LEAST_SHARED_TAKE = 1 << 16  # places, which take about as long as starting a thread
+
 
 def visible_cores() -> int:
     """Those that this process may run on. It is at least `usable_cores`, and costs nothing to find."""
@@ -29,6 +31,13 @@ def _within_quota(cores: int) -> int:
 def spans(total: int, step: int) -> list[slice]:
     """Consecutive slices of `step` items that cover `total`."""
     return [slice(start, min(start + step, total)) for start in range(0, total, step)]
+
+
+def take_each(each: Callable, lookups: Sequence[tuple[Any, Any]]) -> list[Any]:
+    """`array.take(places)` for each pair. Long ones wait for memory, so they go to a pool's `each`."""
+    if len(lookups[0][1]) < _LEAST_SHARED_TAKE:
+        return [array.take(places) for array, places in lookups]
+    return each(lambda lookup: lookup[0].take(lookup[1]), lookups)
 
 
 class Pool:

@@ -11,6 +11,7 @@ from gpuclust.backends.views import Array, Centres, new_lists
 from gpuclust.core.memory import Refusal
 from gpuclust.core.merges import Merges, Ties, concatenated, linkage_matrix, rescale
 from gpuclust.core.progress import Advance
+from gpuclust.core.threads import take_each
 from gpuclust.core.ties import ceiling_of, row_keys
 from gpuclust.engine import drivers, first_contact, plan
 from gpuclust.engine.spaces import Matrix, MemberSpace, Points, Space, SubtreeSpace, Summaries, WardSpace
@@ -34,7 +35,7 @@ class Slots(NamedTuple):
     keys: np.ndarray
 
     def take(self, backend: Backend, chosen: np.ndarray) -> "Slots":
-        return Slots(*backend.each(lambda field: field.take(chosen), self))
+        return Slots(*take_each(backend.each, [(field, chosen) for field in self]))
 
 
 class Units(NamedTuple):
@@ -231,5 +232,5 @@ def _drive(space: Space, route: plan.Plan, slots: Slots, units: Units, max_heigh
         case "ordered":
             drivers.ordered(space, log, ceiling, width=route.schedule.width)
     kept, gone, distances = map(space.backend.to_host, log.since(0))
-    kept, gone = space.backend.each(slots.rows.take, (kept, gone))
+    kept, gone = take_each(space.backend.each, [(slots.rows, kept), (slots.rows, gone)])
     return Merges(kept, gone, units.heights(distances))

@@ -11,6 +11,7 @@ from gpuclust.backends import open_cpu
 from gpuclust.core.options import Options
 from gpuclust.core.progress import Progress
 from gpuclust.inputs.arrays import on_gpu
+from gpuclust.pairs import central
 from gpuclust.pairs.source import Pairs
 from gpuclust.pairs.tiling import Tiling, open_tiling, require_same_rows
 from gpuclust.pairs.totals import Runs, has_means, means
@@ -88,14 +89,19 @@ def read_labels(labels: Any) -> np.ndarray:
 
 
 def _own_sums(tiling: Tiling, runs: Runs) -> np.ndarray:
-    """Each position's total distance to its own cluster."""
+    """Each position's total distance to its own cluster, or infinity if it is surely not the least."""
     backend, n, starts, sizes = tiling.backend, len(runs.order), runs.bounds[:-1], np.diff(runs.bounds)
     if has_means(tiling, runs):
         squares = means(tiling, runs, np.ones(n))[2]
         return sizes[runs.owners] * squares + np.bincount(runs.owners, squares)[runs.owners]
     # Small clusters share a tile, and those of one or two rows need none.
-    starts, sizes = starts[sizes > 2], sizes[sizes > 2]
+    large = [*starts[sizes >= central.least_rows(tiling)].tolist(), n]
+    tiled = (sizes > 2) & (starts < large[0])
+    starts, sizes = starts[tiled], sizes[tiled]
     shared = min(tiling.side // 4, math.ceil(math.sqrt(_SHARED_CHUNKS * backend.chunk / tiling.pair_cells)))
     edges = starts[(np.diff(starts // shared, prepend=-1) > 0) | (sizes >= shared)].tolist()
-    tiles = chain.from_iterable(tiling.triangle(start, stop) for start, stop in pairwise([*edges, n]))
-    return tiling.sums(tiles, runs.owners)
+    tiles = chain.from_iterable(tiling.triangle(start, stop) for start, stop in pairwise([*edges, large[0]]))
+    sums = tiling.sums(tiles, runs.owners)
+    for start, stop in pairwise(large):
+        sums[start:stop] = central.least_sums(tiling, start, stop)
+    return sums

@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 from gpuclust.backends import open_backend
 from gpuclust.backends.views import Centres, Members, new_lists
 from gpuclust.core.ties import ranks
-from gpuclust.measures.formulas import EUCLIDEAN, SQEUCLIDEAN, Metric
+from gpuclust.measures.formulas import CHEBYSHEV, CITYBLOCK, EUCLIDEAN, SQEUCLIDEAN, Metric
 from tests.support.data import hard_to_screen
 
 ROWS = 33  # so that a list of 32 has the bound of every pair
@@ -79,7 +79,9 @@ def test_no_distance_is_below_its_bound(backend, width):
 
 
 @pytest.mark.parametrize(
-    ("formula", "farthest"), [(SQEUCLIDEAN, True), (EUCLIDEAN, False)], ids=["complete", "average"]
+    ("formula", "farthest"),
+    [(SQEUCLIDEAN, True), (EUCLIDEAN, False), (CITYBLOCK, False)],
+    ids=["complete", "average", "city block"],
 )
 def test_no_distance_between_clusters_is_below_its_bound(backend, formula, farthest):
     with open_backend(backend, None, None, 0) as device:
@@ -87,6 +89,20 @@ def test_no_distance_between_clusters_is_below_its_bound(backend, formula, farth
             view, slots, exact = clusters(device, table, formula, farthest)
             for precision in device.precisions(view):
                 assert_below(device, scanned(device, view, precision, slots, 16), slots, exact)
+
+
+@pytest.mark.parametrize(
+    "formula", [CITYBLOCK, pytest.param(CHEBYSHEV, marks=pytest.mark.exhaustive)], ids=["sum", "maximum"]
+)
+def test_norms_without_a_product(formula):
+    rng = np.random.default_rng(4)
+    groups = np.sort(rng.integers(40, size=2500))[:, None] + rng.normal(0, 0.3, (2500, 9))  # boxes rule out most
+    with open_backend("cpu", None, None, 0) as device:
+        for table in (*(np.tile(table, 3) for table in hard_tables(rng)), groups):
+            view, exact = Centres(table, Metric(formula, np.ones(table.shape[1]))), cdist(table, table, formula.name)
+            slots, (precision,) = np.arange(len(table), dtype=np.int32), device.precisions(view)
+            bounds = assert_below(device, scanned(device, view, precision, slots, 32), slots, exact)
+    np.testing.assert_allclose(bounds, np.sort(exact)[:, 32], rtol=1e-4)
 
 
 def test_the_farthest_pairs_are_exact(backend):

@@ -122,12 +122,18 @@ def evaluations(monkeypatch):
 
         monkeypatch.setattr(owner, name, counting)
 
-    def settled(view, lists, rows, limit=None, **_):
+    def settle(self, view, lists, rows, limit=None, **options):
+        """It measures each candidate whose bound is no more than the distance that it ends with."""
+        due = rows
         if limit is not None:
-            rows = rows[(lists.near[rows] < 0) & (ties.ranks(lists.dist[rows], lists.keys[rows]) < limit)]
-        mean = points(view, rows) / max(len(rows), 1)
-        return lists.ids.shape[1] * len(rows) * mean**2
+            due = rows[(lists.near[rows] < 0) & (ties.ranks(lists.dist[rows], lists.keys[rows]) < limit)]
+        bounds = np.where(lists.ids[due] < 0, np.inf, lists.low[due])
+        plain_settle(self, view, lists, rows, limit=limit, **options)
+        measured = np.count_nonzero(ties.levels(bounds) <= ties.levels(lists.dist[due, None]))
+        counted[0] += measured * (points(view, due) / max(len(due), 1)) ** 2
 
+    plain_settle = CpuBackend.settle
+    monkeypatch.setattr(CpuBackend, "settle", settle)
     for name in ("scan", "descend"):
         count(CpuBackend, name, lambda view, lists, rows, targets, *_: points(view, rows) * points(view, targets))
     count(
@@ -138,7 +144,6 @@ def evaluations(monkeypatch):
     count(screen.CpuScreen, "tabulate", lambda view, slots: points(view, slots) ** 2 // 2)
     count(CpuBackend, "cross", lambda view, rows, columns: points(view, rows) * points(view, columns))
     count(CpuBackend, "tabulate", lambda view, slots: points(view, slots) ** 2 // 2)
-    count(CpuBackend, "settle", settled)
     return counted
 
 
@@ -146,7 +151,8 @@ def evaluations(monkeypatch):
 @pytest.mark.parametrize("method", ["single", "complete", "average", "weighted", "ward"])
 def test_work_is_quadratic_without_a_matrix(evaluations, monkeypatch, kind, method):
     """Cubic work would make the evaluations per pair four times as many. A screen that fails doubles them."""
-    monkeypatch.setattr(plan, "_on_matrix", lambda *_: iter(()))
+    if kind == "two-hot":  # it is so wide that the limit has room for a matrix, but only at the smaller size
+        monkeypatch.setattr(plan, "_on_matrix", lambda *_: iter(()))
     per_pair = []
     for n in (1000, 4000):
         table, evaluations[0] = KINDS[kind](np.random.default_rng(0), n), 0

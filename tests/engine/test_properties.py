@@ -29,9 +29,13 @@ def random_table(rng):
     )()
 
 
-def check(rng, backend, force):
+def check(rng, backend, force, exhaustive):
     table, method = random_table(rng), rng.choice(METHODS)
-    metrics = ["euclidean", "sqeuclidean", "cityblock", "chebyshev"] + ["cosine"] * bool(table.any(axis=1).all())
+    metrics = (
+        ["euclidean", "sqeuclidean", "cityblock"]
+        + ["chebyshev"] * exhaustive
+        + ["cosine"] * bool(table.any(axis=1).all())
+    )
     metric = "euclidean" if method in EUCLIDEAN_METHODS else rng.choice(metrics)
     weights = [None, rng.integers(1, 5, len(table)), 10 ** rng.uniform(-2, 2, len(table))][rng.integers(3)]
     condensed = pdist(table.astype(float), metric)
@@ -60,7 +64,7 @@ def test_every_merge_is_a_closest_pair(backend, force, monkeypatch, request):
     monkeypatch.setattr(members, "_PROFILE_SKEW", 1.5)
     for seed in range(request.config.getoption("--seeds")):
         try:
-            check(np.random.default_rng(seed), backend, force)
+            check(np.random.default_rng(seed), backend, force, request.config.getoption("--exhaustive"))
         except Exception as error:
             error.add_note(f"seed {seed}")
             raise

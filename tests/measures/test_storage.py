@@ -13,6 +13,7 @@ from gpuclust.measures import MEASURES
 from gpuclust.pairs import fill
 from gpuclust.pairs.source import Pairs
 from tests.support import tables
+from tests.support.exhaustive import sampled
 from tests.support.memory import peak_of
 from tests.support.tables import expected, parameters, table_for, with_missing
 
@@ -26,7 +27,13 @@ def thinned(metric):
     return table
 
 
-@pytest.mark.parametrize("metric", [name for name, measure in MEASURES.items() if measure.sparse])
+@pytest.mark.parametrize(
+    "metric",
+    sampled(
+        [name for name, measure in MEASURES.items() if measure.sparse],
+        lambda metric: metric in ("euclidean", "cosine", "cityblock", "jaccard", "correlation"),
+    ),
+)
 def test_sparse_rows(metric):
     table, params = thinned(metric), parameters(metric)
     wanted = expected(table, metric, **params)

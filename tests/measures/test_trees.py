@@ -55,6 +55,7 @@ def test_zeros_between_different_rows_merge_by_the_tie_rule(backend, force):
         assert_same_tree(z, naive_linkage(expected(table, "gower"), method))
 
 
+@pytest.mark.exhaustive
 def test_weighted_terms_in_every_search(backend, force):
     table, params = table_for("minkowski", n=90, d=3), {"p": 0.5, "w": [1e-3, 2, 0.3]}
     for method, search in itertools.product(("single", "average"), ("scan", "tree")):

@@ -35,6 +35,6 @@ def test_their_suite(suite, tmp_path):
     command = [sys.executable, "-m", "tests.support.under_patch", report, tests, "--confcutdir", home, "--tb=short"]
     run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True)
     found = json.loads(report.read_text())
-    assert {name.partition("[")[0] for name in found["failed"]} <= differences, run.stdout[-6000:]
+    assert {name.partition("[")[0].rpartition(".")[2] for name in found["failed"]} <= differences, run.stdout[-6000:]
     assert found.get("ours", 0) >= least_jobs, run.stdout[-6000:]
     assert all(f"`{name}`" in (ROOT / "docs/moving.md").read_text() for name in differences)

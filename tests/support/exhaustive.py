@@ -1,4 +1,4 @@
-"""Cases that only ``--exhaustive`` runs. Each formula that a route meets for the first time takes seconds to compile."""
+"""Cases that only ``--exhaustive`` runs. A route takes seconds to compile for each formula that it meets."""
 
 import pytest
 

@@ -21,7 +21,7 @@ def table_routes(method, metric="euclidean"):
     if method in ("centroid", "median"):
         yield from (Plan("ordered", "summaries", index) for index in INDEXES)
     elif method == "single":
-        indexes = INDEXES if squares or metric == "euclidean" else ("scan", "tree")
+        indexes = INDEXES if squares or metric in ("euclidean", "cityblock") else ("scan", "tree")
         yield from (Plan("spanning tree", "points", index, SCHEDULES[index]) for index in indexes)
     elif method != "flexible":
         space = "summaries" if method == "ward" or (squares and method != "complete") else "members"

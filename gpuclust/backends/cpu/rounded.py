@@ -48,6 +48,7 @@ class Rounded(NamedTuple):
     peak: float  # the largest whole number, or 0 for float32
     shrink: float  # eta
     keep: float  # what is left of a squared length after allowing for the rounding of sums
+    norm: np.ndarray | None = None  # the tag of the city block or Chebyshev formula; None for squares
 
 
 class Screened(NamedTuple):
@@ -65,7 +66,7 @@ class Screened(NamedTuple):
     profiles: np.ndarray
 
 
-def new_rounded(n: int, d: int, whole: bool) -> Rounded:
+def new_rounded(n: int, d: int, whole: bool, norm: np.ndarray | None) -> Rounded:
     kind = WHOLE if whole else np.dtype(np.float32)
     width = math.ceil(d * kind.itemsize / 4)
     padded = aligned((n + math.ceil(REGISTER / width), width), np.int32 if whole else np.float32)
@@ -75,7 +76,7 @@ def new_rounded(n: int, d: int, whole: bool) -> Rounded:
     sums = 0 if whole else d
     keep = 1 - 2 * (sums + 32) * _ROUNDING * (1 + 4 * sums * _ROUNDING)
     shrink = 2 / peak if whole else 2.0**-16
-    return Rounded(words, aligned((n, TERMS), np.float32), words.view(kind), float(peak), shrink, keep)
+    return Rounded(words, aligned((n, TERMS), np.float32), words.view(kind), float(peak), shrink, keep, norm)
 
 
 def row_bytes(d: int, whole: bool) -> int:
@@ -131,10 +132,18 @@ def round_rows(
         terms[OFFSET] = np.int32(-128 * total * VNNI).view(np.float32)
 
 
+def adapt_to_norm(table: Rounded, errors: float) -> None:
+    """Rewrite the terms of float32 rows for a norm under which an error is at most so many times its length."""
+    table.terms[:, FACTOR] = table.keep
+    table.terms[:, START] = -(errors * _UP * table.terms[:, ERROR].astype(np.float64) + _UNDERFLOW)
+
+
 @helper
 def tight_bound(table: Rounded, i: int, j: int, scaled: float) -> float:
     """The best lower bound on the distance between two slots, given their product times the step of the first."""
     a, b = table.terms[u32(i)], table.terms[u32(j)]
+    if table.norm is not None:
+        return max(scaled * table.keep + a[START] + b[START], 0.0)
     square = (np.float64(a[SQUARE]) + b[SQUARE]) - 2.0 * b[STEP] * scaled
     apart = max(math.sqrt(max(square, 0.0)) - (np.float64(a[ERROR]) + b[ERROR]), 0.0)
     return (apart * apart + (np.float64(a[SPREAD]) + b[SPREAD])) / (np.float64(a[DIVISOR]) + b[DIVISOR])

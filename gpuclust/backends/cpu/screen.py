@@ -7,7 +7,14 @@ import numpy as np
 from gpuclust.backends.cpu import farthest, pairwise
 from gpuclust.backends.cpu.centres import box_margins, frame
 from gpuclust.backends.cpu.pairwise import FOLDED_CELLS, SIFTED_CELLS, WORD_CELLS
-from gpuclust.backends.cpu.rounded import MOST_WHOLE_COLUMNS, Screened, new_rounded, round_rows, row_bytes
+from gpuclust.backends.cpu.rounded import (
+    MOST_WHOLE_COLUMNS,
+    Screened,
+    adapt_to_norm,
+    new_rounded,
+    round_rows,
+    row_bytes,
+)
 from gpuclust.backends.cpu.scan import Bound, Picker, scan
 from gpuclust.backends.cpu.simd.lower import lower
 from gpuclust.backends.cpu.simd.products import DIVISOR, WHOLE
@@ -15,15 +22,21 @@ from gpuclust.backends.protocol import Precision
 from gpuclust.backends.tuning import PAIR_CELLS
 from gpuclust.backends.views import Centres, Lists, Members
 from gpuclust.core.threads import Pool, spans
-from gpuclust.measures.formulas import EUCLIDEAN, SQEUCLIDEAN
+from gpuclust.measures.formulas import CHEBYSHEV, CITYBLOCK, EUCLIDEAN, SQEUCLIDEAN
 
 _USEFUL_BOXES = 0.05  # boxes are given up if they rule out a smaller share of the pairs
 _ROUNDED_DOWN = 1 - 2.0**-22  # covers a root in float32, and keeps a bound below the distance's rank
+_NORMS = CITYBLOCK, CHEBYSHEV  # they have no product, but float32 has twice the lanes
+_NORM_CELLS, _LEAST_NORM_COLUMNS = 0.5, 8
+_NORM_SLACK = 2.0**-22  # more than rounding moves two coordinates, which are at most 1
 _TASK_CELLS = 1 << 18
 
 
 def precisions(view: Centres | Members) -> list[Precision]:
     folded, d = isinstance(view, Members), view.points.shape[1]
+    if view.metric.formula in _NORMS and (view.slot_spread if isinstance(view, Members) else view.spread) is None:
+        cells = d * _NORM_CELLS + (FOLDED_CELLS if folded else SIFTED_CELLS)
+        return [Precision("single", cells / (d + PAIR_CELLS), row_bytes(d, False))] if d >= _LEAST_NORM_COLUMNS else []
     if view.metric.formula not in ((SQEUCLIDEAN, EUCLIDEAN) if folded else (SQEUCLIDEAN,)):
         return []
 
@@ -43,9 +56,12 @@ class CpuScreen:
         self._pool, self._view, self._fenced = pool, view, True
         self._origin, self._scale = frame(pool, view)
         self._heaviest = 1.0 if view.divisor is None else float(np.ldexp(1.0, np.frexp(view.divisor.max())[1]))
-        self.table = new_rounded(n, d, precision == "integer")
-        self.unit = 1 / self._scale / self._scale / self._heaviest
+        self._squared = view.metric.formula not in _NORMS
+        self.table = new_rounded(n, d, precision == "integer", None if self._squared else lower(view).metric[0])
+        self.unit = 1 / self._scale / (self._scale if self._squared else 1) / self._heaviest
         self.refresh(np.arange(n, dtype=np.int32))
+        if not self._squared:  # its slots never merge, so it is never refreshed
+            adapt_to_norm(self.table, d**0.5 if view.metric.formula is CITYBLOCK else 1.0)
 
     def refresh(self, slots: np.ndarray) -> None:
         view, d = lower(self._view), len(self._origin)
@@ -88,7 +104,11 @@ class CpuScreen:
         """A box of rounded rows is measured as one of a table with as many columns."""
         d = len(self._origin)
         keep, slack = box_margins(np.float32, d)
-        return Bound(Centres(np.empty((0, d), np.float32), self._view.metric), keep, slack * d)
+        return Bound(
+            Centres(np.empty((0, d), np.float32), self._view.metric),
+            keep,
+            slack * d if self._squared else d * _NORM_SLACK,
+        )
 
     def _scan(
         self, view: Any, lists: Lists, rows: Any, targets: Any, groups: Any, unit: float, bound: Bound, *rest: Any

@@ -2,6 +2,8 @@
 
 A row is a run of 32-bit *words*. Each holds one float32, or as many whole numbers as the processor can multiply and add
 into one 32-bit total at once: four of 8 bits with VNNI, and otherwise two of 16 bits.
+
+Under a norm that has no product, the words are float32, and a pair's "product" is the norm of its difference.
 """
 
 from collections.abc import Iterator
@@ -27,6 +29,8 @@ from gpuclust.backends.cpu.simd.lanes import (
     has_feature,
     rolled,
 )
+from gpuclust.backends.cpu.simd.lower import tagged
+from gpuclust.measures.trace import trace
 
 VNNI = has_feature("avx512vnni") or has_feature("avxvnni")
 WHOLE = np.dtype(np.int8 if VNNI else np.int16)
@@ -64,6 +68,8 @@ class _Tile:
         words, terms = (builder.extract_value(arguments[0], at) for at in (0, 1))
         self._words, self._terms = data(context, builder, table[0], words), data(context, builder, table[1], terms)
         self._depth = extent(context, builder, table[0], words, 1)
+        norm = table[table.fields.index("norm")]
+        self._norm = None if norm == types.none else tagged(norm)
         self._slots, self._panels = (data(context, builder, signature.args[at], arguments[at]) for at in (1, 2))
         self._used, self._out = arguments[3], data(context, builder, signature.args[4], arguments[4])
         self._stride = extent(context, builder, signature.args[4], arguments[4], 1)
@@ -108,8 +114,14 @@ class _Tile:
             for start, own in zip(starts, totals, strict=True):
                 down = lanes.repeat(start, word)
                 for total, across in zip(own, halves, strict=True):
-                    builder.store(_add_products(lanes, builder.load(total), across, down), total)
+                    builder.store(self._add(builder.load(total), across, down), total)
         return [[builder.load(total) for total in own] for own in totals]
+
+    def _add(self, total: ir.Value, across: ir.Value, down: ir.Value) -> ir.Value:
+        if self._norm is None:
+            return _add_products(self.lanes, total, across, down)
+        (term,) = trace(self._norm.terms, self.lanes, across, down, None, ())
+        return trace(self._norm.joined, self.lanes, term, total, ())
 
     def across(self, term: int, lane: ir.Value) -> ir.Value:
         line = self.builder.mul(self.builder.add(self._depth, I64(term)), I64(LANES))
