@@ -35,6 +35,7 @@ class Tuning(NamedTuple):
     matrix_eager: float  # and on a matrix
     matrix_width: int  # of the lists there
     member_width: int  # and among members, where a list that runs out costs a pass for each point
+    member_eager: float
     cached_rows: int = 0  # of a matrix that fits the cache; 0 if the order of its rows makes no difference
     arranged_columns: int = 0  # up to here scans skip far boxes, and so gain from arranging the rows
     subtree_columns: int = 0  # up to here `Host.plant` serves complete linkage; 0 without it

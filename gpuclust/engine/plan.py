@@ -94,7 +94,9 @@ def _searches(job: Job, plan: Plan, screened: bool, widths: tuple[int, ...] = (1
     if job.boxed and job.d <= _PROBED_COLUMNS and (plan.space == "points" or job.norm):
         yield plan._replace(search="tree", schedule=Schedule(16 if plan.space == "members" else 4), arranged=True)
     for width in widths:
-        scanning = plan._replace(schedule=Schedule(width, job.tuning.eager))
+        scanning = plan._replace(
+            schedule=Schedule(width, job.tuning.member_eager if plan.space == "members" else job.tuning.eager)
+        )
         yield from [scanning._replace(search="screen"), scanning] if screened else [scanning]
 
 
@@ -109,7 +111,8 @@ def _among_members(job: Job, plan: Plan, budget: int) -> Iterator[Plan]:
     guided = job.rule.ordinal and job.squares and job.d >= job.tuning.guided_columns
     for searched in searches:
         if guided and searched.search == "screen":
-            searched = searched._replace(search="guided")
+            schedule = Schedule(min(searched.schedule.width, 16), job.tuning.eager)  # its searches are cheap
+            searched = searched._replace(search="guided", schedule=schedule)
         spare = _spare(job, searched, budget)
         profiles = int(np.clip(_PROFILE_SHARE * spare / (8 * job.n), *_PROFILES))
         for share in _HANDOVER_SHARES:

@@ -13,7 +13,7 @@ from gpuclust.engine.spaces.members import guided_handover
 _PASSES = {"rounds": 1.6, "spanning tree": 1.3, "ordered": 1.0}
 _NARROW_LISTS = 1.8  # times as many with lists of 4
 # The same in the tree: how many times each row is searched for, at the cost of a plain point's search.
-_TREE_SEARCHES = {"rounds": 4.5, "spanning tree": 1.0, "ordered": 4.5}
+_TREE_SEARCHES = {"rounds": 4.5, "spanning tree": 3.0, "ordered": 4.5}
 _SUBTREE_SEARCHES = 3.0  # times as many among clusters of members, whose bounds are looser
 _ROUNDS = {"rounds": 40, "spanning tree": 8, "ordered": 1}
 _LONG_LISTS = 3.5  # times the upkeep of the tree's lists of 4

@@ -28,6 +28,7 @@ def tuning(threads: int) -> Tuning:
         matrix_eager=0.3,
         matrix_width=16,
         member_width=32,
+        member_eager=0.6,
         cached_rows=1500,
         arranged_columns=256,
         subtree_columns=8,

@@ -32,4 +32,5 @@ def tuning(card: Card) -> Tuning:
         matrix_eager=1.0,
         matrix_width=8,
         member_width=16,
+        member_eager=0.5,
     )

@@ -32,7 +32,8 @@ class Schedule(NamedTuple):
 def rounds(space: Space, schedule: Schedule, log: Log, ceiling: float) -> None:
     backend, neighbours, stalled = space.backend, Neighbours(space, schedule.width), False
     while (count := len(neighbours.live)) > space.handover(schedule.handover):
-        eager, before = stalled or schedule.eager == 1, log.count
+        # At first every bound is 0, and even a screen that proves nothing would lift them all above a limit.
+        eager, before = stalled or schedule.eager == 1 or count == len(space.sizes), log.count
         limit = neighbours.everything if eager else backend.limit_at(neighbours.lists, neighbours.live, schedule.eager)
         if pairs := neighbours.prove(limit, ceiling, log.room()):
             neighbours.merge(log.commit(pairs))
