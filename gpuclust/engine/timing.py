@@ -10,10 +10,11 @@ from gpuclust.engine.route import Job, Plan
 from gpuclust.engine.spaces.members import guided_handover
 
 # Passes over all the pairs that the searches of a whole job add up to, with lists of 16 or more.
-_PASSES = {"rounds": 1.6, "spanning tree": 1.3, "ordered": 1.0}
+_PASSES = {"rounds": 1.6, "spanning tree": 1.8, "ordered": 1.0}
 _NARROW_LISTS = 1.8  # times as many with lists of 4
 # The same in the tree: how many times each row is searched for, at the cost of a plain point's search.
-_TREE_SEARCHES = {"rounds": 4.5, "spanning tree": 3.0, "ordered": 4.5}
+_TREE_SEARCHES = {"rounds": 4.5, "spanning tree": 1.0, "ordered": 4.5}
+_BRIDGED_COLUMNS = 24  # at this width, finding the edges between groups of rows takes as long as all those within them
 _SUBTREE_SEARCHES = 3.0  # times as many among clusters of members, whose bounds are looser
 _ROUNDS = {"rounds": 40, "spanning tree": 8, "ordered": 1}
 _LONG_LISTS = 3.5  # times the upkeep of the tree's lists of 4
@@ -74,7 +75,8 @@ def _searching(job: Job, plan: Plan) -> float:
     """Finding the neighbours of points or of means."""
     upkeep = job.n * job.tuning.row * (1 + job.d / _LISTED_COLUMNS) * (1 if plan.driver == "rounds" else 0.5)
     if plan.search == "tree":
-        return upkeep + _TREE_SEARCHES[plan.driver] * _tree_search(job)
+        bridging = (job.d / _BRIDGED_COLUMNS) ** 2 * (plan.driver == "spanning tree")
+        return upkeep + (_TREE_SEARCHES[plan.driver] + bridging) * _tree_search(job)
     screen = job.point_screen if plan.space == "points" else job.mean_screen if job.norm else job.member_screen
     passes = _PASSES[plan.driver] * (_NARROW_LISTS if plan.schedule.width < 16 else 1)
     return _LONG_LISTS * upkeep + passes * _unskipped(job, plan) * _pass(job, None if plan.search == "scan" else screen)

@@ -16,7 +16,9 @@ import numpy as np
 from gpuclust.backends.protocol import Backend, GuidedScreen, Screen
 from gpuclust.backends.views import Array, Centres, Lists, Members
 from gpuclust.core.jit import kernel
+from gpuclust.core.memory import waves
 from gpuclust.core.merges import Merges, grouped
+from gpuclust.core.threads import spans
 from gpuclust.core.ties import BELOW_RANK
 from gpuclust.engine.spaces.points import Search
 from gpuclust.engine.spaces.space import Query, Space
@@ -234,15 +236,18 @@ class MemberSpace(Space):
     def _add_points(self, row: int, points: np.ndarray) -> None:
         backend, n = self.backend, len(self._owners)
         view, everyone = Centres(*self._data.table), backend.xp.arange(n, dtype=np.int32)
-        height = min(len(points), int((backend.scratch // 16) ** 0.5))
-        width = backend.scratch // 16 // height
-        for top in range(0, len(points), height):
-            part = points[top : top + height]
-            rows, weights = backend.asarray(part), backend.asarray(self._weights[part])
-            for columns in (slice(left, left + width) for left in range(0, n, width)):
-                tile = backend.cross(view, rows, everyone[columns])
-                reduced = tile.max(axis=0) if self.rule.ordinal else backend.xp.einsum("i,ij->j", weights, tile)
+        cells = min(backend.scratch // 16, backend.chunk // 2)  # in a tile
+        height = min(len(points), math.isqrt(cells))
+        members, shares = backend.asarray(points), backend.asarray(self._weights[points])
+
+        def add(columns: slice) -> None:
+            for at in spans(len(points), height):
+                tile = backend.cross(view, members[at], everyone[columns])
+                reduced = tile.max(axis=0) if self.rule.ordinal else backend.xp.einsum("i,ij->j", shares[at], tile)
                 self._fold(row, reduced, columns)
+
+        for wave in waves(spans(n, cells // height), 8 * cells, backend.scratch):
+            backend.each(add, wave)
 
     def _publish(self, counts: np.ndarray) -> None:
         order = grouped(self._owners)
