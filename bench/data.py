@@ -48,11 +48,10 @@ def words(n: int, d: int = 384) -> np.ndarray:
 
 
 def sentences(n: int, d: int = 384) -> np.ndarray:
-    """Real sentence embeddings, float32, as `bench.sentences` makes them."""
+    """Up to n real sentence embeddings, float32, as `bench.sentences` makes them. Debian 12 gives just under 60,000."""
     if not SENTENCES.exists():
         raise Unavailable("make the sentences first: python -m bench.sentences")
-    table = np.load(SENTENCES)[:, :d]
-    return table[_choose(n, len(table))]
+    return np.ascontiguousarray(np.load(SENTENCES)[:n, :d])
 
 
 def synthetic_embeddings(n: int, d: int = 384) -> np.ndarray:

@@ -18,6 +18,7 @@ from gpuclust.pairs.listed import Edges
 
 _WIDTH = 16
 _LEAST_ROWS = 4096
+_AMPLE_ROOM = 1 << 27
 _SIDE = 1 << 16  # rows of a block: a row's close pairs in one of them should fit its list
 _ROW_BYTES = 12 * _WIDTH + 64
 
@@ -35,7 +36,8 @@ def close_pairs(backend: Backend, view: Centres, limit: float, spare: int, count
     xp, n = backend.xp, len(view.points)
     reach = ceiling_of(ceiling_of(limit * limit if view.metric.formula is EUCLIDEAN else limit))
     lists = new_lists(xp, n, _WIDTH)._replace(ceiling=reach)
-    room = spare // 2 - n * _ROW_BYTES
+    # Most rows that climb have full lists, which no finer screen will shorten, so the screens share the finest's room.
+    room = min(spare // 2 - n * _ROW_BYTES, max(n * backend.precisions(_squared(view))[-1].row_bytes, _AMPLE_ROOM))
     ladder = Ladder(screens(backend, _squared(view), room, reach), room, backend.symmetric_cost)
     blocks = [xp.arange(at.start, at.stop, dtype=np.int32) for at in spans(n, -(-n // -(-n // _SIDE)))]
     for at, rows in enumerate(blocks):
