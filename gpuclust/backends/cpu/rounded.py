@@ -12,19 +12,22 @@ import numpy as np
 from gpuclust.backends.cpu.centres import add_offsets, largest_in, read_point
 from gpuclust.backends.cpu.simd.panels import pack_rows
 from gpuclust.backends.cpu.simd.products import (
+    BIAS,
     DIVISOR,
     ERROR,
     FACTOR,
-    HIGH_BITS,
+    FLIPPED,
+    IN_RUNS,
+    KEPT,
     LANES,
     OFFSET,
     REGISTER,
+    RUN_WORDS,
     SPREAD,
     SQUARE,
     START,
     STEP,
     TERMS,
-    VNNI,
     WHOLE,
     product,
 )
@@ -36,6 +39,7 @@ _UNDERFLOW = 2.0**-100  # covers all that float32 can lose to underflow, when no
 _LEAST_STEP = 2.0**-120
 _LEAST_DIVISOR = 2.0**-60  # raising a divisor only lowers a bound, and this keeps quotients finite
 _CENTRE_ROUNDING = 2.0**-50  # of a coordinate in float64, as a share of its point's and its own size
+_RUN_LENGTH = 176  # rounding adds at most 4 to it, and the product of two such lengths fits 16 bits
 MOST_WHOLE_COLUMNS = 1 << 17  # so that products of 8 bits add up within 32
 
 
@@ -68,11 +72,12 @@ class Screened(NamedTuple):
 
 def new_rounded(n: int, d: int, whole: bool, norm: np.ndarray | None) -> Rounded:
     kind = WHOLE if whole else np.dtype(np.float32)
-    width = math.ceil(d * kind.itemsize / 4)
+    count = math.ceil(d * kind.itemsize / 4)
+    width = count + math.ceil(count / RUN_WORDS) * (whole and IN_RUNS)
     padded = aligned((n + math.ceil(REGISTER / width), width), np.int32 if whole else np.float32)
     words = padded[:n]
-    words[:, -1] = padded[n:] = 0
-    peak = min(2 ** (8 * WHOLE.itemsize - 1) - 1, math.isqrt(2**31 // (d + 1))) if whole else 0
+    words[:, count - 1 :] = padded[n:] = 0
+    peak = min((BIAS or 2**15) - 1, math.isqrt(2**31 // (d + 1))) if whole else 0
     sums = 0 if whole else d
     keep = 1 - 2 * (sums + 32) * _ROUNDING * (1 + 4 * sums * _ROUNDING)
     shrink = 2 / peak if whole else 2.0**-16
@@ -80,7 +85,7 @@ def new_rounded(n: int, d: int, whole: bool, norm: np.ndarray | None) -> Rounded
 
 
 def row_bytes(d: int, whole: bool) -> int:
-    return (WHOLE.itemsize if whole else 4) * (d + 3) + 4 * TERMS
+    return (WHOLE.itemsize if whole else 4) * (d + 3) + 4 * (TERMS + math.ceil(d / 4 / RUN_WORDS) * (whole and IN_RUNS))
 
 
 @helper
@@ -99,6 +104,30 @@ def _sum_of_squares(values: np.ndarray) -> float:
     return (a + b) + (c + d)
 
 
+@helper
+def _longest_run(values: np.ndarray) -> float:
+    """The greatest length of the coordinates that share a 16-bit total."""
+    longest = 0.0
+    for start in range(0, len(values), 4 * RUN_WORDS):
+        first = second = 0.0
+        for at in range(start, min(start + 4 * RUN_WORDS, len(values)), 4):
+            x = values[u32(at) :]
+            first, second = first + (x[0] * x[0] + x[1] * x[1]), second + (x[2] * x[2] + x[3] * x[3])
+        longest = max(longest, first, second)
+    return math.sqrt(longest)
+
+
+@helper
+def _start_runs(numbers: np.ndarray, count: int) -> None:
+    """After a row's `count` numbers, what takes the bias out of each total: 16 bits, the low byte first."""
+    for run, start in enumerate(range(0, count, 4 * RUN_WORDS)):
+        for half in (0, 2):
+            total = 0
+            for at in range(start + half, min(start + 4 * RUN_WORDS, count), 4):
+                total -= BIAS * (i64(numbers[u32(at)]) + i64(numbers[u32(at + 1)]))
+            numbers[count + 4 * run + half], numbers[count + 4 * run + half + 1] = np.int8(total), np.int8(total >> 8)
+
+
 @kernel
 def round_rows(
     table: Rounded, view: Any, origin: np.ndarray, scale: float, heaviest: float, slots: np.ndarray, scratch: np.ndarray
@@ -114,7 +143,8 @@ def round_rows(
             errors[c] *= scale
         largest = largest_in(errors)
         doubt = _CENTRE_ROUNDING * (largest + point_reach) * math.sqrt(d)
-        step = np.float64(np.float32(max(largest / table.peak, _LEAST_STEP))) if table.peak else 1.0
+        least_step = max(_longest_run(errors) / _RUN_LENGTH, _LEAST_STEP) if IN_RUNS and table.peak else _LEAST_STEP
+        step = np.float64(np.float32(max(largest / table.peak, least_step))) if table.peak else 1.0
         per_step = 1 / step
         for c in range(d):
             numbers[c] = np.rint(errors[c] * per_step) if table.peak else errors[c]
@@ -122,6 +152,8 @@ def round_rows(
             errors[c] -= kept[c]
         for c in range(d if table.peak else 0):
             total += i64(numbers[c])
+        if IN_RUNS and table.peak:
+            _start_runs(numbers, len(errors))
         error = (math.sqrt(_sum_of_squares(errors)) + doubt) * _UP
         square = _sum_of_squares(kept) * table.keep - _UNDERFLOW
         spread = _entry(spreads, slot, 0.0) * scale * scale * table.keep
@@ -129,7 +161,7 @@ def round_rows(
         terms[START] = (1 - table.shrink) * square + spread - 2 / table.shrink * error * error
         terms[FACTOR] = -2 * (1 - table.shrink) * step
         terms[DIVISOR] = max(_entry(divisors, slot, 0.5) / heaviest, _LEAST_DIVISOR) * _UP
-        terms[OFFSET] = np.int32(-128 * total * VNNI).view(np.float32)
+        terms[OFFSET] = np.int32(-BIAS * total).view(np.float32)
 
 
 def adapt_to_norm(table: Rounded, errors: float) -> None:
@@ -178,10 +210,10 @@ def pack_rounded(table: Rounded, panels: np.ndarray, slots: np.ndarray, count: i
     """Spread the first slots' words, and then their terms, over the lanes of int32 panels."""
     line = pack_rows(panels, 0, table.words, slots, count)
     pack_rows(panels, line, table.terms, slots, count)
-    for panel in range((count + LANES - 1) // LANES if VNNI and table.peak else 0):
+    for panel in range((count + LANES - 1) // LANES if BIAS and table.peak else 0):
         for word in range(line):
             for lane in range(LANES):
-                panels[panel, word, lane] ^= HIGH_BITS
+                panels[panel, word, lane] = (panels[panel, word, lane] ^ FLIPPED) & KEPT
 
 
 @helper

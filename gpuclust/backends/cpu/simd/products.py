@@ -1,13 +1,17 @@
 """Tiles of products between rounded rows, with the screen's bound fused in. See docs/internals/screens.md.
 
 A row is a run of 32-bit *words*. Each holds one float32, or as many whole numbers as the processor can multiply and add
-into one 32-bit total at once: four of 8 bits with VNNI, and otherwise two of 16 bits.
+into one 32-bit total at once: four of 8 bits with VNNI, four of 7 bits with AVX2, and otherwise two of 16 bits.
+
+AVX2 adds products of bytes into 16 bits, one total for each half of a word. A *run* of words is rounded so that those
+totals fit, whichever row it meets. After its numbers a row has one word for each run, from which its totals start.
 
 Under a norm that has no product, the words are float32, and a pair's "product" is the norm of its difference.
 """
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -33,7 +37,10 @@ from gpuclust.backends.cpu.simd.lower import tagged
 from gpuclust.measures.trace import trace
 
 VNNI = has_feature("avx512vnni") or has_feature("avxvnni")
-WHOLE = np.dtype(np.int8 if VNNI else np.int16)
+IN_RUNS = has_feature("avx2") and not VNNI
+WHOLE = np.dtype(np.int8 if VNNI or IN_RUNS else np.int16)
+BIAS = 128 if VNNI else 64 if IN_RUNS else 0  # added to each number on one side, which must be unsigned
+RUN_WORDS = 32
 LANES = PANEL_BYTES // 4  # of a panel
 # A row's terms. Its coordinates are STEP times its numbers. With p the product of two rows' numbers,
 # START + START + FACTOR * STEP * p is a lower bound on the squared distance, plus the spreads.
@@ -41,23 +48,41 @@ STEP, START, DIVISOR, FACTOR, OFFSET, SQUARE, ERROR, SPREAD = range(TERMS := 8)
 
 _F32 = ir.FloatType()
 REGISTER = LANES // 2  # words
-HIGH_BITS = np.uint32(0x80808080).view(np.int32)  # flipping them adds 128 to each byte
-_NATIVE_PAIRS = {16: "avx512.pmaddw.d.512", 8: "avx2.pmadd.wd"} if has_feature("avx2") else {}
+# A word of numbers plus the bias is (word ^ FLIPPED) & KEPT.
+FLIPPED, KEPT = (np.full(4, bits, np.uint8).view(np.int32)[0] for bits in (BIAS, (2 * BIAS - 1) % 256))
+_WORDS, _HALVES, _BYTES = (ir.VectorType(ir.IntType(bits), 32 * REGISTER // bits) for bits in (32, 16, 8))
+
+
+def _products_of_bytes(lanes: Lanes, across: ir.Value, down: ir.Value) -> ir.Value:
+    name = "avx512.pmaddubs.w.512" if REGISTER == 16 else "avx2.pmadd.ub.sw"
+    return lanes.call(f"llvm.x86.{name}", _HALVES, [lanes.builder.bitcast(side, _BYTES) for side in (across, down)])
+
+
+def _sums_of_halves(lanes: Lanes, halves: ir.Value) -> ir.Value:
+    name = "avx512.pmaddw.d.512" if REGISTER == 16 else "avx2.pmadd.wd"
+    return lanes.call(f"llvm.x86.{name}", _WORDS, [halves, _HALVES([1] * _HALVES.count)])
 
 
 def _add_products(lanes: Lanes, total: ir.Value, across: ir.Value, down: ir.Value) -> ir.Value:
-    """Add each word's products to its total. With VNNI, `across` has 128 added to every number."""
-    builder, words = lanes.builder, total.type
-    if words.element == _F32:
+    """Add each word's products to its total, or each half's. `across` has the bias."""
+    builder = lanes.builder
+    if total.type.element == _F32:
         return lanes.apply("add", [total, lanes.apply("multiply", [across, down])])
     if VNNI:
-        return lanes.call(f"llvm.x86.avx512.vpdpbusd.{32 * REGISTER}", words, [total, across, down])
-    halves = [builder.bitcast(side, ir.VectorType(ir.IntType(16), 2 * REGISTER)) for side in (across, down)]
-    if _NATIVE_PAIRS:
-        return builder.add(total, lanes.call(f"llvm.x86.{_NATIVE_PAIRS[REGISTER]}", words, halves))
-    products = builder.mul(*(builder.sext(side, ir.VectorType(I32, 2 * REGISTER)) for side in halves))
+        return lanes.call(f"llvm.x86.avx512.vpdpbusd.{32 * REGISTER}", _WORDS, [total, across, down])
+    if IN_RUNS:
+        products = _products_of_bytes(lanes, across, down)
+        return builder.add(total, products if total.type == _HALVES else _sums_of_halves(lanes, products))
+    wide = ir.VectorType(I32, _HALVES.count)
+    products = builder.mul(*(builder.sext(builder.bitcast(side, _HALVES), wide) for side in (across, down)))
     even, odd = (lanes.shuffle(products, products, range(first, 2 * REGISTER, 2)) for first in (0, 1))
     return builder.add(total, builder.add(even, odd))
+
+
+def _number_words(builder: ir.IRBuilder, words: ir.Value, width: ir.Value) -> ir.Value:
+    """How many of a row's words hold its numbers."""
+    runs = builder.udiv(builder.add(width, I64(RUN_WORDS)), I64(RUN_WORDS + 1))
+    return builder.sub(width, runs) if IN_RUNS and words.type.pointee == I32 else width
 
 
 class _Tile:
@@ -104,18 +129,31 @@ class _Tile:
         builder, lanes = self.builder, self.lanes
         kind = lanes.vector(self._words.type.pointee)
         starts = [builder.gep(self._words, [builder.mul(self._slot(row), self._depth)]) for row in rows]
-        firsts = [builder.bitcast(self.down(OFFSET, row), kind) for row in rows]
-        totals = [[cgutils.alloca_once_value(builder, first) for _ in range(2)] for first in firsts]
-        with rolled(builder, I64(0), self._depth) as word:
-            line = builder.mul(word, I64(LANES))
-            halves = [
-                builder.bitcast(lanes.load(self._panel, builder.add(line, I64(at))), kind) for at in (0, REGISTER)
-            ]
-            for start, own in zip(starts, totals, strict=True):
-                down = lanes.repeat(start, word)
-                for total, across in zip(own, halves, strict=True):
-                    builder.store(self._add(builder.load(total), across, down), total)
-        return [[builder.load(total) for total in own] for own in totals]
+        count = _number_words(builder, self._words, self._depth)
+
+        def add_up(firsts: list[ir.Value], start: ir.Value, stop: ir.Value) -> list[list[ir.Value]]:
+            totals = [[cgutils.alloca_once_value(builder, first) for _ in range(2)] for first in firsts]
+            with rolled(builder, start, stop) as word:
+                line = builder.mul(word, I64(LANES))
+                halves = [
+                    builder.bitcast(lanes.load(self._panel, builder.add(line, I64(at))), kind) for at in (0, REGISTER)
+                ]
+                for row, own in zip(starts, totals, strict=True):
+                    down = lanes.repeat(row, word)
+                    for total, across in zip(own, halves, strict=True):
+                        builder.store(self._add(builder.load(total), across, down), total)
+            return [[builder.load(total) for total in own] for own in totals]
+
+        if not IN_RUNS or kind != _WORDS:
+            return add_up([builder.bitcast(self.down(OFFSET, row), kind) for row in rows], I64(0), count)
+        sums = [[cgutils.alloca_once_value(builder, kind(None)) for _ in range(2)] for _ in rows]
+        with rolled(builder, I64(0), count, RUN_WORDS) as start:
+            place, stop = builder.add(count, builder.udiv(start, I64(RUN_WORDS))), builder.add(start, I64(RUN_WORDS))
+            firsts = [builder.bitcast(lanes.repeat(row, place), _HALVES) for row in starts]
+            totals = add_up(firsts, start, builder.select(builder.icmp_signed("<", stop, count), stop, count))
+            for cell, total in zip(chain(*sums), chain(*totals), strict=True):
+                builder.store(builder.add(builder.load(cell), _sums_of_halves(lanes, total)), cell)
+        return [[builder.load(cell) for cell in own] for own in sums]
 
     def _add(self, total: ir.Value, across: ir.Value, down: ir.Value) -> ir.Value:
         if self._norm is None:
@@ -207,10 +245,12 @@ def product(_: Any, table: Any, i: Any, j: Any) -> Any:
         kind = lanes.vector(words.type.pointee)
         total, whole = cgutils.alloca_once_value(builder, kind(None)), kind.element != _F32
         places = ir.Constant(lanes.vector(I32), list(range(REGISTER)))
-        with rolled(builder, I64(0), depth, REGISTER) as word:
-            inside = builder.icmp_signed("<", places, lanes.broadcast(builder.trunc(builder.sub(depth, word), I32)))
+        count = _number_words(builder, words, depth)
+        with rolled(builder, I64(0), count, REGISTER) as word:
+            inside = builder.icmp_signed("<", places, lanes.broadcast(builder.trunc(builder.sub(count, word), I32)))
             first, second = lanes.load(across, word), builder.select(inside, lanes.load(down, word), kind(None))
-            first = builder.xor(first, lanes.broadcast(I32(int(HIGH_BITS)))) if VNNI and whole else first
+            if whole:
+                first = builder.and_(builder.xor(first, kind(int(FLIPPED))), kind(int(KEPT)))
             builder.store(_add_products(lanes, builder.load(total), first, second), total)
         result = lanes.fold("add", builder.load(total))
         if not whole:
