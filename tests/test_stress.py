@@ -100,7 +100,7 @@ def test_narrower_vectors():
     """The tiles take their width from the processor, so try a plain one too."""
     script = (
         "import numpy as np, gpuclust, scipy.cluster.hierarchy as h;"
-        "x = np.random.default_rng(0).normal(size=(2500, 9));"
+        "x = np.random.default_rng(0).normal(size=(5000, 80));"
         "assert np.allclose(gpuclust.linkage(x, 'ward'), h.linkage(x, 'ward'), rtol=1e-12)"
     )
     environment = {**os.environ, "NUMBA_CPU_NAME": "generic"}

@@ -17,7 +17,7 @@ from gpuclust.backends.views import SAME, Array, Centres, Line, Lineage, Lists, 
 from gpuclust.core.merges import Merges
 from gpuclust.rules import Rule
 
-PrecisionName = Literal["integer", "half", "single"]  # coarsest first
+PrecisionName = Literal["integer", "half", "single"]  # of 8, 16 and 32 bits
 
 
 class Precision(NamedTuple):

@@ -17,6 +17,7 @@ _PROBED_ROWS = 128
 _PROBED_PAIRS = 1 << 24  # a smaller search is over before a probe of it would pay
 _BUILD_ROWS = 48  # making a screen takes about as long as a float64 scan for so many rows
 _AXES_OVERHEAD = 40  # columns that a screened pair costs besides its own
+_SURE_SHARE = 0.05  # of its rows: a rung that fails on fewer stays, even where the next is hardly dearer
 _MARGIN = 1.3  # a rung must save this many times its cost, since its lists also wear out sooner
 
 
@@ -85,7 +86,7 @@ class Ladder:
 
     def _pays(self, rung: Rung, rows: int, targets: int) -> bool:
         """Whether trying this rung first is cheaper than giving all the rows to the next."""
-        if rung.tried < _PROBED_ROWS / 2:
+        if rung.tried < _PROBED_ROWS / 2 or rung.failed < _SURE_SHARE * rung.tried:
             return True
         above = self.rungs[self.rungs.index(rung) + 1 :]
         next_cost = next((other.cost for other in above if other.bytes <= self._room), 1.0)

@@ -20,7 +20,7 @@ from gpuclust.core.threads import Pool, spans, visible_cores
 LEAST_TASK = 2e7  # starting a thread costs a fifth of this
 LARGEST_TASK = 2e9  # keeps Ctrl-C prompt
 # In a screen: a word, which is one multiply-add on twice the lanes; and the rest of a pair of centres or of members.
-WORD_CELLS, SIFTED_CELLS, FOLDED_CELLS = 0.25, 2, 14
+WORD_CELLS, SIFTED_CELLS, FOLDED_CELLS = 0.25, 6, 14
 _BAND = 128  # rows: enough to repay packing the columns, and few enough that their part of the result stays in cache
 _SPARSE_BAND = 1024  # an index costs more than packing
 _TASKS = 16  # so many for each thread keep them evenly busy

@@ -28,7 +28,6 @@ from gpuclust.backends.cpu.simd.products import (
     START,
     STEP,
     TERMS,
-    WHOLE,
     product,
 )
 from gpuclust.core.jit import aligned, helper, i64, kernel, u32
@@ -40,6 +39,11 @@ _LEAST_STEP = 2.0**-120
 _LEAST_DIVISOR = 2.0**-60  # raising a divisor only lowers a bound, and this keeps quotients finite
 _CENTRE_ROUNDING = 2.0**-50  # of a coordinate in float64, as a share of its point's and its own size
 _RUN_LENGTH = 176  # rounding adds at most 4 to it, and the product of two such lengths fits 16 bits
+NUMBERS: dict[str, np.dtype] = {
+    "integer": np.dtype(np.int8),
+    "half": np.dtype(np.int16),
+    "single": np.dtype(np.float32),
+}
 MOST_WHOLE_COLUMNS = 1 << 17  # so that products of 8 bits add up within 32
 
 
@@ -50,6 +54,7 @@ class Rounded(NamedTuple):
     terms: np.ndarray  # float32 (n, TERMS)
     numbers: np.ndarray  # the words' own memory, as (n, at least d) numbers
     peak: float  # the largest whole number, or 0 for float32
+    bias: int  # of bytes, or else 0
     shrink: float  # eta
     keep: float  # what is left of a squared length after allowing for the rounding of sums
     norm: np.ndarray | None = None  # the tag of the city block or Chebyshev formula; None for squares
@@ -70,22 +75,26 @@ class Screened(NamedTuple):
     profiles: np.ndarray
 
 
-def new_rounded(n: int, d: int, whole: bool, norm: np.ndarray | None) -> Rounded:
-    kind = WHOLE if whole else np.dtype(np.float32)
-    count = math.ceil(d * kind.itemsize / 4)
-    width = count + math.ceil(count / RUN_WORDS) * (whole and IN_RUNS)
+def _widths(d: int, precision: str) -> tuple[int, int]:
+    """The words that hold a row's numbers, and all of its words."""
+    count = math.ceil(d * NUMBERS[precision].itemsize / 4)
+    return count, count + math.ceil(count / RUN_WORDS) * (IN_RUNS and precision == "integer")
+
+
+def new_rounded(n: int, d: int, precision: str, norm: np.ndarray | None) -> Rounded:
+    (count, width), whole, bias = _widths(d, precision), precision != "single", BIAS * (precision == "integer")
     padded = aligned((n + math.ceil(REGISTER / width), width), np.int32 if whole else np.float32)
     words = padded[:n]
     words[:, count - 1 :] = padded[n:] = 0
-    peak = min((BIAS or 2**15) - 1, math.isqrt(2**31 // (d + 1))) if whole else 0
+    peak = min((bias or 2**15) - 1, math.isqrt(2**31 // (d + 1))) if whole else 0
     sums = 0 if whole else d
     keep = 1 - 2 * (sums + 32) * _ROUNDING * (1 + 4 * sums * _ROUNDING)
-    shrink = 2 / peak if whole else 2.0**-16
-    return Rounded(words, aligned((n, TERMS), np.float32), words.view(kind), float(peak), shrink, keep, norm)
+    shrink, terms = 2 / peak if whole else 2.0**-16, aligned((n, TERMS), np.float32)
+    return Rounded(words, terms, words.view(NUMBERS[precision]), float(peak), bias, shrink, keep, norm)
 
 
-def row_bytes(d: int, whole: bool) -> int:
-    return (WHOLE.itemsize if whole else 4) * (d + 3) + 4 * (TERMS + math.ceil(d / 4 / RUN_WORDS) * (whole and IN_RUNS))
+def row_bytes(d: int, precision: str) -> int:
+    return 4 * (_widths(d, precision)[1] + TERMS)
 
 
 @helper
@@ -143,7 +152,7 @@ def round_rows(
             errors[c] *= scale
         largest = largest_in(errors)
         doubt = _CENTRE_ROUNDING * (largest + point_reach) * math.sqrt(d)
-        least_step = max(_longest_run(errors) / _RUN_LENGTH, _LEAST_STEP) if IN_RUNS and table.peak else _LEAST_STEP
+        least_step = max(_longest_run(errors) / _RUN_LENGTH, _LEAST_STEP) if IN_RUNS and table.bias else _LEAST_STEP
         step = np.float64(np.float32(max(largest / table.peak, least_step))) if table.peak else 1.0
         per_step = 1 / step
         for c in range(d):
@@ -152,7 +161,7 @@ def round_rows(
             errors[c] -= kept[c]
         for c in range(d if table.peak else 0):
             total += i64(numbers[c])
-        if IN_RUNS and table.peak:
+        if IN_RUNS and table.bias:
             _start_runs(numbers, len(errors))
         error = (math.sqrt(_sum_of_squares(errors)) + doubt) * _UP
         square = _sum_of_squares(kept) * table.keep - _UNDERFLOW
@@ -161,7 +170,7 @@ def round_rows(
         terms[START] = (1 - table.shrink) * square + spread - 2 / table.shrink * error * error
         terms[FACTOR] = -2 * (1 - table.shrink) * step
         terms[DIVISOR] = max(_entry(divisors, slot, 0.5) / heaviest, _LEAST_DIVISOR) * _UP
-        terms[OFFSET] = np.int32(-BIAS * total).view(np.float32)
+        terms[OFFSET] = np.int32(-table.bias * total).view(np.float32)
 
 
 def adapt_to_norm(table: Rounded, errors: float) -> None:
@@ -210,7 +219,7 @@ def pack_rounded(table: Rounded, panels: np.ndarray, slots: np.ndarray, count: i
     """Spread the first slots' words, and then their terms, over the lanes of int32 panels."""
     line = pack_rows(panels, 0, table.words, slots, count)
     pack_rows(panels, line, table.terms, slots, count)
-    for panel in range((count + LANES - 1) // LANES if BIAS and table.peak else 0):
+    for panel in range((count + LANES - 1) // LANES if table.bias else 0):
         for word in range(line):
             for lane in range(LANES):
                 panels[panel, word, lane] = (panels[panel, word, lane] ^ FLIPPED) & KEPT

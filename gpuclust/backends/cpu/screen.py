@@ -1,6 +1,6 @@
 """The CPU's screens: products of whole numbers or of float32, scanned like any other view."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -17,8 +17,8 @@ from gpuclust.backends.cpu.rounded import (
 )
 from gpuclust.backends.cpu.scan import Bound, Picker, scan
 from gpuclust.backends.cpu.simd.lower import lower
-from gpuclust.backends.cpu.simd.products import DIVISOR, WHOLE
-from gpuclust.backends.protocol import Precision
+from gpuclust.backends.cpu.simd.products import BIAS, DIVISOR, VNNI
+from gpuclust.backends.protocol import Precision, PrecisionName
 from gpuclust.backends.tuning import PAIR_CELLS
 from gpuclust.backends.views import Centres, Lists, Members
 from gpuclust.core.threads import Pool, spans
@@ -29,6 +29,12 @@ _ROUNDED_DOWN = 1 - 2.0**-22  # covers a root in float32, and keeps a bound belo
 _NORMS = CITYBLOCK, CHEBYSHEV  # they have no product, but float32 has twice the lanes
 _NORM_CELLS, _LEAST_NORM_COLUMNS = 0.5, 8
 _NORM_SLACK = 2.0**-22  # more than rounding moves two coordinates, which are at most 1
+# Finest first. A word of whole numbers costs more than a float32 unless the processor adds as it multiplies.
+_COLUMN_CELLS = {"single": WORD_CELLS, "half": 1.4 * WORD_CELLS / 2}
+_COLUMN_CELLS |= {"integer": (1.0 if VNNI else 1.5) * WORD_CELLS / 4} if BIAS else {}
+# The most that a pair may cost in a precision, as a share of what it costs in the next finer: among centres, and among
+# members, where each loose bound costs a pair of clusters in float64.
+_WORTHWHILE = 0.85, 0.7
 _TASK_CELLS = 1 << 18
 
 
@@ -36,16 +42,18 @@ def precisions(view: Centres | Members) -> list[Precision]:
     folded, d = isinstance(view, Members), view.points.shape[1]
     if view.metric.formula in _NORMS and (view.slot_spread if isinstance(view, Members) else view.spread) is None:
         cells = d * _NORM_CELLS + (FOLDED_CELLS if folded else SIFTED_CELLS)
-        return [Precision("single", cells / (d + PAIR_CELLS), row_bytes(d, False))] if d >= _LEAST_NORM_COLUMNS else []
+        return (
+            [Precision("single", cells / (d + PAIR_CELLS), row_bytes(d, "single"))] if d >= _LEAST_NORM_COLUMNS else []
+        )
     if view.metric.formula not in ((SQEUCLIDEAN, EUCLIDEAN) if folded else (SQEUCLIDEAN,)):
         return []
 
-    def cost(words: float) -> float:
-        return (words * WORD_CELLS + (FOLDED_CELLS if folded else SIFTED_CELLS)) / (d + PAIR_CELLS)
-
-    whole = Precision("integer", cost(d * WHOLE.itemsize / 4), row_bytes(d, True))
-    single = Precision("single", cost(d), row_bytes(d, False))
-    return [whole, single] if d <= MOST_WHOLE_COLUMNS and whole.cost < 0.8 * single.cost else [single]
+    offered: list[Precision] = []
+    for name, cells in _COLUMN_CELLS.items() if d <= MOST_WHOLE_COLUMNS else [("single", WORD_CELLS)]:
+        cost = (d * cells + (FOLDED_CELLS if folded else SIFTED_CELLS)) / (d + PAIR_CELLS)
+        if not offered or cost < _WORTHWHILE[folded] * offered[0].cost:
+            offered.insert(0, Precision(cast(PrecisionName, name), cost, row_bytes(d, name)))
+    return offered
 
 
 class CpuScreen:
@@ -57,7 +65,7 @@ class CpuScreen:
         self._origin, self._scale = frame(pool, view)
         self._heaviest = 1.0 if view.divisor is None else float(np.ldexp(1.0, np.frexp(view.divisor.max())[1]))
         self._squared = view.metric.formula not in _NORMS
-        self.table = new_rounded(n, d, precision == "integer", None if self._squared else lower(view).metric[0])
+        self.table = new_rounded(n, d, precision, None if self._squared else lower(view).metric[0])
         self.unit = 1 / self._scale / (self._scale if self._squared else 1) / self._heaviest
         self.refresh(np.arange(n, dtype=np.int32))
         if not self._squared:  # its slots never merge, so it is never refreshed

@@ -159,7 +159,12 @@ class MemberSpace(Space):
         if search.kind == "tree":
             return [by_means(Rung(partial(_Tree, backend, means), 0.0))]
         if search.kind == "screen":
-            return [by_means(rung) for rung in screens(backend, means)]
+            # What means cannot prove, finer means cannot either. So there is one rung, and of bytes only to save room.
+            rungs = screens(backend, means)
+            fine = (
+                rung for rung, offer in zip(rungs, backend.precisions(means), strict=True) if offer.name != "integer"
+            )
+            return [by_means(rung) for rung in [*(rung for rung in fine if 2 * rung.bytes <= search.room), *rungs][:1]]
         return [
             Rung(partial(guided, name), cost, 2 * row_bytes * len(self._owners), _GUIDED_BUILD_ROWS)
             for name, cost, row_bytes in backend.precisions(means)

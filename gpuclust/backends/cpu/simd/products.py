@@ -1,7 +1,7 @@
 """Tiles of products between rounded rows, with the screen's bound fused in. See docs/internals/screens.md.
 
-A row is a run of 32-bit *words*. Each holds one float32, or as many whole numbers as the processor can multiply and add
-into one 32-bit total at once: four of 8 bits with VNNI, four of 7 bits with AVX2, and otherwise two of 16 bits.
+A row is a sequence of 32-bit *words*. Each holds one float32, two whole numbers of 16 bits, or four bytes. Bytes need
+VNNI or AVX2, and with the latter they have 7 bits.
 
 AVX2 adds products of bytes into 16 bits, one total for each half of a word. A *run* of words is rounded so that those
 totals fit, whichever row it meets. After its numbers a row has one word for each run, from which its totals start.
@@ -38,8 +38,7 @@ from gpuclust.measures.trace import trace
 
 VNNI = has_feature("avx512vnni") or has_feature("avxvnni")
 IN_RUNS = has_feature("avx2") and not VNNI
-WHOLE = np.dtype(np.int8 if VNNI or IN_RUNS else np.int16)
-BIAS = 128 if VNNI else 64 if IN_RUNS else 0  # added to each number on one side, which must be unsigned
+BIAS = 128 if VNNI else 64 if IN_RUNS else 0  # added to each byte on one side, which must be unsigned
 RUN_WORDS = 32
 LANES = PANEL_BYTES // 4  # of a panel
 # A row's terms. Its coordinates are STEP times its numbers. With p the product of two rows' numbers,
@@ -48,7 +47,7 @@ STEP, START, DIVISOR, FACTOR, OFFSET, SQUARE, ERROR, SPREAD = range(TERMS := 8)
 
 _F32 = ir.FloatType()
 REGISTER = LANES // 2  # words
-# A word of numbers plus the bias is (word ^ FLIPPED) & KEPT.
+# A word of bytes plus the bias is (word ^ FLIPPED) & KEPT.
 FLIPPED, KEPT = (np.full(4, bits, np.uint8).view(np.int32)[0] for bits in (BIAS, (2 * BIAS - 1) % 256))
 _WORDS, _HALVES, _BYTES = (ir.VectorType(ir.IntType(bits), 32 * REGISTER // bits) for bits in (32, 16, 8))
 
@@ -58,31 +57,34 @@ def _products_of_bytes(lanes: Lanes, across: ir.Value, down: ir.Value) -> ir.Val
     return lanes.call(f"llvm.x86.{name}", _HALVES, [lanes.builder.bitcast(side, _BYTES) for side in (across, down)])
 
 
+def _products_of_halves(lanes: Lanes, across: ir.Value, down: ir.Value) -> ir.Value:
+    builder, sides = lanes.builder, [lanes.builder.bitcast(side, _HALVES) for side in (across, down)]
+    if has_feature("avx2"):
+        return lanes.call("llvm.x86.avx512.pmaddw.d.512" if REGISTER == 16 else "llvm.x86.avx2.pmadd.wd", _WORDS, sides)
+    products = builder.mul(*(builder.sext(side, ir.VectorType(I32, _HALVES.count)) for side in sides))
+    return builder.add(*(lanes.shuffle(products, products, range(first, _HALVES.count, 2)) for first in (0, 1)))
+
+
 def _sums_of_halves(lanes: Lanes, halves: ir.Value) -> ir.Value:
-    name = "avx512.pmaddw.d.512" if REGISTER == 16 else "avx2.pmadd.wd"
-    return lanes.call(f"llvm.x86.{name}", _WORDS, [halves, _HALVES([1] * _HALVES.count)])
+    return _products_of_halves(lanes, halves, _HALVES([1] * _HALVES.count))
 
 
-def _add_products(lanes: Lanes, total: ir.Value, across: ir.Value, down: ir.Value) -> ir.Value:
-    """Add each word's products to its total, or each half's. `across` has the bias."""
-    builder = lanes.builder
-    if total.type.element == _F32:
+def _add_products(lanes: Lanes, number: Any, total: ir.Value, across: ir.Value, down: ir.Value) -> ir.Value:
+    """Add each word's products to its total, or each half's. Bytes in `across` have the bias."""
+    if number == types.float32:
         return lanes.apply("add", [total, lanes.apply("multiply", [across, down])])
+    if number == types.int16:
+        return lanes.builder.add(total, _products_of_halves(lanes, across, down))
     if VNNI:
         return lanes.call(f"llvm.x86.avx512.vpdpbusd.{32 * REGISTER}", _WORDS, [total, across, down])
-    if IN_RUNS:
-        products = _products_of_bytes(lanes, across, down)
-        return builder.add(total, products if total.type == _HALVES else _sums_of_halves(lanes, products))
-    wide = ir.VectorType(I32, _HALVES.count)
-    products = builder.mul(*(builder.sext(builder.bitcast(side, _HALVES), wide) for side in (across, down)))
-    even, odd = (lanes.shuffle(products, products, range(first, 2 * REGISTER, 2)) for first in (0, 1))
-    return builder.add(total, builder.add(even, odd))
+    products = _products_of_bytes(lanes, across, down)
+    return lanes.builder.add(total, products if total.type == _HALVES else _sums_of_halves(lanes, products))
 
 
-def _number_words(builder: ir.IRBuilder, words: ir.Value, width: ir.Value) -> ir.Value:
+def _number_words(builder: ir.IRBuilder, number: Any, width: ir.Value) -> ir.Value:
     """How many of a row's words hold its numbers."""
     runs = builder.udiv(builder.add(width, I64(RUN_WORDS)), I64(RUN_WORDS + 1))
-    return builder.sub(width, runs) if IN_RUNS and words.type.pointee == I32 else width
+    return builder.sub(width, runs) if IN_RUNS and number == types.int8 else width
 
 
 class _Tile:
@@ -93,7 +95,7 @@ class _Tile:
         words, terms = (builder.extract_value(arguments[0], at) for at in (0, 1))
         self._words, self._terms = data(context, builder, table[0], words), data(context, builder, table[1], terms)
         self._depth = extent(context, builder, table[0], words, 1)
-        norm = table[table.fields.index("norm")]
+        self._number, norm = table[2].dtype, table[table.fields.index("norm")]
         self._norm = None if norm == types.none else tagged(norm)
         self._slots, self._panels = (data(context, builder, signature.args[at], arguments[at]) for at in (1, 2))
         self._used, self._out = arguments[3], data(context, builder, signature.args[4], arguments[4])
@@ -129,7 +131,7 @@ class _Tile:
         builder, lanes = self.builder, self.lanes
         kind = lanes.vector(self._words.type.pointee)
         starts = [builder.gep(self._words, [builder.mul(self._slot(row), self._depth)]) for row in rows]
-        count = _number_words(builder, self._words, self._depth)
+        count = _number_words(builder, self._number, self._depth)
 
         def add_up(firsts: list[ir.Value], start: ir.Value, stop: ir.Value) -> list[list[ir.Value]]:
             totals = [[cgutils.alloca_once_value(builder, first) for _ in range(2)] for first in firsts]
@@ -144,7 +146,7 @@ class _Tile:
                         builder.store(self._add(builder.load(total), across, down), total)
             return [[builder.load(total) for total in own] for own in totals]
 
-        if not IN_RUNS or kind != _WORDS:
+        if not IN_RUNS or self._number != types.int8:
             return add_up([builder.bitcast(self.down(OFFSET, row), kind) for row in rows], I64(0), count)
         sums = [[cgutils.alloca_once_value(builder, kind(None)) for _ in range(2)] for _ in rows]
         with rolled(builder, I64(0), count, RUN_WORDS) as start:
@@ -157,7 +159,7 @@ class _Tile:
 
     def _add(self, total: ir.Value, across: ir.Value, down: ir.Value) -> ir.Value:
         if self._norm is None:
-            return _add_products(self.lanes, total, across, down)
+            return _add_products(self.lanes, self._number, total, across, down)
         (term,) = trace(self._norm.terms, self.lanes, across, down, None, ())
         return trace(self._norm.joined, self.lanes, term, total, ())
 
@@ -245,13 +247,13 @@ def product(_: Any, table: Any, i: Any, j: Any) -> Any:
         kind = lanes.vector(words.type.pointee)
         total, whole = cgutils.alloca_once_value(builder, kind(None)), kind.element != _F32
         places = ir.Constant(lanes.vector(I32), list(range(REGISTER)))
-        count = _number_words(builder, words, depth)
+        count = _number_words(builder, number := table[2].dtype, depth)
         with rolled(builder, I64(0), count, REGISTER) as word:
             inside = builder.icmp_signed("<", places, lanes.broadcast(builder.trunc(builder.sub(count, word), I32)))
             first, second = lanes.load(across, word), builder.select(inside, lanes.load(down, word), kind(None))
-            if whole:
+            if number == types.int8:
                 first = builder.and_(builder.xor(first, kind(int(FLIPPED))), kind(int(KEPT)))
-            builder.store(_add_products(lanes, builder.load(total), first, second), total)
+            builder.store(_add_products(lanes, number, builder.load(total), first, second), total)
         result = lanes.fold("add", builder.load(total))
         if not whole:
             return builder.fpext(result, F64)
