@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from gpuclust.tree.ordering import optimal_leaf_ordering as optimal_leaf_ordering
     from gpuclust.tree.silhouettes import silhouettes as silhouettes
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Each name is imported on first use, so that `linkage` does not wait for scikit-learn or matplotlib.
 _HOMES = {
