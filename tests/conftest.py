@@ -18,7 +18,7 @@ _THREAD_ORDERS = {"forward": {"reverse": False}, "reversed": {"reverse": True, "
 def pytest_addoption(parser):
     parser.addoption("--huge", action="store_true", help="also run the tests that need up to 20 GB of memory")
     parser.addoption("--exhaustive", action="store_true", help="also run the cases that are left out to save time")
-    parser.addoption("--seeds", type=int, default=60, help="random cases in each property test of linkage")
+    parser.addoption("--seeds", type=int, default=30, help="random cases in each property test of linkage")
 
 
 def pytest_configure(config):

@@ -97,7 +97,7 @@ def _among_members(job: Job, plan: Plan) -> float:
     side = min(side, guided_handover(job.n)) if plan.search == "guided" else side
     lasts = _WARD_LISTS_LAST if job.rule.over_means else _LISTS_LAST[job.norm and plan.search != "scan"]
     passes = _PASSES_AFTER * max(math.log(lasts * job.n / side), 0) * _unskipped(job, plan)
-    passes *= (job.tuning.member_width / plan.schedule.width) ** 0.25
+    passes *= (job.tuning.member_width / plan.schedule.width) ** 0.5
     passes *= _GUIDED_SHARE if plan.search == "guided" else 1
     tabulating = _pass(job)
     if job.rule.over_pairs == "mean":

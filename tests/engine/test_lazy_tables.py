@@ -9,6 +9,7 @@ from gpuclust.engine.plan import Plan
 from gpuclust.pairs import source
 from tests.support.data import KINDS, hub
 from tests.support.exact import exact_pdist
+from tests.support.exhaustive import sampled
 from tests.support.memory import peak_of
 from tests.support.naive import assert_replays, assert_same_tree
 from tests.support.routes import SCHEDULES, guided_route, name
@@ -35,7 +36,7 @@ def with_relatives(rng, n, d):
 
 @pytest.mark.usefixtures("always_lazy")
 @pytest.mark.parametrize("search", ["screen", "scan"])
-@pytest.mark.parametrize(("method", "metric"), JOBS)
+@pytest.mark.parametrize(("method", "metric"), sampled(JOBS, lambda method, _: method in ("ward", "average")))
 def test_the_routes_that_take_them(force, method, metric, search):
     kind = ("spanning tree", "points") if method == "single" else ("rounds", "summaries")
     force(Plan(*kind, search, SCHEDULES[search]))

@@ -40,17 +40,15 @@ _TASK_CELLS = 1 << 18
 
 def precisions(view: Centres | Members) -> list[Precision]:
     folded, d = isinstance(view, Members), view.points.shape[1]
+    pair_cells = FOLDED_CELLS if folded else SIFTED_CELLS
     if view.metric.formula in _NORMS and (view.slot_spread if isinstance(view, Members) else view.spread) is None:
-        cells = d * _NORM_CELLS + (FOLDED_CELLS if folded else SIFTED_CELLS)
-        return (
-            [Precision("single", cells / (d + PAIR_CELLS), row_bytes(d, "single"))] if d >= _LEAST_NORM_COLUMNS else []
-        )
+        cost = (d * _NORM_CELLS + pair_cells) / (d + PAIR_CELLS)
+        return [Precision("single", cost, row_bytes(d, "single"))] if d >= _LEAST_NORM_COLUMNS else []
     if view.metric.formula not in ((SQEUCLIDEAN, EUCLIDEAN) if folded else (SQEUCLIDEAN,)):
         return []
-
     offered: list[Precision] = []
     for name, cells in _COLUMN_CELLS.items() if d <= MOST_WHOLE_COLUMNS else [("single", WORD_CELLS)]:
-        cost = (d * cells + (FOLDED_CELLS if folded else SIFTED_CELLS)) / (d + PAIR_CELLS)
+        cost = (d * cells + pair_cells) / (d + PAIR_CELLS)
         if not offered or cost < _WORTHWHILE[folded] * offered[0].cost:
             offered.insert(0, Precision(cast(PrecisionName, name), cost, row_bytes(d, name)))
     return offered
@@ -112,11 +110,8 @@ class CpuScreen:
         """A box of rounded rows is measured as one of a table with as many columns."""
         d = len(self._origin)
         keep, slack = box_margins(np.float32, d)
-        return Bound(
-            Centres(np.empty((0, d), np.float32), self._view.metric),
-            keep,
-            slack * d if self._squared else d * _NORM_SLACK,
-        )
+        outline = Centres(np.empty((0, d), np.float32), self._view.metric)
+        return Bound(outline, keep, d * (slack if self._squared else _NORM_SLACK))
 
     def _scan(
         self, view: Any, lists: Lists, rows: Any, targets: Any, groups: Any, unit: float, bound: Bound, *rest: Any

@@ -160,11 +160,10 @@ class MemberSpace(Space):
             return [by_means(Rung(partial(_Tree, backend, means), 0.0))]
         if search.kind == "screen":
             # What means cannot prove, finer means cannot either. So there is one rung, and of bytes only to save room.
-            rungs = screens(backend, means)
-            fine = (
-                rung for rung, offer in zip(rungs, backend.precisions(means), strict=True) if offer.name != "integer"
-            )
-            return [by_means(rung) for rung in [*(rung for rung in fine if 2 * rung.bytes <= search.room), *rungs][:1]]
+            rungs, offered = screens(backend, means), backend.precisions(means)
+            if len(rungs) > 1 and offered[0].name == "integer" and 2 * rungs[1].bytes <= search.room:
+                del rungs[0]
+            return [by_means(rung) for rung in rungs[:1]]
         return [
             Rung(partial(guided, name), cost, 2 * row_bytes * len(self._owners), _GUIDED_BUILD_ROWS)
             for name, cost, row_bytes in backend.precisions(means)

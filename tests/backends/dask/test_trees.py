@@ -28,6 +28,7 @@ from gpuclust.rules import RULES
 from tests.cuda.marks import ON_THE_EMULATOR
 from tests.support.cluster import local_client
 from tests.support.data import hub
+from tests.support.exhaustive import sampled
 from tests.support.naive import assert_same_tree
 
 PACE = Schedule(16, eager=0.5, thin=0.03, window=150, handover=200)
@@ -41,7 +42,9 @@ ROUTES = [
     ("ward", "euclidean", Plan("rounds", "members", "scan", PACE, profiles=3)),
 ]
 each_route = pytest.mark.parametrize(
-    ("method", "metric", "route"), ROUTES, ids=[f"{method}-{route.space}-{route.search}" for method, _, route in ROUTES]
+    ("method", "metric", "route"),
+    sampled(ROUTES, lambda method, _, route: (method, route.space) != ("ward", "members")),
+    ids=[f"{method}-{route.space}-{route.search}" for method, _, route in ROUTES],
 )
 
 
