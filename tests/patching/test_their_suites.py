@@ -21,7 +21,7 @@ SUITES = {
     ),
     "agglomerative": ("sklearn", "cluster/tests/test_hierarchical.py", 50, set()),
     "features": ("sklearn", "cluster/tests/test_feature_agglomeration.py", 2, set()),
-    "hdbscan": ("sklearn", "cluster/tests/test_hdbscan.py", 50, {"test_hdbscan_default_copy_warning"}),
+    "hdbscan": ("sklearn", "cluster/tests/test_hdbscan.py", 50, {"test_hdbscan_precomputed_copy"}),
     "distance": ("scipy", "spatial/**/test_distance.py", 500, set()),
 }
 
