@@ -1,4 +1,4 @@
-"""Real embeddings and isotropic data, at sizes where an exact peer needs most of an hour or tens of gigabytes."""
+"""Real embeddings and isotropic data, at sizes where an exact peer needs many minutes or tens of gigabytes."""
 
 from bench.linkage import linkage_job
 

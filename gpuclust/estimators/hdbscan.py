@@ -92,7 +92,7 @@ class HDBSCAN(MetricClusterer):
         "cluster_selection_method": one_of("eom", "leaf"),
         "allow_single_cluster": BOOLEAN,
         "store_centers": one_of("centroid", "medoid", "both") | NONE,
-        "copy": BOOLEAN | one_of("warn"),
+        "copy": BOOLEAN,
     }
 
     def __init__(
@@ -110,7 +110,7 @@ class HDBSCAN(MetricClusterer):
         cluster_selection_method: str = "eom",
         allow_single_cluster: bool = False,
         store_centers: str | None = None,
-        copy: bool = False,
+        copy: bool = True,
         *,
         backend: Any = "auto",
         memory_limit: float | str | None = None,
