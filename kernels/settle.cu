@@ -22,7 +22,7 @@ __device__ inline int first_lane(double rank, u32 key) {
 }
 
 // One warp for each row of the request, which rewrites that row's list, `near` and `dist`.
-extern "C" __global__ void __launch_bounds__(128, 4) settle(View view, Lists lists, Request request) {
+extern "C" __global__ void __launch_bounds__(128, 2 * TILE_BLOCKS) settle(View view, Lists lists, Request request) {
   if (warp_in_grid() >= request.rows_width) return;
   int row = request.rows[warp_in_grid()], k = lists.ids_width;
   if (!__all_sync(ALL_LANES, is_requested(request, lists, row))) return;
