@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 import numpy as np
 
 from gpuclust.core.jit import helper, i64, kernel, u32, u64
+from gpuclust.core.sorting import grouped, quick_argsort
 from gpuclust.core.threads import Pool, spans, take_each
 from gpuclust.core.ties import pair_key, row_keys
 from gpuclust.core.union_find import connect, find
@@ -93,25 +94,6 @@ def linkage_matrix(
     if monotone:
         _raise_heights(z)
     return z
-
-
-def quick_argsort(values: np.ndarray) -> np.ndarray:
-    """`np.argsort` of uint64 or float64, which is quick if none is negative.
-
-    Sorting with each value's position in its last bits is several times faster, and leaves little for a merge sort.
-    """
-    last_bits = np.uint64((1 << len(values).bit_length()) - 1)
-    packed = values.view(np.uint64) & ~last_bits
-    packed |= np.arange(len(values), dtype=np.uint64)
-    packed.sort()
-    packed &= last_bits
-    order = packed.view(np.int64)
-    return order.take(values.take(order).argsort(kind="stable"))
-
-
-def grouped(labels: np.ndarray) -> np.ndarray:
-    """The int32 order that sorts labels below 2**31, stably. Packing the two is several times faster than `argsort`."""
-    return np.sort(labels.astype(np.int64) << 32 | np.arange(len(labels))).astype(np.int32)
 
 
 def rescale(heights: np.ndarray, exponent: int = 0, factor: float = 1.0) -> None:

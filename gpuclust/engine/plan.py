@@ -29,6 +29,7 @@ _HANDOVER_SHARES = 0.4, 0.28, 0.2, 0.14, 0.1, 0.07, 0.05  # of the rows: cluster
 _PROFILES, _PROFILE_SHARE = (2, 64), 1 / 8  # the least and most of them, and their share of the memory that is left
 _MATRIX_HANDOVER = 2048  # clusters at which rounds on a matrix give way to the ordered loop
 _SUBTREE_HANDOVER = 64  # clusters; a matrix measures every pair of them, where rounds measure a few for each
+_GUIDED_WIDTH = 16  # guided searches are cheap, so wider lists do not repay their upkeep
 _SAMPLING_CELLS = 1.5  # for each pair, spent on putting a matrix's rows in order; a larger sample saves no more
 _PROBED_COLUMNS = 64  # beyond this the tree never wins, so no probe of it is worth its time
 
@@ -93,11 +94,16 @@ def _searches(job: Job, plan: Plan, screened: bool, widths: tuple[int, ...] = (1
     plan = plan._replace(arranged=plan.arranged or (job.boxed and job.d <= job.tuning.arranged_columns))
     if job.boxed and job.d <= _PROBED_COLUMNS and (plan.space == "points" or job.norm):
         yield plan._replace(search="tree", schedule=Schedule(16 if plan.space == "members" else 4), arranged=True)
+    guided = plan.space == "members" and job.rule.ordinal and job.squares and job.d >= job.tuning.guided_columns
     for width in widths:
         scanning = plan._replace(
             schedule=Schedule(width, job.tuning.member_eager if plan.space == "members" else job.tuning.eager)
         )
-        yield from [scanning._replace(search="screen"), scanning] if screened else [scanning]
+        if screened and not guided:
+            yield scanning._replace(search="screen")
+        elif screened and width <= _GUIDED_WIDTH:
+            yield plan._replace(search="guided", schedule=Schedule(width, job.tuning.eager))
+        yield scanning
 
 
 def _among_members(job: Job, plan: Plan, budget: int) -> Iterator[Plan]:
@@ -107,12 +113,8 @@ def _among_members(job: Job, plan: Plan, budget: int) -> Iterator[Plan]:
         yield nested._replace(schedule=nested.schedule._replace(handover=_SUBTREE_HANDOVER, then=None))
     bounded = job.rule.over_pairs is not None  # Ward's distance has no bounds from members
     screened = bounded and bool(job.member_screen or (job.norm and job.mean_screen))
-    searches = _searches(job._replace(norm=job.norm and bounded), plan, screened, (job.tuning.member_width, 16, 4))
-    guided = job.rule.ordinal and job.squares and job.d >= job.tuning.guided_columns
-    for searched in searches:
-        if guided and searched.search == "screen":
-            schedule = Schedule(min(searched.schedule.width, 16), job.tuning.eager)  # its searches are cheap
-            searched = searched._replace(search="guided", schedule=schedule)
+    widths = tuple(dict.fromkeys((job.tuning.member_width, 16, 4)))
+    for searched in _searches(job._replace(norm=job.norm and bounded), plan, screened, widths):
         spare = _spare(job, searched, budget)
         profiles = int(np.clip(_PROFILE_SHARE * spare / (8 * job.n), *_PROFILES))
         for share in _HANDOVER_SHARES:

@@ -13,6 +13,7 @@ import numpy as np
 
 from gpuclust.core.jit import OPTIONS, frozen, helper, kernel
 from gpuclust.core.lazy_table import LazyTable
+from gpuclust.core.sorting import rough_argsort
 from gpuclust.core.threads import spans
 from gpuclust.inputs.arrays import Array, Device
 from gpuclust.measures.columns import exact_origin
@@ -146,12 +147,7 @@ def close_rows(device: Device, points: Array) -> np.ndarray:
 
 def _close_in_projection(projections: np.ndarray, radii: np.ndarray) -> np.ndarray:
     """The rows that are within their radius of another in each of the projections."""
-    # Sorting with the row in each value's last bits is several times faster than `argsort`, and the radii are wider.
-    last_bits, close = (1 << len(radii).bit_length()) - 1, np.empty(len(radii), bool)
-    order = projections[:, 0].view(np.int64) & ~last_bits
-    order |= np.arange(len(radii))
-    order.view(np.float64).sort()
-    order &= last_bits
+    order, close = rough_argsort(projections[:, 0]), np.empty(len(radii), bool)  # the radii are wider than it is rough
     _mark_close(projections.take(order, axis=0), radii.take(order), close)
     return np.sort(order[close])
 

@@ -40,7 +40,8 @@ from gpuclust.backends.views import (
 )
 from gpuclust.core.lazy_table import LazyTable
 from gpuclust.core.memory import free_host_memory
-from gpuclust.core.merges import Merges, quick_argsort
+from gpuclust.core.merges import Merges
+from gpuclust.core.sorting import quick_argsort
 from gpuclust.core.threads import Pool, spans
 from gpuclust.rules import Rule
 

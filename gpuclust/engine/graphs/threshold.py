@@ -15,8 +15,9 @@ from itertools import pairwise
 import numpy as np
 
 from gpuclust.backends.protocol import Backend
-from gpuclust.core.merges import Merges, concatenated, grouped, rescale
+from gpuclust.core.merges import Merges, concatenated, rescale
 from gpuclust.core.progress import Advance
+from gpuclust.core.sorting import grouped
 from gpuclust.core.ties import row_keys
 from gpuclust.core.union_find import connect
 from gpuclust.engine import plan

@@ -17,7 +17,8 @@ from gpuclust.backends.protocol import Backend, GuidedScreen, Screen
 from gpuclust.backends.views import Array, Centres, Lists, Members
 from gpuclust.core.jit import kernel
 from gpuclust.core.memory import waves
-from gpuclust.core.merges import Merges, grouped
+from gpuclust.core.merges import Merges
+from gpuclust.core.sorting import grouped
 from gpuclust.core.threads import spans
 from gpuclust.core.ties import BELOW_RANK
 from gpuclust.engine.spaces.points import Search
