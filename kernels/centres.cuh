@@ -1,16 +1,26 @@
-// The view of points and cluster centres. Follows a metric's generated code and `constexpr bool HAS_OFFSETS`.
+// The view of points and cluster centres. Follows a metric's generated code, the types `Points` and `Offsets`, which
+// are those of table.cuh, and `constexpr bool HAS_OFFSETS`.
 #include "panels.cuh"
 
 struct Centres {
-  const double* points;
+  Points points;
   Metric metric;
-  double* offsets;
+  Offsets offsets;
   double* spread;
   double* divisor;
   int points_width;
 };
 
 using View = Centres;
+
+__device__ __forceinline__ auto point_of(const Centres& view, int slot) {
+  return row_of(view.points, slot, view.points_width);
+}
+
+// Only to be read if HAS_OFFSETS.
+__device__ __forceinline__ const double* offsets_of(const Centres& view, int slot) {
+  return row_of(view.offsets, slot, view.points_width);
+}
 
 // With offsets the formula sees only the difference of the two centres, which is taken without losing digits.
 __device__ __forceinline__ void add_column(Totals& totals, const Metric& metric, double column, double x,
@@ -23,8 +33,8 @@ __device__ __forceinline__ void add_column(Totals& totals, const Metric& metric,
 #ifdef HAS_COUNTS
 __device__ inline int summed_columns(const Centres& view) { return view.points_width - 1; }
 __device__ __forceinline__ void add_counts(Totals& totals, const Centres& view, int i, int j) {
-  totals.x_count = view.points[(i + 1LL) * view.points_width - 1];
-  totals.y_count = view.points[(j + 1LL) * view.points_width - 1];
+  totals.x_count = point_of(view, i)[view.points_width - 1];
+  totals.y_count = point_of(view, j)[view.points_width - 1];
 }
 #else
 __device__ inline int summed_columns(const Centres& view) { return view.points_width; }
@@ -39,19 +49,20 @@ __device__ __forceinline__ double with_spread(const Centres& view, int i, int j,
 
 // One thread sums the columns in order, as a tile does.
 __device__ inline double between(const Centres& view, int i, int j) {
-  i64 x = (i64)i * view.points_width, y = (i64)j * view.points_width;
+  auto x = point_of(view, i), y = point_of(view, j);
+  const double *x_offsets = offsets_of(view, i), *y_offsets = offsets_of(view, j);
   Totals totals = {};
 #pragma unroll 4
   for (int k = 0; k < summed_columns(view); k++)
-    add_column(totals, view.metric, view.metric.columns[k], view.points[x + k], HAS_OFFSETS ? view.offsets[x + k] : 0.0,
-               view.points[y + k], HAS_OFFSETS ? view.offsets[y + k] : 0.0);
+    add_column(totals, view.metric, view.metric.columns[k], x[k], HAS_OFFSETS ? x_offsets[k] : 0.0, y[k],
+               HAS_OFFSETS ? y_offsets[k] : 0.0);
   add_counts(totals, view, i, j);
 #ifdef HAS_SECOND_PASS
   if (needs_second(totals, view.metric)) {
     Metric metric = second_metric(totals, view.metric);
     second::Totals again = {};
     for (int k = 0; k < view.points_width; k++)
-      second::accumulate(again, view.points[x + k], view.points[y + k], metric.columns[k], metric);
+      second::accumulate(again, x[k], y[k], metric.columns[k], metric);
     return with_spread(view, i, j, second::finish(again, metric));
   }
 #endif
@@ -69,9 +80,8 @@ struct __align__(HAS_OFFSETS ? 16 : 8) Coordinate {
 
 __device__ __forceinline__ void measure_tile(const Centres& view, Span rows, Span columns, Tile& tile) {
   auto load = [&](int slot, int k) {
-    i64 at = (i64)slot * view.points_width + k;
-    Coordinate cell = {{view.points[at]}};
-    if (HAS_OFFSETS) cell.parts[HAS_OFFSETS] = view.offsets[at];
+    Coordinate cell = {{point_of(view, slot)[k]}};
+    if (HAS_OFFSETS) cell.parts[HAS_OFFSETS] = offsets_of(view, slot)[k];
     return cell;
   };
   auto add = [&](Totals& totals, int k, Coordinate x, Coordinate y) {

@@ -8,8 +8,7 @@ struct Interval {
 // Column k of a slot's centre, measured from `origin`. The interval covers its own rounding and that of the view: the
 // difference that the view computes for two slots is the exact difference of a number from each one's interval.
 __device__ inline Interval locate(const Centres& view, int slot, int k, double origin) {
-  i64 at = (i64)slot * view.points_width + k;
-  double point = view.points[at] - origin, offset = HAS_OFFSETS ? view.offsets[at] : 0.0;
+  double point = point_of(view, slot)[k] - origin, offset = HAS_OFFSETS ? offsets_of(view, slot)[k] : 0.0;
   double centre = point + offset, doubt = (fabs(point) + fabs(offset)) * 0x1p-50;
   return {centre - doubt, centre + doubt};
 }

@@ -5,15 +5,19 @@ struct Table {
   int points_width;
 };
 
+// The same, or a table of any other type, as bits.
+struct Words {
+  const u32* words;
+  int words_width;
+};
+
 constexpr int EMPTY = -1;
 
-__device__ inline u64 bits_at(const Table& table, i64 row, int column) {
-  return __double_as_longlong(table.points[row * table.points_width + column]);
-}
+__device__ inline u32 bits_at(const Words& table, i64 row, int k) { return table.words[row * table.words_width + k]; }
 
-__device__ inline u64 hash_row(const Table& table, int row) {
+__device__ inline u64 hash_row(const Words& table, int row) {
   u64 hash = 0;
-  for (int k = 0; k < table.points_width; k++) {
+  for (int k = 0; k < table.words_width; k++) {
     hash ^= bits_at(table, row, k);
     hash = (hash ^ hash >> 32) * 0x9e3779b97f4a7c15ULL;
     hash = (hash ^ hash >> 29) * 0xbf58476d1ce4e5b9ULL;
@@ -21,8 +25,8 @@ __device__ inline u64 hash_row(const Table& table, int row) {
   return hash ^ hash >> 32;
 }
 
-__device__ inline bool same_row(const Table& table, int a, int b) {
-  for (int k = 0; k < table.points_width; k++)
+__device__ inline bool same_row(const Words& table, int a, int b) {
+  for (int k = 0; k < table.words_width; k++)
     if (bits_at(table, a, k) != bits_at(table, b, k)) return false;
   return true;
 }
@@ -31,7 +35,7 @@ __device__ inline bool same_row(const Table& table, int a, int b) {
 // `buckets` starts EMPTY and has more than n cells. Which bucket a row gets depends on timing, but
 // buckets[homes[row]] does not: it ends as the lowest row with the same bits.
 extern "C" __global__ void __launch_bounds__(128)
-group_rows(Table table, int n, int* buckets, i64 bucket_count, i64* homes) {
+group_rows(Words table, int n, int* buckets, i64 bucket_count, i64* homes) {
   if (thread_in_grid() >= n) return;
   int row = thread_in_grid();
   for (i64 home = hash_row(table, row) % bucket_count;; home = (home + 1) % bucket_count) {

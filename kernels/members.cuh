@@ -1,4 +1,4 @@
-// The view of clusters as sets of points. Follows a metric's generated code and `constexpr bool HAS_OFFSETS`.
+// The view of clusters as sets of points. Follows the same code as centres.cuh.
 //
 // A sum over pairs is always taken in one order for the same arguments, but its last bits depend on which cluster
 // comes first and on the kernel. A maximum is exact.

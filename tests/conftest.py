@@ -7,6 +7,7 @@ from contextlib import nullcontext
 import pytest
 
 from gpuclust.engine import plan
+from gpuclust.pairs import source
 from tests.cuda import emulated, emulator
 from tests.cuda.marks import ON_THE_EMULATOR
 
@@ -121,3 +122,10 @@ def force(monkeypatch):
         monkeypatch.setattr(plan, "SMALL", 0)
 
     return force
+
+
+@pytest.fixture
+def always_lazy(monkeypatch):
+    """Every float32 table is read where it is, however small."""
+    monkeypatch.setattr(source, "_LEAST_LAZY_CELLS", 0)
+    monkeypatch.setattr(source, "_LEAST_LAZY_COLUMNS", 0)

@@ -11,6 +11,7 @@ from gpuclust.backends.cuda.screen import possible
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.trust import Check, CheckError
 from gpuclust.backends.views import Array, Centres, Members, View, new_lists
+from gpuclust.core.lazy_table import LazyTable, new_offsets
 from gpuclust.core.merges import Merges
 from gpuclust.measures.formulas import SQEUCLIDEAN, Metric, evaluate
 from gpuclust.rules import RULES
@@ -30,6 +31,11 @@ def table(d: int) -> np.ndarray:
     """Rows in a few groups. They are positive and within the unit ball, where every formula is defined."""
     rng = np.random.default_rng(0)
     return (rng.random((_GROUPS, d))[rng.integers(_GROUPS, size=ROWS)] + rng.random((ROWS, d))) / (2 * d**0.5)
+
+
+def lazily(backend: Backend, points: Array) -> LazyTable:
+    """A known table on the device, rounded to float32."""
+    return LazyTable(points.astype(np.float32), backend.xp.arange(ROWS, dtype=np.int32), backend.xp.ones(ROWS))
 
 
 def width_class(d: int) -> str:
@@ -98,11 +104,9 @@ def check_screens(
 def summarised(backend: Backend, points: Array) -> tuple[Centres, np.ndarray, np.ndarray]:
     """Each even row joins the next. Returns their summaries, their mean squared distances, and their slots."""
     kept, metric = np.arange(0, ROWS, 2, dtype=np.int32), Metric(SQEUCLIDEAN, np.ones(points.shape[1]))
-    square = distances(backend.to_host(points), metric)
-    columns, *arrays = map(
-        backend.asarray, (metric.columns, np.zeros(points.shape), np.zeros(ROWS), np.full(ROWS, 0.5))
-    )
-    view = Centres(points, metric._replace(columns=columns), *arrays)
+    square, offsets = distances(backend.to_host(points[:]), metric), new_offsets(backend.xp, points, None)
+    columns, spread, divisor = map(backend.asarray, (metric.columns, np.zeros(ROWS), np.full(ROWS, 0.5)))
+    view = Centres(points, metric._replace(columns=columns), offsets, spread, divisor)
     merges = Merges(*map(backend.asarray, (kept, kept + 1, square[kept, kept + 1])))
     backend.merge(view, RULES["average"], merges, backend.asarray(np.ones(ROWS)))
     return view, square.reshape(len(kept), 2, -1, 2).mean(axis=(1, 3)), kept
@@ -148,7 +152,8 @@ def _check_searches(backend: Backend) -> None:
 def _check_clusters(backend: Backend) -> None:
     _check_searches(backend)
     table, square = _euclidean(backend, 3)
-    for clusters in summarised(backend, table.points), paired(backend, table, square, False):
+    lazy = lazily(backend, table.points)
+    for clusters in summarised(backend, table.points), summarised(backend, lazy), paired(backend, table, square, False):
         check_view(backend, *clusters)
         check_screens(backend, *clusters)
 

@@ -66,7 +66,6 @@ class Backend(Protocol):
     cluster: str  # the Dask workers that take its large scans, in words; empty if there is no cluster
     xp: Any  # NumPy or CuPy
     on_host: bool  # its arrays are in the host's memory
-    takes_lazy_tables: bool  # see `Centres`
     threads: int  # the most items that `each` works on at once
     chunk: int  # how many cells an array operation should take at once
     symmetric_cost: float  # what scanning every target for itself costs, as a share of doing so row by row

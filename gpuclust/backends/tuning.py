@@ -41,3 +41,4 @@ class Tuning(NamedTuple):
     subtree_columns: int = 0  # up to here `Host.plant` serves complete linkage; 0 without it
     guided_columns: float = math.inf  # from here `GuidedScreen.scan_farthest` beats tiles of members
     farthest_cells: float = 0  # what `Screen.tabulate` spends on an entry, besides the pairs that it measures
+    lazy_tiles: bool = False  # float64 tiles read a `LazyTable` as quickly as an array

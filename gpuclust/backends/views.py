@@ -32,8 +32,7 @@ class Centres(NamedTuple):
     Centre i is points[i] + offsets[i], but that sum would lose digits far from the origin, so a
     difference is taken as (points[i] - points[j]) + (offsets[i] - offsets[j]).
 
-    If the back end `takes_lazy_tables`, both may be a `LazyTable`, as may those of `Members`, for every primitive but
-    `descend`, `visits` and `ordered`.
+    Both may be a `LazyTable`, as may those of `Members`, for every primitive but `descend`, `visits` and `ordered`.
     """
 
     points: Array  # (n, d); never written, and may be the user's read-only array

@@ -15,6 +15,7 @@ from gpuclust.backends import known, trust
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.trust import Check, CheckError
 from gpuclust.backends.views import Centres
+from gpuclust.core.lazy_table import new_offsets
 from gpuclust.engine.plan import Plan
 from gpuclust.measures import Prepared
 from gpuclust.measures.formulas import EUCLIDEAN
@@ -54,7 +55,8 @@ def _kind(data: Any) -> str:
         return f"a {stored_type(data.values)} matrix"
     few = data.metric.formula.binary and len(data.points) < known.ROWS  # too few to stand for a larger table
     width = known.width_class(data.points.shape[1])
-    return f"{'a few rows' if few else 'a table'} of {width} under the formula {data.metric.formula.name}"
+    table = "a few rows" if few else "a float32 table" if data.lazy else "a table"
+    return f"{table} of {width} under the formula {data.metric.formula.name}"
 
 
 def _stages(plan: Any) -> list[str]:
@@ -123,9 +125,15 @@ def _table_like(backend: Backend, rule: Rule, data: Prepared) -> tuple[np.ndarra
         points = backend.to_host(data.points.take(backend.asarray(np.arange(known.ROWS) * n // known.ROWS), axis=0))
     else:
         points = known.table(d := min(d, known.MOST_COLUMNS))
+    sent, residues = backend.asarray(points), None
+    if data.lazy:
+        points = points.astype(np.float32).astype(np.float64)
+        sent = known.lazily(backend, sent)
+    if data.residues is not None:
+        residues = new_offsets(backend.xp, sent, None)
     # Gower's negative constants belong to columns of zeros. On other rows they would give negative distances.
     metric = metric._replace(columns=abs(metric.columns[:d]))
-    return points, data._replace(points=backend.asarray(points), metric=metric, exponent=0)
+    return points, data._replace(points=sent, metric=metric, exponent=0, residues=residues)
 
 
 def _check_screens(backend: Backend, route: Plan, rule: Rule, table: Centres, square: np.ndarray) -> None:

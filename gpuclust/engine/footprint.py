@@ -2,7 +2,7 @@
 
 import math
 
-from gpuclust.engine.route import Job, Plan, first_screens
+from gpuclust.engine.route import Job, Plan, first_screens, takes_lazy
 
 # For each row:
 BOOKKEEPING = 140  # its weight, key and merge, and in the end its row of Z
@@ -52,8 +52,8 @@ def _row_bytes(job: Job, plan: Plan) -> int:
     if plan.search == "tree" or (plan.driver, plan.space) == ("ordered", "summaries"):
         total += _TREE + _TREE_COLUMN * d
     if plan.space == "summaries" or (plan.space == "members" and plan.search != "scan" and job.norm):
-        total += _SUMMARY + (_LAZY_SUMMARY_COLUMN if job.lazy and plan.takes_lazy else _SUMMARY_COLUMN) * d
-    if job.lazy and not plan.takes_lazy:
+        total += _SUMMARY + (_LAZY_SUMMARY_COLUMN if job.lazy and takes_lazy(job, plan) else _SUMMARY_COLUMN) * d
+    if job.lazy and not takes_lazy(job, plan):
         total += _COPY_COLUMN * d
     if plan.space == "members":
         total += _MEMBERSHIP + _MEMBERSHIP_COLUMN * d + _PROFILE * plan.profiles

@@ -72,10 +72,12 @@ class Plan(NamedTuple):
     def stored(self) -> bool:
         return self.space in ("matrix", "input")
 
-    @property
-    def takes_lazy(self) -> bool:
-        """The other routes measure so much in float64 that they are better off with a copy."""
-        return self.search == "guided" or (self.space in ("points", "summaries") and self.driver != "ordered")
+
+def takes_lazy(job: Job, plan: Plan) -> bool:
+    """Whether a route reads a `LazyTable` as it is. The others measure so much in float64 that a copy is quicker."""
+    if plan.search == "tree" or (plan.driver, plan.space) == ("ordered", "summaries"):
+        return False
+    return job.tuning.lazy_tiles or plan.search == "guided" or plan.space in ("points", "summaries")
 
 
 def first_screens(job: Job, plan: Plan) -> list[Precision]:

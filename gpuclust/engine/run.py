@@ -14,6 +14,7 @@ from gpuclust.core.progress import Advance
 from gpuclust.core.threads import take_each
 from gpuclust.core.ties import ceiling_of, row_keys
 from gpuclust.engine import drivers, first_contact, plan
+from gpuclust.engine.route import takes_lazy
 from gpuclust.engine.spaces import Matrix, MemberSpace, Points, Space, SubtreeSpace, Summaries, WardSpace
 from gpuclust.engine.spaces.points import Search
 from gpuclust.engine.spaces.summaries import divisors
@@ -137,7 +138,7 @@ def _from_table(
         slots, data = slots.take(backend, backend.to_host(order)), data.take(order)
         route = plan.reconsider(job, route, budget, backend, Centres(*data.table))
     plan.adopt(job, route, budget, backend)
-    data = data if route.takes_lazy else data.dense()
+    data = data if takes_lazy(job, route) else data.dense()
     space = _table_space(backend, rule, slots, data, route)
     merges = drive(space, route, slots, units, max_height, lambda done: advance(len(copies.kept) + done))
     return concatenated([copies, merges]) if len(copies.kept) else merges

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from gpuclust.core.lazy_table import LazyTable
-from gpuclust.inputs.arrays import Device, extremes, require_finite
+from gpuclust.inputs.arrays import Array, Device, extremes, require_finite
 from gpuclust.measures import incomplete
 from gpuclust.measures.angles import ZERO_ROWS, exact_unit_rows
 from gpuclust.measures.formulas import EUCLIDEAN, SQEUCLIDEAN
@@ -16,40 +16,41 @@ from gpuclust.measures.measure import Prepared, by_pieces, make_metric, refuse
 from gpuclust.measures.rounding import CLOSE, TEMPORARIES, close_among, first_copies
 
 
-def euclidean(device: Device, table: np.ndarray) -> Prepared:
+def euclidean(device: Device, table: Array) -> Prepared:
     _require_finite(device, table)
-    points = LazyTable(table, device.duplicates(table), np.ones(len(table)))
+    points = LazyTable(table, device.duplicates(table), device.xp.ones(len(table)))
     return Prepared(points, make_metric(device, EUCLIDEAN, points, 2, table.shape[1]), floor=1.0)
 
 
-def cosine(device: Device, table: np.ndarray) -> Prepared:
+def cosine(device: Device, table: Array) -> Prepared:
     """As `angles.angular`, followed by `rounding.with_digits_restored`."""
-    squares = by_pieces(device, lambda rows: np.einsum("ij,ij->i", rows, rows, dtype=np.float64), table)
+    xp, n, cells = device.xp, len(table), TEMPORARIES * table.shape[1]
+    squares = by_pieces(device, lambda rows: xp.einsum("ij,ij->i", rows, rows, dtype=np.float64), table)
     if not math.isfinite(squares.max()):
         _require_finite(device, table)
     refuse(device, squares == 0, ZERO_ROWS)
-    points = LazyTable(table, device.duplicates(table), 1 / np.sqrt(squares))
+    points = LazyTable(table, device.duplicates(table), 1 / xp.sqrt(squares))
     data = Prepared(points, make_metric(device, SQEUCLIDEAN, points), -1)
-    close = close_among(device, points, CLOSE, np.flatnonzero(points.picks == np.arange(len(table))))
-    if not len(close):
+    distinct = np.flatnonzero(device.to_host(points.picks) == np.arange(n))
+    if not len(close := device.asarray(close_among(device, points, CLOSE, distinct))):
         return data
-    residues = LazyTable.zeros(table.shape, close)
-    rounded, lost = np.empty_like(residues.cells[1:]), residues.cells[1:]
+    residues = LazyTable.zeros(xp, table.shape, close)
+    rounded, lost = xp.empty_like(residues.cells[1:]), residues.cells[1:]
 
-    def prepare_again(rows: np.ndarray, high: np.ndarray, low: np.ndarray) -> None:
-        exact = exact_unit_rows(table[rows].astype(np.float64), None, centred=False)
-        high[...], low[...] = exact.high + 0.0, exact.low + 0.0  # no negative zeros
+    def prepare_again(rows: Array, high: Array, low: Array) -> None:
+        exact = exact_unit_rows(device.to_host(table[rows]).astype(np.float64), None, centred=False)
+        high[...], low[...] = (device.asarray(x + 0.0) for x in (exact.high, exact.low))  # no negative zeros
 
-    def leave_residues(rows: np.ndarray, high: np.ndarray, low: np.ndarray) -> None:
+    def leave_residues(rows: Array, high: Array, low: Array) -> None:
         low += high - points[rows]
 
-    by_pieces(device, prepare_again, close, rounded, lost, cells=TEMPORARIES * table.shape[1])
-    firsts = np.arange(len(table), dtype=np.int32)
+    by_pieces(device, prepare_again, close, rounded, lost, cells=cells)
+    firsts = xp.arange(n, dtype=np.int32)
     firsts[close] = close[first_copies(device, rounded, lost)]  # multiples of one row become copies
     by_pieces(device, leave_residues, close, rounded, lost, cells=table.shape[1])
     return data._replace(residues=residues).take(firsts[points.picks])
 
 
-def _require_finite(device: Device, table: np.ndarray) -> None:
+def _require_finite(device: Device, table: Array) -> None:
     if not all(map(math.isfinite, ends := extremes(device, table))):
         require_finite(device, table, incomplete.ADVICE if math.isnan(ends[0]) else "")

@@ -79,7 +79,7 @@ class Measure(NamedTuple):
     reads: Literal["reals", "bits", "frame"] = "reals"
     copies: int = 2  # tables' worth of float64 that preparing and then reordering it can take
     sparse: Callable[..., Prepared] | None = None  # (device, CSR matrix, **parameters)
-    lazy: Callable[..., Prepared] | None = None  # (CPU, float32 table), for points that are a `LazyTable`
+    lazy: Callable[..., Prepared] | None = None  # (device, float32 table), for points that are a `LazyTable`
     estimates: bool = False  # of an array, from all rows or the first `fitted`, so no row can be prepared on its own
     host_only: Callable[[dict[str, Any]], bool] = lambda parameters: False  # with these, only the CPU has its formula
     # For a metric that only tests cells for equality: the one that takes over if float64 cannot keep them apart.

@@ -165,7 +165,7 @@ def measure(backend: Backend, data: Prepared | Distances, first: np.ndarray, sec
     if not backend.on_host:
         rows, places = np.unique(np.concatenate([first, second]), return_inverse=True)
         first, second = places.astype(np.int32).reshape(2, -1)
-        points, metric, residues = data.take(backend.asarray(rows)).table
+        points, metric, residues = data.take(backend.asarray(rows)).dense().table
         metric = metric._replace(columns=backend.to_host(metric.columns))
         view = Centres(backend.to_host(points), metric, None if residues is None else backend.to_host(residues))
     with open_cpu(backend.threads) as host:

@@ -22,6 +22,7 @@ from gpuclust.pairs.undefined import require_defined
 _ROW_BYTES = 160  # for coding one column of categories, or finding copies among rows that lie elsewhere
 _PIECE_COPIES = 8  # temporary arrays while a piece of a table is ranked, standardised or searched for missing values
 _LAZY_ROW_BYTES = 16
+_LAZY_PIECES = 16  # at least, in which such a table is read
 # A smaller table's float64 copy costs little. In fewer columns a row's lists outweigh it, and a tree may search it.
 _LEAST_LAZY_CELLS, _LEAST_LAZY_COLUMNS = 1 << 21, 64
 _CHECKED_CELLS = 1 << 20  # pairs in a tile of the search for undefined ones
@@ -107,15 +108,24 @@ class Pairs:
     def is_lazy(self, backend: Backend) -> bool:
         """Whether the points will be a `LazyTable`."""
         suits = self._may_be_lazy and self.measure is not None and self.measure.lazy and not self.params
-        if not (suits and backend.takes_lazy_tables and arrays.is_plain(self.y)):
+        if not (suits and (arrays.is_plain(self.y) or (arrays.on_gpu(self.y) and not backend.on_host))):
             return False
-        large = self.d > _LEAST_LAZY_COLUMNS and self.y.size >= _LEAST_LAZY_CELLS and self.d != self.n
-        return large and self.y.dtype == np.float32 and self.y.flags.c_contiguous
+        large = self.d > _LEAST_LAZY_COLUMNS and self.n * self.d >= _LEAST_LAZY_CELLS and self.d != self.n
+        return large and arrays.dtype_of(self.y) == np.float32 and arrays.usable_as_is(self.y, np.float32)
+
+    def _lazy_cells_bytes(self, backend: Backend) -> int:
+        """What a lazy table's cells take, unless they are the user's own array."""
+        return 4 * self.n * self.d * (self.copied or arrays.on_gpu(self.y) == backend.on_host)
+
+    def _lazy_chunk(self, backend: Backend) -> int:
+        """A GPU's usual piece could be the whole table, which in float64 is the very copy that is to be spared."""
+        return min(backend.chunk, self.n * self.d // _LAZY_PIECES + 1)
 
     def held(self, backend: Backend) -> int:
         """The bytes that reading may allocate."""
         if self.is_lazy(backend):
-            return _ROW_BYTES * self.n + 16 * backend.chunk * backend.threads + self.y.nbytes * self.copied
+            at_once = min(self._lazy_chunk(backend) * backend.threads, self.n * self.d)
+            return _ROW_BYTES * self.n + 16 * at_once + self._lazy_cells_bytes(backend)
         if self._sparse:
             return sparse.held(self.y, backend.threads, self.params) + self._tile_bytes(backend)
         cells = math.prod(self.y.shape)
@@ -145,7 +155,7 @@ class Pairs:
     def kept(self, backend: Backend) -> int:
         """The part of `held` that is still in use once the table is prepared and its rows are in their order."""
         if self.is_lazy(backend):
-            return _LAZY_ROW_BYTES * self.n + self.y.nbytes * self.copied
+            return _LAZY_ROW_BYTES * self.n + self._lazy_cells_bytes(backend)
         plain = self.measure is not None and self.measure.reads == "reals" and not self._sparse
         if not plain or self.params or self.copied or (arrays.on_gpu(self.y) and backend.on_host):
             return self.held(backend)
@@ -183,7 +193,9 @@ class Pairs:
             table = backend.asarray(y) if arrays.on_gpu(y) else y
             return function.prepare(self.function, table, self.params, signed=not clustering)
         if measure.lazy and self.is_lazy(backend):
-            return measure.lazy(backend, y)
+            reader = copy.copy(backend)
+            reader.chunk = self._lazy_chunk(backend)
+            return measure.lazy(reader, backend.asarray(y))
         if self._sparse and measure.sparse:
             return measure.sparse(backend, sparse.read(backend, y, measure.as_labels is not None), **self.params)
         if measure.reads == "reals":

@@ -17,7 +17,7 @@ TABLE = np.random.default_rng(0).normal(size=(6000, 3))
 class Newcomer:
     """Has a name of its own, and of the CPU back end only what the protocol lists."""
 
-    name, takes_lazy_tables = "new", False
+    name = "new"
 
     def __init__(self):
         self._cpu = CpuBackend(1)

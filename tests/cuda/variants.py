@@ -15,6 +15,7 @@ from gpuclust.backends.cuda.merging import ordered_code
 from gpuclust.backends.cuda.screen import NORMS, fused_code, round_code, tile_code
 from gpuclust.backends.cuda.tiles import exact_code
 from gpuclust.backends.views import Centres, Stored, View
+from gpuclust.core.lazy_table import LazyTable
 from gpuclust.measures.formulas import EUCLIDEAN, FORMULAS, SQEUCLIDEAN, Metric
 from gpuclust.rules import RULES
 
@@ -47,9 +48,11 @@ class Usage(NamedTuple):
 _ANY = np.empty(0)
 STORED = Stored(_ANY, _ANY)
 SUMMARIES = Centres(_ANY, Metric(SQEUCLIDEAN, _ANY), offsets=_ANY)
+LAZY = SUMMARIES._replace(points=LazyTable(_ANY, _ANY), offsets=LazyTable(_ANY, _ANY))
 VIEWS: dict[str, View] = {
     "stored": STORED,
     "summaries": SUMMARIES,
+    "lazy": LAZY,
     **{formula.name: Centres(_ANY, Metric(formula, _ANY)) for formula in FORMULAS},
 }
 
@@ -64,11 +67,13 @@ def variants() -> Iterator[Variant]:
     yield from _screens()
     for label in ("summaries", *(formula.name for formula in FORMULAS if formula.boxed)):
         yield Variant("tree.cu", label, view_code(VIEWS[label]))
-    for formula in FORMULAS:
-        yield Variant("members.cu", f"members {formula.name}", members_code(formula) + exact_code(SUMMARIES))
-        screen = tile_code(formula, "single", True) if formula in NORMS else ""
+    for label in (*(formula.name for formula in FORMULAS), "lazy"):
+        view = VIEWS[label]
+        yield Variant("members.cu", f"members {label}", members_code(view) + exact_code(SUMMARIES))
+        screen = tile_code(view.metric.formula, "single", True) if view.metric.formula in NORMS else ""
         for file in ("members_chores.cu", "settle.cu"):
-            yield Variant(file, f"members {formula.name}", settling_code(formula, screen=screen))
+            yield Variant(file, f"members {label}", settling_code(view, screen))
+    yield Variant("merge_centres.cu", "lazy", view_code(LAZY) + rule_code(RULES["ward"]))
     for name, rule in RULES.items():
         yield Variant("inherit.cu", name, rule_code(rule))
         yield Variant("merge_stored.cu", name, view_code(STORED) + rule_code(rule))
@@ -80,7 +85,7 @@ def variants() -> Iterator[Variant]:
 
 def _screens() -> Iterator[Variant]:
     yield from (Variant("screen_fused.cu", precision, fused_code(precision)) for precision in ("integer", "half"))
-    for label in ("summaries", *(formula.name for formula in NORMS)):
+    for label in ("summaries", "lazy", *(formula.name for formula in NORMS)):
         yield Variant("screen_round.cu", label, round_code(VIEWS[label]))
     tiles = [("single", formula, True) for formula in NORMS]
     tiles += [("integer", formula, mma) for formula in (SQEUCLIDEAN, EUCLIDEAN) for mma in (True, False)]
@@ -89,7 +94,7 @@ def _screens() -> Iterator[Variant]:
         if precision == "single" or not mma:
             yield Variant("scan.cu", label, view_code(VIEWS[formula.name]) + code)
         for file in ("members.cu", "members_contenders.cu"):
-            yield Variant(file, label, members_code(formula) + code)
+            yield Variant(file, label, members_code(VIEWS[formula.name]) + code)
 
 
 def compile_for(text: str, architecture: int) -> tuple[bytes, dict[str, Usage]]:

@@ -23,6 +23,7 @@ from gpuclust.rules import RULES
 from tests.cuda import emulated
 from tests.cuda.marks import ON_THE_EMULATOR
 from tests.support import cards
+from tests.support.data import with_relatives
 from tests.support.first_contact import checking, new_process, sabotaged
 
 pytestmark = ON_THE_EMULATOR
@@ -94,12 +95,12 @@ def test_a_sound_card_is_checked_once_on_the_kernels_of_the_route(gpu, as_if_lar
 
 # What to break, and a job that needs it.
 SABOTAGE = {
-    "tiles": ("centres.cuh", "{{view.points[at]}}", "{{(float)view.points[at]}}", (TABLE, "average")),
+    "tiles": ("centres.cuh", "{{point_of(", "{{(float)point_of(", (TABLE, "average")),
     "tensor cores": ("screen_mma.cuh", '"r"(upper[0]), "r"(lower[0])', '"r"(lower[0]), "r"(upper[0])', (TABLE, "ward")),
     "products of bytes": ("screen_fused.cu", "sum.x * steps[r]", "sum.x * steps[r] * steps[r]", (TABLE, "ward")),
     "single precision": ("screen_tile.cuh", "fmaf(-view.slack, length, length)", "2 * length", (TABLE, "ward")),
     "contenders": ("screen_tile.cuh", "high = most + (", "high = least - (", (TABLE, "complete")),
-    "centres": ("join.cuh", "+= share * step", "+= (1 - share) * step", (TABLE, "ward")),
+    "centres": ("join.cuh", "+ share * step", "+ (1 - share) * step", (TABLE, "ward")),
     "tree": ("tree.cu", "fmax(gap, 0.0)", "gap", (TABLE[:, :2], "single")),
     "members": ("members.cuh", "fmax(total, value)", "value", (TABLE, "complete")),
     "stored": ("rule.cuh", "merge.kept_size, merge.gone_size, size", "1, 1, size", (CONDENSED, "average")),
@@ -165,7 +166,7 @@ def test_the_passes_over_pairs_are_checked(call, expected):
 
 @pytest.mark.parametrize(
     "sabotage",
-    [None, ("join.cuh", "+= share * step", "+= step"), ("members.cuh", "plus(total, value)", "value")],
+    [None, ("join.cuh", "+ share * step", "+ step"), ("members.cuh", "plus(total, value)", "value")],
     ids=["sound", "summaries", "members"],
 )
 def test_a_dask_worker_offers_its_gpu_only_if_it_is_sound(sabotage):
@@ -256,3 +257,11 @@ def test_weighted_gower_raises_no_false_alarm(method):
     params = {"types": {3: "nominal"}, "w": [3, 1, 2, 1]}
     wanted = hierarchy.linkage(pdist(table, "gower", backend="cpu", **params), method)
     assert_allclose(linkage(table, method, "gower", backend="cuda", **params), wanted, rtol=1e-9)
+
+
+@pytest.mark.usefixtures("always_lazy")
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_few_rows_with_residues_raise_no_false_alarm(as_if_large, dtype):
+    table = with_relatives(np.random.default_rng(0), 30, 20).astype(dtype)
+    expected = linkage(table, "average", "cosine", backend="cpu")
+    assert_allclose(linkage(table, "average", "cosine", backend="cuda"), expected, rtol=1e-9)

@@ -4,10 +4,14 @@ import numpy as np
 import pytest
 
 from gpuclust import HDBSCAN, linkage, pairs_within
+from gpuclust.backends.cuda import CudaBackend
 from gpuclust.engine.drivers import Schedule
+from gpuclust.engine.graphs import threshold
 from gpuclust.engine.plan import Plan
-from gpuclust.pairs import source
-from tests.support.data import KINDS, hub
+from gpuclust.pairs import screened
+from tests.cuda import emulated
+from tests.cuda.marks import on_the_emulator
+from tests.support.data import KINDS, hub, with_relatives
 from tests.support.exact import exact_pdist
 from tests.support.exhaustive import sampled
 from tests.support.memory import peak_of
@@ -17,36 +21,20 @@ from tests.support.routes import SCHEDULES, guided_route, name
 JOBS = [("ward", "euclidean"), ("average", "cosine"), ("weighted", "sqeuclidean"), ("single", "cosine")]
 
 
-@pytest.fixture
-def always_lazy(monkeypatch):
-    monkeypatch.setattr(source, "_LEAST_LAZY_CELLS", 0)
-    monkeypatch.setattr(source, "_LEAST_LAZY_COLUMNS", 0)
-
-
-def with_relatives(rng, n, d):
-    """A third of the rows are copies or multiples of others, or differ from them in a last bit."""
-    table = (rng.normal(size=(n, d)) + 0.5).astype(np.float32)
-    copies, multiples, near = np.array_split(np.arange(n // 3), 3)
-    for rows in (copies, multiples, near):
-        table[rows] = table[n - 1 - rng.integers(n // 9, size=len(rows))]
-    table[multiples] *= 2.0 ** rng.integers(-40, 40, (len(multiples), 1))
-    table[near, near % d] = np.nextafter(table[near, near % d], np.inf)
-    return table[rng.permutation(n)]
-
-
 @pytest.mark.usefixtures("always_lazy")
 @pytest.mark.parametrize("search", ["screen", "scan"])
 @pytest.mark.parametrize(("method", "metric"), sampled(JOBS, lambda method, _: method in ("ward", "average")))
-def test_the_routes_that_take_them(force, method, metric, search):
+def test_the_routes_that_take_them(force, backend, method, metric, search):
     kind = ("spanning tree", "points") if method == "single" else ("rounds", "summaries")
     force(Plan(*kind, search, SCHEDULES[search]))
     rng = np.random.default_rng(0)
     far_groups = rng.normal(size=(70, 9)) + 1e5 * rng.normal(size=(3, 9))[rng.integers(3, size=70)]
     for table in hub(rng, 70, 19), far_groups, rng.integers(1, 4, (70, 5)), 1e30 * hub(rng, 70, 8):
         table = table.astype(np.float32)
-        assert_same_tree(linkage(table, method, metric), linkage(table.astype(float), method, metric))
+        assert_same_tree(linkage(table, method, metric, backend=backend), linkage(table.astype(float), method, metric))
     table = with_relatives(rng, 45, 11)
-    assert_replays(linkage(table, method, metric), exact_pdist(table.astype(float), metric), method, atol=1e-40)
+    z = linkage(table, method, metric, backend=backend)
+    assert_replays(z, exact_pdist(table.astype(float), metric), method, atol=1e-40)
 
 
 @pytest.mark.usefixtures("always_lazy")
@@ -67,6 +55,22 @@ def test_the_other_routes(force, method, route):
 
 
 @pytest.mark.usefixtures("always_lazy")
+@pytest.mark.parametrize(
+    ("method", "route"),
+    [
+        ("complete", Plan("rounds", "members", "screen", SCHEDULES["screen"], profiles=2)),
+        pytest.param("average", Plan("ordered", "matrix"), marks=pytest.mark.exhaustive),
+    ],
+    ids=["members", "matrix"],
+)
+def test_a_gpu_reads_its_own_table_on_more_routes(force, cuda, method, route):
+    force(route)
+    table = with_relatives(np.random.default_rng(1), 70, 11)
+    expected = linkage(table.astype(float), method, "cosine")
+    assert_same_tree(linkage(cuda.asarray(table), method, "cosine", backend="cuda"), expected)
+
+
+@pytest.mark.usefixtures("always_lazy")
 def test_rows_that_agree_but_for_tiny_cells(force):
     """Under cosine, what rounding takes from them is far more than they differ by."""
     force(Plan("rounds", "summaries", "screen", SCHEDULES["screen"]))
@@ -81,11 +85,11 @@ def test_rows_that_agree_but_for_tiny_cells(force):
     ("value", "metric", "message"),
     [(np.nan, "euclidean", "row 3.*pairwise"), (np.inf, "cosine", "finite.*row 3"), (0, "cosine", "all-zero rows.*3")],
 )
-def test_bad_rows_are_named(value, metric, message):
+def test_bad_rows_are_named(backend, value, metric, message):
     table = np.ones((9, 4), np.float32)
     table[3] = value
     with pytest.raises(ValueError, match=message):
-        linkage(table, "single", metric)
+        linkage(table, "single", metric, backend=backend)
 
 
 @pytest.mark.slow
@@ -111,3 +115,26 @@ def test_twice_the_table_is_enough(method, metric):
     z, peak = peak_of(lambda: linkage(table, method, metric, memory_limit=2 * table.nbytes))
     assert peak <= 2 * table.nbytes
     assert_same_tree(z, linkage(table.astype(float), method, metric))
+
+
+@pytest.mark.slow
+@on_the_emulator
+@pytest.mark.usefixtures("always_lazy")
+def test_and_on_a_gpu():
+    table = np.random.default_rng(5).normal(size=(800, 384)).astype(np.float32)
+    with emulated() as gpu, CudaBackend() as cuda:
+        sent, limit = cuda.asarray(table), 2 * table.nbytes
+        with gpu.counting() as counts:
+            z = linkage(sent, "average", "cosine", backend="cuda", memory_limit=limit)
+    assert counts.peak_bytes <= limit
+    assert_same_tree(z, linkage(table.astype(float), "average", "cosine"))
+
+
+@pytest.mark.usefixtures("always_lazy")
+def test_thresholds_on_a_gpu(cuda, monkeypatch):
+    monkeypatch.setattr(threshold, "_LEAST_ROWS", 0)
+    monkeypatch.setattr(screened, "_LEAST_ROWS", 0)
+    monkeypatch.setattr(threshold._Job, "gains_from_pairs", lambda job: True)
+    table = with_relatives(np.random.default_rng(6), 90, 11)
+    expected = linkage(table.astype(float), "average", "cosine", max_height=0.1)
+    assert_same_tree(linkage(table, "average", "cosine", max_height=0.1, backend="cuda"), expected)

@@ -47,3 +47,14 @@ def tied(rng, n=N):
         "two-hot": np.hstack([np.eye(7)[rng.integers(7, size=n)] for _ in range(2)]),
         "copies": rng.normal(size=(6, 3))[rng.integers(6, size=n)],
     }
+
+
+def with_relatives(rng, n, d):
+    """A third of the rows are copies or multiples of others, or differ from them in a last bit."""
+    table = (rng.normal(size=(n, d)) + 0.5).astype(np.float32)
+    copies, multiples, near = np.array_split(np.arange(n // 3), 3)
+    for rows in (copies, multiples, near):
+        table[rows] = table[n - 1 - rng.integers(n // 9, size=len(rows))]
+    table[multiples] *= 2.0 ** rng.integers(-40, 40, (len(multiples), 1))
+    table[near, near % d] = np.nextafter(table[near, near % d], np.inf)
+    return table[rng.permutation(n)]

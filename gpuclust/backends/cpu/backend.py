@@ -56,7 +56,6 @@ class CpuBackend:
     cluster = ""
     xp: Any = np
     on_host = True
-    takes_lazy_tables = True
     chunk = 1 << 17
     symmetric_cost = 0.5
     widest_lists = 256  # an insertion takes time in proportion, and beyond this a pass over tiles is as quick

@@ -41,14 +41,14 @@ def join_all(view: Centres, rule: Any, merges: Merges, sizes: np.ndarray) -> Non
 
 def make_room(offsets: LazyTable, merges: Merges) -> None:
     """Give new cells to each merge that has none from either part."""
-    _give_cells(merges, offsets.picks, offsets.picks > 0, int(offsets.picks.max()))
+    _give_cells(merges, offsets.picks, offsets.picks > 0, offsets.taken)
 
 
 @kernel
-def _give_cells(merges: Merges, picks: np.ndarray, has_cells: np.ndarray, last: int) -> None:
+def _give_cells(merges: Merges, picks: np.ndarray, has_cells: np.ndarray, taken: np.ndarray) -> None:
     for t in range(len(merges.kept)):
         if not (has_cells[merges.kept[t]] or has_cells[merges.gone[t]]):
-            picks[merges.kept[t]] = last = last + 1
+            picks[merges.kept[t]] = taken[0] = taken[0] + 1
         has_cells[merges.kept[t]] = True
 
 

@@ -31,7 +31,6 @@ class CudaBackend:
 
     name = "cuda"
     on_host = False
-    takes_lazy_tables = False
     threads = 1
     symmetric_cost = 1.0
     widest_lists = WARP
@@ -103,7 +102,7 @@ class CudaBackend:
         return layout.duplicates(self.xp, points)
 
     def arrange(self, points: Array) -> Array:
-        return layout.arrange(self.xp, points)
+        return layout.arrange(self.xp, points[:])
 
     def load(self, source: Stored, scale: float, squared: bool, divisor: Array | None) -> Array:
         return layout.load(self.xp, source, scale, squared, divisor)

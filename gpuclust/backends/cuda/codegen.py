@@ -9,7 +9,8 @@ from functools import cache
 
 import numpy as np
 
-from gpuclust.backends.views import Centres, Stored, View, weighed
+from gpuclust.backends.views import Centres, Members, Stored, View, weighed
+from gpuclust.core.lazy_table import LazyTable
 from gpuclust.measures.formulas import CONSTANTS, Formula
 from gpuclust.measures.trace import trace
 from gpuclust.rules import Rule
@@ -95,11 +96,19 @@ def view_code(view: View) -> str:
     if isinstance(view, Stored):
         return '#include "stored.cuh"\n'
     if isinstance(view, Centres):
-        has_offsets = str(view.offsets is not None).lower()
-        return (
-            f'{formula_code(view.metric.formula)}constexpr bool HAS_OFFSETS = {has_offsets};\n#include "centres.cuh"\n'
-        )
+        return f'{table_code(view)}#include "centres.cuh"\n'
     raise TypeError(f"no CUDA code for a view of {type(view).__name__}")
+
+
+def table_code(view: Centres | Members) -> str:
+    """Return the code that ``centres.cuh`` follows."""
+    points = "LazyPoints" if isinstance(view.points, LazyTable) else "const double*"
+    offsets = "LazyOffsets" if isinstance(view.offsets, LazyTable) else "double*"
+    return (
+        f'{formula_code(view.metric.formula)}#include "table.cuh"\n'
+        f"using Points = {points};\nusing Offsets = {offsets};\n"
+        f"constexpr bool HAS_OFFSETS = {str(view.offsets is not None).lower()};\n"
+    )
 
 
 @cache

@@ -14,11 +14,15 @@ class Table(NamedTuple):
     points: Array
 
 
+class Words(NamedTuple):
+    words: Array
+
+
 def duplicates(xp: Any, points: Array) -> Array:
     n = len(points)
     buckets = xp.full(2 * n + 1, -1, np.int32)
     homes = xp.empty(n, np.int64)
-    kernel("layout.cu", "group_rows").over(n, Table(points), n, buckets, len(buckets), homes)
+    kernel("layout.cu", "group_rows").over(n, Words(points.view(np.uint32)), n, buckets, len(buckets), homes)
     return buckets[homes]
 
 

@@ -9,15 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuclust.backends.cuda.budget import batches, block_pairs, lone_pairs, paced, tile_pairs
-from gpuclust.backends.cuda.codegen import formula_code
+from gpuclust.backends.cuda.codegen import table_code
 from gpuclust.backends.cuda.device import multiprocessors, to_device
 from gpuclust.backends.cuda.launch import MAX_GRID, Kernel, ceil_div, kernel
 from gpuclust.backends.cuda.layout import value_code
 from gpuclust.backends.cuda.source import constant, read
 from gpuclust.backends.cuda.sweep import ENTRY_BYTES, WARP, Request, Rounded, collect, count_parts, empty_lists
 from gpuclust.backends.cuda.tiles import TILE, Source, exact
-from gpuclust.backends.views import Array, Lists, Members
-from gpuclust.measures.formulas import Formula
+from gpuclust.backends.views import Array, Centres, Lists, Members
 
 CHORE_RESULTS = constant(read("settling.cuh"), "CHORE_RESULTS")
 _WARP_ROWS = TILE // CHORE_RESULTS
@@ -85,13 +84,13 @@ class Side:
         return Band(at, self._slots[at], slabs, to_device(profiled.astype(np.int32)) if len(profiled) else ())
 
 
-def members_code(formula: Formula, offsets: bool = False) -> str:
-    return f'{formula_code(formula)}constexpr bool HAS_OFFSETS = {str(offsets).lower()};\n#include "members.cuh"\n'
+def members_code(view: Centres | Members) -> str:
+    return f'{table_code(view)}#include "members.cuh"\n'
 
 
-def settling_code(formula: Formula, offsets: bool = False, screen: str = "") -> str:
+def settling_code(view: Centres | Members, screen: str = "") -> str:
     """`screen` is the code of a single-precision source of tiles, if there is one."""
-    return f'{members_code(formula, offsets)}{screen}{"#define SCREENED" * bool(screen)}\n#include "settling.cuh"\n'
+    return f'{members_code(view)}{screen}{"#define SCREENED" * bool(screen)}\n#include "settling.cuh"\n'
 
 
 def tabulate(xp: Any, scratch: int, view: Members, slots: Array, bounds: Source | None = None) -> Array:
@@ -106,7 +105,7 @@ def tabulate(xp: Any, scratch: int, view: Members, slots: Array, bounds: Source 
 
 
 def _measure_contenders(xp: Any, view: Members, bounds: Source, down: Band, across: Band, lows: Array) -> Array:
-    launch = kernel("members_contenders.cu", "measure_contenders", _code(view) + bounds.code)
+    launch = kernel("members_contenders.cu", "measure_contenders", members_code(view) + bounds.code)
     clusters, distances = _clusters(view), xp.zeros(lows.shape)
     for top, left in paced(xp, product(down.slabs, across.slabs)):
         launch(_grid(top, left), clusters, bounds.arrays, top, left, lows, distances)
@@ -163,7 +162,7 @@ def settle(xp: Any, view: Members, lists: Lists, request: Request, bounds: Sourc
     rows = request.rows
     if not len(rows):
         return
-    code = settling_code(view.metric.formula, view.offsets is not None, bounds.code if bounds else "")
+    code = settling_code(view, bounds.code if bounds else "")
     count, rank_lowest, do_chores = (
         kernel("members_chores.cu", name, code) for name in ("count_chores", "rank_lowest", "do_chores")
     )
@@ -201,10 +200,6 @@ def settle(xp: Any, view: Members, lists: Lists, request: Request, bounds: Sourc
         by_rows(kernel("settle.cu", "settle", code))
         if bounding and len(settling.results):  # the entries have moved
             settling, runs = take_stock()
-
-
-def _code(view: Members) -> str:
-    return members_code(view.metric.formula, view.offsets is not None)
 
 
 def _clusters(view: Members) -> SimpleNamespace:
@@ -249,7 +244,7 @@ def _blocks(
     tallest, widest = (max(len(band.slots) for band in bands) for bands in (downs, acrosses))
     pieces = xp.empty((tallest + height // _WARP_ROWS, widest + min(width, columns.total) // WARP), source.dtype)
     cells, clusters = xp.empty(tallest * widest, source.dtype), _clusters(view)
-    code = _code(view) + source.code
+    code = members_code(view) + source.code
     fold_tiles, fold_pieces = (kernel("members.cu", name, code) for name in ("fold_tiles", "fold_pieces"))
     steps = (
         (down, across, slabs)
@@ -279,5 +274,5 @@ def _read_profiles(view: Members, source: Source, down: Band, across: Band, bloc
         if len(own.profiled):
             sides = own.slots, own.profiled, len(own.profiled), others.slots, len(others.slots)
             arguments = _clusters(view), *sides, *strides, source.exponent, block
-            launch = kernel("members.cu", "read_profiles", _code(view) + source.code)
+            launch = kernel("members.cu", "read_profiles", members_code(view) + source.code)
             launch.over(len(own.profiled) * len(others.slots), *arguments, threads_each=WARP)

@@ -109,8 +109,8 @@ def _parameter(declarator: str, code: str) -> Parameter:
     if match is None:
         raise SyntaxError(f"cannot read the declaration {declarator!r}")
     kind, star, name, length = match.groups()
-    while kind not in SCALARS and (alias := re.search(rf"^using {kind} = (\w+);", code, re.MULTILINE)):
-        kind = alias[1]
+    if kind not in SCALARS and (alias := re.search(rf"^using {kind} = ([\w *]+);", code, re.MULTILINE)):
+        return _parameter(re.sub(rf"\b{kind}\b", alias[1], declarator), code)
     if kind in SCALARS:
         dtype = np.dtype((SCALARS[kind], (constant(code, length),))) if length else SCALARS[kind]
         return Parameter(name, kind, dtype, is_pointer=bool(star))

@@ -33,4 +33,5 @@ def tuning(card: Card) -> Tuning:
         matrix_width=8,
         member_width=16,
         member_eager=0.5,
+        lazy_tiles=True,  # each cell is widened once, on its way to shared memory
     )

@@ -18,7 +18,7 @@ from distributed import Client
 from gpuclust.backends.cpu import CpuBackend
 from gpuclust.backends.cpu.pairwise import pair_cells
 from gpuclust.backends.cuda.sweep import WARP
-from gpuclust.backends.dask.ledger import Call, Ledger
+from gpuclust.backends.dask.ledger import Call, Ledger, stored_cells
 from gpuclust.backends.dask.replica import Reply
 from gpuclust.backends.dask.replicas import DesertedError, Replicas
 from gpuclust.backends.dask.roster import Roster
@@ -59,17 +59,14 @@ class _Job(NamedTuple):
 class DaskBackend(CpuBackend):
     """To the planner it is the CPU back end, whose large scans it spreads over the workers."""
 
-    takes_lazy_tables = False
-
     def __init__(self, client: Client, threads: int | None = None) -> None:
         if client.asynchronous:
             raise ValueError("backend must be a blocking Dask client, not one made with asynchronous=True")
         if client.status != "running":
             raise RuntimeError(f"the Dask client given as backend is {client.status}")
         super().__init__(threads)
-        self.tuning = self.tuning._replace(
-            guided_columns=math.inf
-        )  # the workers hold no screen of means beside one of points
+        # The workers hold no screen of means beside one of points.
+        self.tuning = self.tuning._replace(guided_columns=math.inf)
         self._client, self._roster, self._threads = client, Roster(client), threads or usable_cores()
         self._table: tuple[Ledger, Replicas] | None = None
         self._deserted = False
@@ -136,7 +133,7 @@ class DaskBackend(CpuBackend):
         if isinstance(view, Stored) or work < 4 * _PIECE_CELLS:
             return None
         sent = self._table is not None and self._table[0].points is view.points and self._table[1].started
-        if not sent and work < _TABLE_CELLS * view.points.nbytes:
+        if not sent and work < _TABLE_CELLS * stored_cells(view.points).nbytes:
             return None
         ledger, replicas = self._replicated(view)
         if (key := ledger.key(view)) is None:
@@ -223,4 +220,8 @@ def _replica_bytes(view: Centres | Members, screened: bool, width: int) -> int:
     """The table, its offsets and its screen; the lists, and a copy to send; and a few numbers for each row."""
     n, d = view.points.shape
     more = view.profiles if isinstance(view, Members) else view.offsets
-    return view.points.nbytes + (0 if more is None else more.nbytes) + n * (4 * d * screened + 24 * width + 80)
+    return (
+        stored_cells(view.points).nbytes
+        + (0 if more is None else more.nbytes)
+        + n * (4 * d * screened + 24 * width + 80)
+    )

@@ -4,7 +4,7 @@ Centres are not sent as they move: a replica repeats the merges, at 32 bytes eac
 """
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from operator import methodcaller
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from gpuclust.backends.dask.replica import MEMBERSHIP
 from gpuclust.backends.views import Centres, Members
+from gpuclust.core.lazy_table import LazyTable
 from gpuclust.core.merges import Merges
 from gpuclust.rules import Rule
 
@@ -33,7 +34,7 @@ class _Entry(NamedTuple):
 
 
 class Ledger:
-    def __init__(self, points: np.ndarray) -> None:
+    def __init__(self, points: np.ndarray | LazyTable) -> None:
         self.points = points
         self._events: list[Call] = []
         self._entries: dict[str, _Entry] = {}
@@ -58,8 +59,9 @@ class Ledger:
         elif view.offsets is None:
             return None
         else:
-            offsets = np.array(view.offsets) if view.offsets.any() else None  # zeros need not be sent
-            outline = Centres(None, view.metric, offsets, np.array(view.spread), np.array(view.divisor))
+            outline = Centres(
+                None, view.metric, _unless_zero(view.offsets), np.array(view.spread), np.array(view.divisor)
+            )
         self._events.append(methodcaller("open", key, outline, len(getattr(view, "profiles", ()))))
         return key
 
@@ -119,3 +121,15 @@ class Ledger:
 def _identity(view: Centres | Members) -> tuple[int, int]:
     """A space makes its `Members` anew after each merge, around the same profiles."""
     return id(view.metric), id(view.profiles if isinstance(view, Members) else view.spread)
+
+
+def _unless_zero(offsets: np.ndarray | LazyTable) -> np.ndarray | LazyTable | None:
+    """A copy of the offsets as they stand, without the zeros that need not be sent."""
+    if isinstance(offsets, LazyTable):
+        return replace(offsets, cells=offsets.cells[: offsets.taken[0] + 1]).mapped(np.array)
+    return np.array(offsets) if offsets.any() else None
+
+
+def stored_cells(points: np.ndarray | LazyTable) -> np.ndarray:
+    """The large array of a table, which each replica is sent once."""
+    return points.cells if isinstance(points, LazyTable) else points

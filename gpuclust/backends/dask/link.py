@@ -19,8 +19,9 @@ from distributed.actor import ProxyRPC
 from distributed.protocol import Serialized, serialize
 from distributed.utils import nbytes
 
-from gpuclust.backends.dask.ledger import Call, Ledger, Seen
+from gpuclust.backends.dask.ledger import Call, Ledger, Seen, stored_cells
 from gpuclust.backends.dask.replica import Order, Resources
+from gpuclust.core.lazy_table import LazyTable
 
 # A table goes straight to each worker if all the copies come to less than this. That takes 21 ms for two copies of
 # 31 MB, where scattering takes 53 ms. A larger one leaves the client once, and the workers fetch it from each other.
@@ -52,7 +53,7 @@ def _direct(client: Client) -> bool:
 
 def enlist(client: Client, ledger: Ledger, workers: dict[str, Resources]) -> list["Link"]:
     """Start a replica on each of these workers."""
-    points, parts = ledger.points, []
+    points, parts = stored_cells(ledger.points), []
     if points.nbytes * len(workers) > _DIRECT_BYTES:
         pieces = np.array_split(points, min(max(points.nbytes // _PART_BYTES, len(workers)), len(points)))
         for start in range(0, len(pieces), len(workers)):
@@ -70,8 +71,10 @@ class Link:
         self.sent = 0  # bytes in the last call
         self._client, self._ledger, self._seen = client, ledger, Seen()
         # The first array in a message arrives misaligned, and would have to be copied. So the shape goes as one.
-        shape = np.array(ledger.points.shape)
-        self._opening: list[Call] = [methodcaller("load", shape, None if parts else ledger.points)]
+        cells = stored_cells(points := ledger.points)
+        self._opening: list[Call] = [methodcaller("load", np.array(cells.shape), None if parts else cells)]
+        if isinstance(points, LazyTable):
+            self._opening.append(methodcaller("pick", points.picks, points.scales))
         key = f"gpuclust-{uuid.uuid4().hex}"
         self._actor = client.submit(_factory(), list(offer), *parts, key=key, workers=[address], actor=True)
         self.pending = self._start(self._started())

@@ -24,6 +24,7 @@ from gpuclust.backends.dask.screen import LazyScreen
 from gpuclust.backends.dask.shares import Share, portion
 from gpuclust.backends.protocol import PrecisionName
 from gpuclust.backends.views import Array, Centres, Lists, Members, new_lists
+from gpuclust.core.lazy_table import LazyTable, new_offsets
 from gpuclust.core.merges import Merges
 from gpuclust.core.threads import Pool
 from gpuclust.rules import Rule
@@ -137,11 +138,15 @@ class Replica:
         if table is not None:
             points = self._backend.asarray(np.require(table, requirements=["C", "A"]))
         else:
-            points, top = self._backend.xp.empty(tuple(shape.tolist())), 0
+            points, top = self._backend.xp.empty(tuple(shape.tolist()), self._parts[0].dtype), 0
             for part in self._parts:
                 points[top : top + len(part)] = self._backend.asarray(part)
                 top += len(part)
         self._arrays["points"], self._parts = points, ()
+
+    def pick(self, picks: np.ndarray, scales: np.ndarray) -> None:
+        """Make what was loaded the cells of a `LazyTable`."""
+        self._arrays["points"] = LazyTable(self._arrays["points"], self._own(picks), self._own(scales))
 
     def put(self, name: Hashable, values: np.ndarray, where: np.ndarray | None = None) -> None:
         """Store an array, or change some of its entries."""
@@ -162,14 +167,15 @@ class Replica:
         view = outline._replace(
             points=points, metric=outline.metric._replace(columns=self._own(outline.metric.columns))
         )
-        if view.offsets is not None:
+        if isinstance(view.offsets, LazyTable):
+            view = view._replace(offsets=view.offsets.mapped(self._own))
+        elif view.offsets is not None:
             view = view._replace(offsets=self._own(view.offsets))
         if isinstance(view, Members):
             view = view._replace(profiles=xp.empty((profiles, len(points))))
         elif view.spread is not None:
             spread, divisor = self._own(view.spread), self._own(view.divisor)
-            offsets = xp.zeros(points.shape) if view.offsets is None else view.offsets
-            view = view._replace(offsets=offsets, spread=spread, divisor=divisor)
+            view = view._replace(offsets=new_offsets(xp, points, view.offsets), spread=spread, divisor=divisor)
         self._views[key] = view
 
     def merge(self, key: int, rule: Rule, merges: Merges, before: np.ndarray, chained: bool) -> None:

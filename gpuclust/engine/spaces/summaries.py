@@ -9,7 +9,7 @@ import numpy as np
 
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.views import Array, Centres
-from gpuclust.core.lazy_table import LazyTable
+from gpuclust.core.lazy_table import new_offsets
 from gpuclust.core.merges import Merges
 from gpuclust.engine.spaces.points import Points, Search
 from gpuclust.rules import Rule
@@ -23,24 +23,12 @@ def divisors(backend: Backend, rule: Rule, sizes: Array) -> Array:
     return backend.asarray(np.full(len(sizes), rule.divisor(backend.to_host(sizes))))
 
 
-def _lazy_offsets(points: LazyTable, residues: LazyTable | None) -> LazyTable:
-    """Only a merge of two rows needs new cells, so there are at most half as many of those as rows."""
-    rows = np.empty(0, np.int32) if residues is None else np.flatnonzero(residues.picks)
-    offsets = LazyTable.zeros(points.shape, rows, (len(points) - len(rows)) // 2)
-    if residues is not None:
-        offsets.cells[1 : len(rows) + 1] = residues[rows]
-    return offsets
-
-
 class Summaries(Points):
     """The metric's formula is SQEUCLIDEAN."""
 
     def __init__(self, backend: Backend, rule: Rule, sizes: Array, keys: Array, table: Centres, search: Search) -> None:
         xp, (points, metric, residues) = backend.xp, table[:3]
-        if isinstance(points, LazyTable):
-            offsets = _lazy_offsets(points, residues)
-        else:
-            offsets = xp.zeros(points.shape) if residues is None else residues.copy()
+        offsets = new_offsets(xp, points, residues)
         view = Centres(points, metric, offsets, xp.zeros(len(points)), divisors(backend, rule, sizes))
         super().__init__(backend, rule, sizes, keys, view, search)
 

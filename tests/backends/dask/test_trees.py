@@ -27,7 +27,7 @@ from gpuclust.measures.formulas import SQEUCLIDEAN, Metric
 from gpuclust.rules import RULES
 from tests.cuda.marks import ON_THE_EMULATOR
 from tests.support.cluster import local_client
-from tests.support.data import hub
+from tests.support.data import hub, with_relatives
 from tests.support.exhaustive import sampled
 from tests.support.naive import assert_same_tree
 
@@ -222,3 +222,14 @@ def test_hdbscan_is_that_of_one_machine(client, exchanges, force, search):
     here, there = (gpuclust.HDBSCAN(min_samples=6, backend=where).fit(table) for where in ("cpu", client))
     assert np.array_equal(there.linkage_matrix_, here.linkage_matrix_)
     assert exchanges
+
+
+@pytest.mark.usefixtures("always_lazy")
+@pytest.mark.parametrize("direct_bytes", [0, 2**28], ids=["scattered", "sent"])
+def test_a_float32_table_travels_as_it_is(client, exchanges, force, monkeypatch, direct_bytes):
+    force(ROUTES[0][2])
+    monkeypatch.setattr(link, "_DIRECT_BYTES", direct_bytes)
+    table = with_relatives(np.random.default_rng(0), 1500, 200)
+    expected = linkage(table, "average", "cosine")
+    np.testing.assert_array_equal(linkage(table, "average", "cosine", backend=client), expected)
+    assert exchanges[0].sent < (1.6 + 2 * bool(direct_bytes)) * table.nbytes  # two workers, and some residues
