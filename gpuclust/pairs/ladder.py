@@ -3,6 +3,7 @@
 Every rung fills lists, and `settle` then decides in float64. So a rung can cost time, but never correctness.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -47,9 +48,12 @@ def screens(backend: Backend, view: Centres, axes_room: float = 0, radius: float
 
 
 class Ladder:
-    """`rungs` come cheapest first. The screens that are made take at most `room` bytes together."""
+    """`rungs` come cheapest first. The screens that are made take at most `room` bytes together.
 
-    def __init__(self, rungs: list[Rung], room: float, symmetric_cost: float) -> None:
+    `symmetric_cost` is the back end's, if the rows are among the targets.
+    """
+
+    def __init__(self, rungs: list[Rung], room: float, symmetric_cost: float = math.inf) -> None:
         self.rungs, self._room, self._symmetric_cost = rungs, room, symmetric_cost
 
     def climb(self, rows: Array, targets: int, attempt: Callable[[Any, Array], Array]) -> Array:

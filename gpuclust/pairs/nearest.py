@@ -9,14 +9,14 @@ import math
 import numpy as np
 
 from gpuclust.backends.protocol import Backend, Screen
-from gpuclust.backends.views import Array, Centres, new_lists
+from gpuclust.backends.views import Array, Centres, Lists, Members, new_lists
 from gpuclust.core.jit import i64, kernel
 from gpuclust.core.memory import require, waves
 from gpuclust.core.progress import Advance
 from gpuclust.core.threads import spans
 from gpuclust.inputs import arrays
 from gpuclust.measures.quantitative import sqeuclidean
-from gpuclust.pairs.ladder import Ladder, screens
+from gpuclust.pairs.ladder import Ladder, Rung, screens
 
 # Numbers of references, timed on two AVX-512 cores: from which the screen beats measuring every pair, and from which
 # it pays to sort the stack in space, so that a search can pass over most of it.
@@ -26,21 +26,24 @@ ARRANGE_FROM = 8192
 HOST_TREE_COLUMNS, DEVICE_TREE_COLUMNS = 4, 2
 
 _TIED = 1 + 2.0**-40  # squares within this factor are equal but for rounding, which differs between back ends
-_SURELY_FARTHER = 1 + 2.0**-30  # beyond a tie, even as a rank in a list
 _WIDTH = 4  # of a candidate list
-_LEAST_NORMAL = 2.0**-1022
+_BAND_SHARE, _MOST_BANDS = 32, 50  # rows are searched in bands of a share of a chunk for each thread, to show progress
 _LEAST_RUN = 64
 _RUN_CHUNKS = 4  # a run has about this many of the back end's chunks
 
 
 def least_memory(references: int, d: int) -> int:
     """The smallest budget that `nearest_rows` accepts."""
-    return 2 * (references + _LEAST_RUN) * _row_bytes(d)
+    return 2 * (references + _LEAST_RUN) * row_bytes(d)
 
 
-def _row_bytes(d: int) -> int:
+def row_bytes(d: int) -> int:
     """For each row of the stack: itself, a rescaled or rearranged copy, the tree or screen, and a list."""
     return 40 * d + 12 * _WIDTH + 100
+
+
+def _by_tree(backend: Backend, references: int, d: int) -> bool:
+    return references >= ARRANGE_FROM and d <= (HOST_TREE_COLUMNS if backend.on_host else DEVICE_TREE_COLUMNS)
 
 
 def nearest_rows(
@@ -59,31 +62,27 @@ def nearest_rows(
     require(least_memory(m, d), budget, f"finding the nearest of {m:,} rows")
     table = backend.asarray(table) if arrays.on_gpu(table) else table
     references = arrays.read_table(backend, references)
-    by_tree = m >= ARRANGE_FROM and d <= (HOST_TREE_COLUMNS if backend.on_host else DEVICE_TREE_COLUMNS)
     # The tree's boxes hold rows and references alike, so they fit the references only if the rows are not many more.
-    wanted = 2 * m if by_tree else max(_RUN_CHUNKS * backend.chunk // d, m)
-    run = min(wanted, budget // 2 // _row_bytes(d) - m)
+    wanted = 2 * m if _by_tree(backend, m, d) else max(_RUN_CHUNKS * backend.chunk // d, m)
+    run = min(wanted, budget // 2 // row_bytes(d) - m)
     backend.scratch = min(backend.scratch, budget // 4)
     nearest = np.empty(n, np.int32)
     for start in range(0, n, run):
         stack = xp.concatenate([references, arrays.read_table(backend, table[start : start + run])])
         view = Centres(*sqeuclidean(backend, stack)[:2])
-        rows = xp.arange(m, len(stack), dtype=np.int32)
         if m < SCREEN_FROM:
-            found = _measure_all(backend, view, rows, m, budget // 4)
+            found = _measure_all(backend, view, m, budget // 4)
         else:
-            found = _search(backend, view, m, by_tree)
-            unsure = xp.flatnonzero(found < 0)
-            if len(unsure):
-                found[unsure] = _measure_all(backend, view, rows[unsure], m, budget // 4)
+            found = nearest_of_first(backend, view, np.arange(m), math.inf)[0]
         nearest[start : start + run] = backend.to_host(found)
         advance(min(start + run, n))
     return nearest
 
 
-def _measure_all(backend: Backend, view: Centres, rows: Array, m: int, spare: int) -> Array:
-    """The nearest of the first m slots to each of `rows`, within `spare` bytes."""
+def _measure_all(backend: Backend, view: Centres, m: int, spare: int) -> Array:
+    """The nearest of the first m slots to each later one, within `spare` bytes."""
     xp = backend.xp
+    rows = xp.arange(m, len(view.points), dtype=np.int32)
     targets, found = xp.arange(m, dtype=np.int32), xp.empty(len(rows), np.int32)
     step = max(min(2 * backend.chunk, spare // 16) // m, 1)
 
@@ -112,28 +111,61 @@ def _first_least(squares: np.ndarray, out: np.ndarray) -> None:
         out[i] = first
 
 
-def _search(backend: Backend, view: Centres, m: int, by_tree: bool) -> Array:
-    """The nearest of the first m slots to each later one, or -1 where another may be as near."""
-    xp, count = backend.xp, len(view.points)
+def nearest_of_first(
+    backend: Backend, view: Centres, order_on_ties: np.ndarray, room: float, count_done: Advance = lambda rows: None
+) -> tuple[Array, Array]:
+    """For each later slot, the nearest of the first few and its distance. Those have an `order_on_ties`, from 0 up.
+
+    Screens take at most `room` bytes. `count_done` is told of each further number of slots that are done.
+    """
+    xp, count, m = backend.xp, len(view.points), len(order_on_ties)
     order = slots = xp.arange(count, dtype=np.int32)
-    if m >= ARRANGE_FROM:
+    keys = backend.asarray(tie_keys(np.pad(order_on_ties, (0, count - m))))
+    if m >= ARRANGE_FROM and view.metric.formula.boxed:
         order = backend.arrange(view.points)
-        view = view._replace(points=view.points[order])
-    rows, lists = slots[order >= m], new_lists(xp, count, _WIDTH)
-    if by_tree:  # the rows form one group, which the search leaves out
-        backend.descend(view, lists, rows, slots, (order >= m).astype(np.int32))
+        points, offsets, spread, divisor = (None if x is None else x[order] for x in (view.points, *view[2:]))
+        view, keys = Centres(points, view.metric, offsets, spread, divisor), keys[order]
+    rows, lists = slots[order >= m], new_lists(xp, count, _WIDTH, keys)
+    if _by_tree(backend, m, view.points.shape[1]) and view.metric.formula.boxed:
+        backend.descend(view, lists, rows, slots, (order >= m).astype(np.int32))  # it leaves out the rows' own group
     else:
-        targets, left = slots[order < m], rows
+        find_nearest(backend, view, screens(backend, view), room, lists, rows, slots[order < m], count_done)
+    near, distances, places = xp.empty(count - m, np.int32), xp.empty(count - m), order.take(rows) - m
+    near[places], distances[places] = order.take(lists.near.take(rows)), lists.dist.take(rows)
+    return near, distances
 
-        def attempt(screen: Screen, some: Array) -> Array:
-            nonlocal left
+
+def tie_keys(order_on_ties: np.ndarray) -> np.ndarray:
+    """Keys in that order, spread out so that their leading bits tell them apart."""
+    return order_on_ties.astype(np.uint32) << np.uint32(32 - max(int(order_on_ties.max()).bit_length(), 1))
+
+
+def find_nearest(
+    backend: Backend,
+    view: Centres | Members,
+    rungs: list[Rung],
+    room: float,
+    lists: Lists,
+    rows: Array,
+    targets: Array,
+    count_done: Advance,
+) -> None:
+    """Prove the first-ranked target of each row, which is not one of them: by the ladder, or else by a scan."""
+    ladder, left = Ladder(rungs, room), rows
+
+    def attempt(screen: Screen, some: Array) -> Array:
+        nonlocal left
+        if isinstance(view, Members):
+            screen.scan(lists, some, targets, members=view)
+            some = some[lists.ids[some, 0].argsort()]  # so that a cluster's points stay in the cache
+        else:
             screen.scan(lists, some, targets)
-            backend.settle(view, lists, some)
-            left = left[lists.near.take(left) < 0]
-            return left
+        backend.settle(view, lists, some)
+        left = left[lists.near.take(left) < 0]
+        return left
 
-        Ladder(screens(backend, view), math.inf, 1.0).climb(rows, m, attempt)
-    near, found = lists.near.take(rows), xp.empty(count - m, np.int32)
-    alone = (near >= 0) & (lists.low[:, 1].take(rows) > _SURELY_FARTHER * lists.dist.take(rows) + _LEAST_NORMAL)
-    found[order.take(rows) - m] = xp.where(alone, order.take(near), -1)
-    return found
+    for band in spans(len(rows), max(backend.chunk * backend.threads // _BAND_SHARE, len(rows) // _MOST_BANDS + 1)):
+        left = rows[band]
+        if len(ladder.climb(left, len(targets), attempt)):
+            backend.scan(view, lists, left, targets)
+        count_done(band.stop - band.start)

@@ -109,6 +109,15 @@ def _means_over_queries(
     return Centres(stacked(anchors, points), metric, stacked(offsets, residues))
 
 
+def summaries(
+    tiling: Tiling, runs: Runs, queries: slice, weights: np.ndarray
+) -> tuple[Centres, np.ndarray, np.ndarray]:
+    """A view of the runs' means and then the queries; and each run's total weight and sum of squares."""
+    anchors, offsets, squares = means(tiling, runs, weights)
+    masses, spreads = np.bincount(runs.owners, weights), np.bincount(runs.owners, weights * squares)
+    return _means_over_queries(tiling, anchors, offsets, spreads / masses, queries), masses, spreads
+
+
 def cluster_totals(
     tiling: Tiling, runs: Runs, queries: slice, how: Reduction = "sum", weights: np.ndarray | None = None
 ) -> Iterator[tuple[slice, np.ndarray]]:
@@ -121,10 +130,7 @@ def cluster_totals(
     if how != "sum" or 4 * k > len(runs.order) or not has_means(tiling, runs, count):
         yield from _by_members(tiling, runs, queries, how, weights)
         return
-    weights = np.ones(len(runs.order)) if weights is None else weights
-    anchors, offsets, squares = means(tiling, runs, weights)
-    masses, spreads = np.bincount(runs.owners, weights), np.bincount(runs.owners, weights * squares)
-    view = _means_over_queries(tiling, anchors, offsets, spreads / masses, queries)
+    view, masses, spreads = summaries(tiling, runs, queries, np.ones(len(runs.order)) if weights is None else weights)
     slots = tiling.backend.xp.arange(k + count, dtype=np.int32)
     summary = replace(tiling, view=view, order=slots, spare=tiling.spare // 2)
     for band, totals in _by_members(summary, Runs.of(np.arange(k)), slice(k, k + count), how, masses):

@@ -13,11 +13,13 @@ import numpy as np
 from gpuclust.backends import open_backend
 from gpuclust.core.jit import kernel
 from gpuclust.core.options import Options
+from gpuclust.core.ties import levels
 from gpuclust.inputs import arrays
 from gpuclust.inputs.precomputed import check_new_distances
+from gpuclust.pairs import joining
 from gpuclust.pairs.source import Pairs
-from gpuclust.pairs.tiling import open_tiling
-from gpuclust.pairs.totals import COMBINE, Reduction, Runs, cluster_totals
+from gpuclust.pairs.tiling import Tiling, open_tiling
+from gpuclust.pairs.totals import COMBINE, Reduction, Runs, cluster_totals, has_means
 from gpuclust.rules import Rule
 from gpuclust.tree.nodes import LinkageTree
 
@@ -73,8 +75,19 @@ class Assigner:
         order = np.append(self._runs.order, np.arange(n, pairs.n))
         with open_tiling("labelling a total", pairs, order, options, n * (pairs.n - n), split=n) as tiling:
             measuring = tiling.squared() if self._rule.squared else tiling
+            if found := self._search(measuring):
+                return self._runs.labels[found[0]], self._heights_of(found[1], tiling.exponent)
             bands = cluster_totals(measuring, self._runs, slice(n, pairs.n), self._how, self._weights)
             return self._nearest((totals for _, totals in bands), tiling.exponent)
+
+    def _search(self, tiling: Tiling) -> joining.Found:
+        rule, runs = self._rule, self._runs
+        if rule.over_pairs == "min":
+            return joining.by_nearest_member(tiling, runs)
+        if self._weights is not None and (rule.over_means or rule.over_pairs) and has_means(tiling, runs):
+            # Under a rule over means, the constant takes the sum of squares away again.
+            return joining.by_means(tiling, runs, self._weights, with_spreads=not rule.over_means)
+        return joining.by_members(tiling, runs, self._weights) if rule.over_pairs else None
 
     def from_distances(self, y: Any, leaves: np.ndarray | slice = slice(None)) -> Nearest:
         """`y` has each new row's distances, and its columns `leaves` are the tree's rows. Infinity means never."""
@@ -100,8 +113,15 @@ class Assigner:
         constants = np.bincount(self._merge_labels, self._height_weights * heights, len(runs))
         step = _CELLS // len(runs) + 1
         parts = (band[at : at + step, runs] + constants for band in bands for at in range(0, len(band), step))
-        labels, least = map(
-            np.concatenate, zip(*((part.argmin(axis=1), part.min(axis=1)) for part in parts), strict=True)
-        )
-        least = least.clip(0)
-        return labels, np.ldexp(np.sqrt(least) if self._rule.squared else least, exponent)
+        labels, least = map(np.concatenate, zip(*map(_first_least, parts), strict=True))
+        return labels, self._heights_of(least, exponent)
+
+    def _heights_of(self, distances: np.ndarray, exponent: int) -> np.ndarray:
+        distances = distances.clip(0)
+        return np.ldexp(np.sqrt(distances) if self._rule.squared else distances, exponent)
+
+
+def _first_least(distances: np.ndarray) -> Nearest:
+    """By the tie rule's levels, which do not tell apart the negative values of flexible linkage."""
+    least = distances.min(axis=1)
+    return np.where(least < 0, distances.argmin(axis=1), levels(distances).argmin(axis=1)), least

@@ -17,7 +17,9 @@ from sklearn.utils.estimator_checks import check_estimator
 import gpuclust
 from gpuclust import AgglomerativeClustering
 from gpuclust.backends import open_backend
+from gpuclust.pairs import joining, nearest
 from gpuclust.rules import RULES
+from tests.support.exhaustive import sampled
 
 rng = np.random.default_rng(0)
 X, NEW = rng.normal(size=(60, 3)), 1.5 * rng.normal(size=(200, 3))
@@ -77,6 +79,43 @@ def test_predict_follows_the_rule(backend, linkage, k, limit):
     model = AgglomerativeClustering(k, linkage=linkage, beta=-0.6).fit(X)
     expected = joining_distances(model, cdist(NEW, X), -0.6).argmin(axis=1)
     assert model.set_params(backend=backend, memory_limit=limit).predict(NEW).tolist() == expected.tolist()
+
+
+@pytest.fixture
+def searches(monkeypatch):
+    """`predict` searches wherever it can, however small the job. The list gets each search's number of targets."""
+    seen, find = [], nearest.find_nearest
+    monkeypatch.setattr(joining, "LEAST_CELLS", 0)
+    monkeypatch.setattr(joining, "LARGEST_SHARE", 1)
+    monkeypatch.setattr(nearest, "SCREEN_FROM", 0)
+    monkeypatch.setattr(nearest, "find_nearest", lambda *a: seen.append(len(a[6])) or find(*a))
+    return seen
+
+
+SEARCHED = [("single", "euclidean"), ("complete", "euclidean"), ("average", "sqeuclidean"), ("ward", "euclidean")]
+SEARCHED += [("weighted", "euclidean"), ("median", "euclidean"), ("single", "cosine"), ("average", "cityblock")]
+
+
+@pytest.mark.parametrize(("linkage", "metric"), sampled(SEARCHED, lambda *job: job in SEARCHED[:6]))
+def test_predict_by_a_search(backend, searches, linkage, metric):
+    """The first table is full of ties, which go to the lowest label."""
+    rng = np.random.default_rng(2)
+    for table in 1 + rng.integers(3, size=(170, 8)), 1e6 + rng.normal(size=(170, 70)):
+        fitted, new = np.split(table.astype(float) - (metric == "cosine") * table.min(), [100])
+        model = AgglomerativeClustering(25, linkage=linkage, metric=metric).fit(fitted)
+        expected = joining_distances(model, cdist(new, fitted, metric)) ** (0.5 if RULES[linkage].squared else 1)
+        labels, distances = model.set_params(backend=backend).predict(new, return_distance=True)
+        np.testing.assert_allclose(distances, expected.min(axis=1), rtol=1e-9, atol=1e-15)
+        assert labels.tolist() == (expected <= distances[:, None] * (1 + 1e-9) + 1e-15).argmax(axis=1).tolist()
+    assert searches[-1] == (100 if linkage == "single" else 25)
+
+
+@pytest.mark.parametrize("linkage", ["single", "ward"])
+def test_predict_through_a_tree(searches, monkeypatch, linkage):
+    monkeypatch.setattr(nearest, "ARRANGE_FROM", 0)
+    model = AgglomerativeClustering(30, linkage=linkage).fit(X)
+    assert model.predict(NEW).tolist() == joining_distances(model, cdist(NEW, X)).argmin(axis=1).tolist()
+    assert not searches
 
 
 @pytest.mark.parametrize("linkage", RULES)
@@ -250,8 +289,10 @@ def test_a_huge_distance_hides_nothing_from_predict(linkage, never):
 
 
 @pytest.mark.parametrize("linkage", [name for name in RULES if name != "flexible"])
-@pytest.mark.parametrize("metric", ["euclidean", "precomputed"])
-def test_a_weight_acts_like_copies(linkage, metric):
+@pytest.mark.parametrize(("metric", "searched"), [("euclidean", False), ("euclidean", True), ("precomputed", False)])
+def test_a_weight_acts_like_copies(request, linkage, metric, searched):
+    if searched:
+        request.getfixturevalue("searches")
     weights = np.random.default_rng(1).integers(0, 4, len(X))
     copies = AgglomerativeClustering(6, linkage=linkage).fit(X.repeat(weights, axis=0))
     x, new = (cdist(rows, X) if metric == "precomputed" else rows for rows in (X, NEW))
