@@ -25,7 +25,9 @@ struct Rounded {
   u32* words;    // (slots, width): four bytes, two halves or one float in each
   float* terms;  // (slots, TERM_FLOATS): the two structs above
   float slack;   // gamma: the share of its terms that a bound may lose to arithmetic in single precision
-  float power;   // Minkowski's
+  // The metric's, for one that has no product:
+  const float* columns;
+  float constants[4];
   int words_width;
 };
 

@@ -1,5 +1,4 @@
-// Rounding centres for a screen. Follows the code of a `Centres` view, `constexpr bool SQUARED`, which says that its
-// formula is the square of a norm, and `constexpr bool MAXIMUM`, which says that the norm is the greatest term.
+// Rounding centres for a screen of Euclidean distances, or of their squares. Follows the code of a `Centres` view.
 #include "interval.cuh"
 #include "rounded.cuh"
 
@@ -64,20 +63,19 @@ round_centres(View view, Frame frame, const int* slots, int count, Rounded out) 
 
   u32* row = out.words + (i64)slot * out.words_width;
   int columns = out.words_width * (frame.precision == INTEGER ? 4 : frame.precision == HALF ? 2 : 1);
-  double square = 0.0;
-  Totals errors = {};
+  double square = 0.0, errors = 0.0;
   for (int k = lane_id(); k < columns; k += WARP) {
     Interval centre = k < view.points_width ? interval(k) : Interval{};
     double x = put(row, k, frame.precision, 0.5 * (centre.low + centre.high), step, per_step);
     square = fma(x, x, square);
-    accumulate(errors, fmax(centre.high - x, x - centre.low), 0.0, 1.0, view.metric);
+    double off = fmax(centre.high - x, x - centre.low);
+    errors = fma(off, off, errors);
   }
   square = over_lanes(square, false);
-  errors.of[0] = over_lanes(errors.of[0], MAXIMUM);
+  errors = over_lanes(errors, false);
   if (lane_id() != 0) return;
 
-  double error = finish(errors, view.metric), eta = shrink((Precision)frame.precision);
-  error = (SQUARED ? sqrt(error) : error) * (1 + 0x1p-20) + frame.negligible;
+  double error = sqrt(errors) * (1 + 0x1p-20) + frame.negligible, eta = shrink((Precision)frame.precision);
   double spread = fmin(spread_of(view, slot) * frame.scale * frame.scale, LARGEST_SPREAD);
   float divisor = __double2float_ru(fmax(divisor_of(view, slot) / frame.heaviest, LEAST_DIVISOR));
   double kept = 0.5 * (square + spread / (1 - eta)), lost = error * error / eta;

@@ -1,5 +1,6 @@
 // Tiles of bounds on distances, from rounded centres. Follows `constexpr Precision PRECISION`, which is INTEGER or
-// SINGLE; `constexpr bool SQUARED`, as in screen_round.cu; and the float32 code of the norm, in `namespace single`.
+// SINGLE; `constexpr bool SQUARED`, which says that the view's formula is the square of the Euclidean norm; and the
+// float32 code of that norm or else of the formula, in `namespace single`.
 #include "panels.cuh"
 
 // On a pair's distance. `low` is below its rank too, and `high` holds only for a view without spreads.
@@ -24,12 +25,13 @@ __device__ __forceinline__ Bounds from_product(const Rounded& view, int i, int j
   return bounds_of(view, i, j, least, sqrtf(fmaf(view.slack, both, square)));
 }
 
-__device__ __forceinline__ void add_words(single::Totals& totals, const Rounded& view, u32 x, u32 y) {
-  single::accumulate(totals, __uint_as_float(x), __uint_as_float(y), 1.0f, {{view.power}});
+__device__ __forceinline__ void add_words(single::Totals& totals, const Rounded& view, int k, u32 x, u32 y) {
+  single::accumulate(totals, __uint_as_float(x), __uint_as_float(y), view.columns[k], {view.constants});
 }
 
 __device__ __forceinline__ Bounds from_totals(const Rounded& view, int i, int j, single::Totals totals) {
-  float length = single::finish(totals, {{view.power}});
+  constexpr float FINITE = 0x1p100f;  // only the rows whose error is infinite can be farther apart
+  float length = fminf(single::finish(totals, {view.constants}), FINITE);
   return bounds_of(view, i, j, fmaf(-view.slack, length, length), fmaf(view.slack, length, length));
 }
 
@@ -40,7 +42,8 @@ __device__ inline Bounds bound_pair(const Rounded& view, int i, int j) {
   for (int k = 0; k < view.words_width / CHUNK_WORDS; k++) {
     Chunk own = x[k], other = y[k];
 #pragma unroll
-    for (int word = 0; word < CHUNK_WORDS; word++) add_words(totals, view, own.words[word], other.words[word]);
+    for (int word = 0; word < CHUNK_WORDS; word++)
+      add_words(totals, view, k * CHUNK_WORDS + word, own.words[word], other.words[word]);
   }
   return from_totals(view, i, j, totals);
 }
@@ -81,7 +84,7 @@ __device__ __forceinline__ void multiply_tile(Span rows, Span columns, int width
 template <class Visit>
 __device__ __forceinline__ void bound_tile(const Rounded& view, Span rows, Span columns, Visit visit) {
   auto load = [&](int slot, int k) { return view.words[(i64)slot * view.words_width + k]; };
-  auto add = [&](single::Totals& total, int, u32 x, u32 y) { add_words(total, view, x, y); };
+  auto add = [&](single::Totals& total, int k, u32 x, u32 y) { add_words(total, view, k, x, y); };
   TileOf<single::Totals> totals = {};
   TileOf<int> products = {};
   if constexpr (PRECISION == INTEGER) multiply_tile(rows, columns, view.words_width, products, load);

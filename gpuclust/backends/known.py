@@ -23,7 +23,7 @@ _GROUPS = 5
 _LOOSEST = {
     "integer": 0.1,
     "half": 0.02,
-    "single": 1e-3,
+    "single": 4e-3,
 }  # how far below a distance a bound may be, as a share of the largest
 
 

@@ -57,7 +57,8 @@ def _row_bytes(job: Job, plan: Plan) -> int:
         total += _COPY_COLUMN * d
     if plan.space == "members":
         total += _MEMBERSHIP + _MEMBERSHIP_COLUMN * d + _PROFILE * plan.profiles
-        total += (_CHORE_ENTRY * width + (_BOUNDS + _BOUNDS_COLUMN * d) * job.norm) * (job.backend != "cpu")
+        bounded = job.norm or job.member_screen is not None
+        total += (_CHORE_ENTRY * width + (_BOUNDS + _BOUNDS_COLUMN * d) * bounded) * (job.backend != "cpu")
     if plan.space == "subtrees":
         total += _SUBTREE + _SUBTREE_COLUMN * d
     return total

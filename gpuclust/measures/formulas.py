@@ -65,12 +65,20 @@ class Formula:
     def __post_init__(self) -> None:
         _DEFINED.setdefault(self.name, self)
 
+    def __reduce__(self) -> tuple:
+        """Back ends tell formulas apart by identity, so one that is sent to a Dask worker becomes the worker's own."""
+        return _defined, (vars(self),)
+
     @property
     def host_only(self) -> bool:
         return self.layout != "dense" or self.join is not None
 
     def joined(self, term: Real, total: Real, k: Reals) -> Real:
         return self.reduce(term, total) if self.join is None else self.join(term, total, k)
+
+
+def _defined(fields: dict[str, Any]) -> Formula:
+    return _DEFINED.get(fields["name"]) or Formula(**fields)
 
 
 def evaluate(formula: Formula, x: np.ndarray, y: Any, columns: np.ndarray, k: Reals) -> np.ndarray:

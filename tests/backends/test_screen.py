@@ -5,12 +5,27 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from gpuclust.backends import open_backend
+from gpuclust.backends.protocol import Precision
 from gpuclust.backends.views import Centres, Members, new_lists
 from gpuclust.core.ties import ranks
-from gpuclust.measures.formulas import CHEBYSHEV, CITYBLOCK, EUCLIDEAN, SQEUCLIDEAN, Metric
+from gpuclust.measures import single
+from gpuclust.measures.formulas import (
+    BRAYCURTIS,
+    CITYBLOCK,
+    EUCLIDEAN,
+    GOWER,
+    JENSENSHANNON,
+    MINKOWSKI,
+    SQEUCLIDEAN,
+    Metric,
+    evaluate,
+)
 from tests.support.data import hard_to_screen
+from tests.support.exhaustive import sampled
 
 ROWS = 33  # so that a list of 32 has the bound of every pair
+
+WITH_COLUMNS = "canberra", "braycurtis", "gower", "even_gower", "weighted_cityblock"
 
 
 def hard_tables(rng):
@@ -91,18 +106,56 @@ def test_no_distance_between_clusters_is_below_its_bound(backend, formula, farth
                 assert_below(device, scanned(device, view, precision, slots, 16), slots, exact)
 
 
-@pytest.mark.parametrize(
-    "formula", [CITYBLOCK, pytest.param(CHEBYSHEV, marks=pytest.mark.exhaustive)], ids=["sum", "maximum"]
-)
-def test_norms_without_a_product(formula):
+@pytest.mark.parametrize("formula", sampled([CITYBLOCK, MINKOWSKI], lambda formula: formula is CITYBLOCK))
+def test_boxes_keep_the_bounds_of_a_norm(formula):
     rng = np.random.default_rng(4)
-    groups = np.sort(rng.integers(40, size=2500))[:, None] + rng.normal(0, 0.3, (2500, 9))  # boxes rule out most
+    groups = np.sort(rng.integers(40, size=2500))[:, None] + rng.normal(0, 0.3, (2500, 9))  # they rule out most
+    view, slots = Centres(groups, Metric(formula, np.ones(9), (3.0, 0, 0, 0))), np.arange(2500, dtype=np.int32)
+    exact = cdist(groups, groups, "minkowski", p=1 if formula is CITYBLOCK else 3)
     with open_backend("cpu", None, None, 0) as device:
-        for table in (*(np.tile(table, 3) for table in hard_tables(rng)), groups):
-            view, exact = Centres(table, Metric(formula, np.ones(table.shape[1]))), cdist(table, table, formula.name)
-            slots, (precision,) = np.arange(len(table), dtype=np.int32), device.precisions(view)
-            bounds = assert_below(device, scanned(device, view, precision, slots, 32), slots, exact)
+        bounds = assert_below(device, scanned(device, view, *device.precisions(view), slots, 32), slots, exact)
     np.testing.assert_allclose(bounds, np.sort(exact)[:, 32], rtol=1e-4)
+
+
+def tables_for(formula, rng):
+    """Views of hard tables, as the formula's own preparation could leave them. The last is ordinary."""
+    tiny_differences = 1 + 2.0**-23 * (rng.integers(9, size=(ROWS, 12)) + 0.499 * rng.choice([-1, 1], (ROWS, 1)))
+    counts = rng.poisson(0.7, (ROWS, 30)) + np.eye(ROWS, 30)[np.arange(ROWS) % 30]
+    near_the_series = (1 + 0.05 * rng.choice([-1, 1], (ROWS, 40))) * (1 + 1e-3 * rng.random((ROWS, 40)))
+    hard = [table for table in hard_tables(rng) if abs(table).max() < 1e30 and table.shape[1] < 2000]
+    hard += [tiny_differences, counts, near_the_series, 10 ** rng.uniform(-30, 30, (ROWS, 9)), 1e-25 * counts]
+    for at, table in enumerate([*hard, rng.random((ROWS, 21))]):
+        d, ordinary = table.shape[1], at == len(hard)
+        columns = 10 ** rng.uniform(-13 * (at == 1), 0.3, d) if formula.name in WITH_COLUMNS else np.ones(d)
+        if formula is JENSENSHANNON or (formula is BRAYCURTIS and at):
+            table = abs(table) / (abs(table).sum(axis=1, keepdims=True) if formula is JENSENSHANNON else 1)
+        if "incomplete" in formula.name or "gower" in formula.name:
+            missing = np.inf if "gower" in formula.name and at % 2 else np.nan
+            table = np.where((rng.random(table.shape) < 0.3) & (np.arange(d) > 0), missing, table)
+        if formula is GOWER:  # see `mixed._coefficient`
+            table, columns = np.c_[table, np.zeros(ROWS)], np.r_[columns, -0.49 * columns[0]]
+        for p in [1.1, 8.0] if "minkowski" in formula.name and not ordinary else [3.0]:
+            yield Centres(table, Metric(formula, columns, (p, float(d), 0.0, 0.0)))
+
+
+@pytest.mark.parametrize(
+    "formula",
+    sampled(single.FORMULAS, lambda formula: formula in (GOWER, JENSENSHANNON)),
+    ids=lambda formula: formula.name,
+)
+def test_float32_bounds_the_metrics_without_a_product(backend, formula):
+    slots = np.arange(ROWS, dtype=np.int32)
+    with open_backend(backend, None, None, 0) as device:
+        for points, metric, *_ in tables_for(formula, np.random.default_rng(5)):
+            exact = evaluate(formula, points[:, None], points[None], *metric[1:])
+            view = Centres(device.asarray(points), metric._replace(columns=device.asarray(metric.columns)))
+            lists = scanned(device, view, Precision("single", 0, 0), slots, 32)
+            bounds = assert_below(device, lists, slots, exact)
+            members, starts, _ = clusters(device, points, SQEUCLIDEAN, True)
+            found = device.screen(view).measure_contenders(members._replace(metric=view.metric), device.asarray(starts))
+            farthest = np.maximum.reduceat(np.maximum.reduceat(exact, starts), starts, 1)
+            np.testing.assert_allclose(device.to_host(found), farthest[np.triu_indices(len(starts), 1)], 1e-9, 1e-300)
+    np.testing.assert_allclose(bounds, exact.max(axis=1), rtol=2e-3)
 
 
 def test_the_farthest_pairs_are_exact(backend):

@@ -12,10 +12,11 @@ from gpuclust.backends.cuda.launch import OPTIONS
 from gpuclust.backends.cuda.layout import value_code
 from gpuclust.backends.cuda.members import members_code, settling_code
 from gpuclust.backends.cuda.merging import ordered_code
-from gpuclust.backends.cuda.screen import NORMS, fused_code, round_code, tile_code
+from gpuclust.backends.cuda.screen import fused_code, tile_code
 from gpuclust.backends.cuda.tiles import exact_code
 from gpuclust.backends.views import Centres, Stored, View
 from gpuclust.core.lazy_table import LazyTable
+from gpuclust.measures import single
 from gpuclust.measures.formulas import EUCLIDEAN, FORMULAS, SQEUCLIDEAN, Metric
 from gpuclust.rules import RULES
 
@@ -46,6 +47,7 @@ class Usage(NamedTuple):
 
 # Generated code depends only on which of a view's arrays are absent.
 _ANY = np.empty(0)
+SCREENED = SQEUCLIDEAN, EUCLIDEAN, *single.FORMULAS
 STORED = Stored(_ANY, _ANY)
 SUMMARIES = Centres(_ANY, Metric(SQEUCLIDEAN, _ANY), offsets=_ANY)
 LAZY = SUMMARIES._replace(points=LazyTable(_ANY, _ANY), offsets=LazyTable(_ANY, _ANY))
@@ -70,7 +72,7 @@ def variants() -> Iterator[Variant]:
     for label in (*(formula.name for formula in FORMULAS), "lazy"):
         view = VIEWS[label]
         yield Variant("members.cu", f"members {label}", members_code(view) + exact_code(SUMMARIES))
-        screen = tile_code(view.metric.formula, "single", True) if view.metric.formula in NORMS else ""
+        screen = tile_code(view.metric.formula, "single", True) if view.metric.formula in SCREENED else ""
         for file in ("members_chores.cu", "settle.cu"):
             yield Variant(file, f"members {label}", settling_code(view, screen))
     yield Variant("merge_centres.cu", "lazy", view_code(LAZY) + rule_code(RULES["ward"]))
@@ -85,9 +87,9 @@ def variants() -> Iterator[Variant]:
 
 def _screens() -> Iterator[Variant]:
     yield from (Variant("screen_fused.cu", precision, fused_code(precision)) for precision in ("integer", "half"))
-    for label in ("summaries", "lazy", *(formula.name for formula in NORMS)):
-        yield Variant("screen_round.cu", label, round_code(VIEWS[label]))
-    tiles = [("single", formula, True) for formula in NORMS]
+    for label in ("summaries", "lazy", "sqeuclidean", "euclidean"):
+        yield Variant("screen_round.cu", label, view_code(VIEWS[label]))
+    tiles = [("single", formula, True) for formula in SCREENED]
     tiles += [("integer", formula, mma) for formula in (SQEUCLIDEAN, EUCLIDEAN) for mma in (True, False)]
     for precision, formula, mma in tiles:
         label, code = f"{precision if mma else 'dp4a'} {formula.name}", tile_code(formula, precision, mma)

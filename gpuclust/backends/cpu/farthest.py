@@ -107,7 +107,7 @@ def _fill(
 
 
 def tabulate(pool: Pool, screened: Screened, view: Members, slots: np.ndarray) -> np.ndarray:
-    """As `Screen.tabulate`, for squared Euclidean distances."""
+    """As `Screen.tabulate`, for a screen that takes no roots."""
     counts, m = view.count[slots].astype(np.int64), len(slots)
     ends, owners = np.cumsum(counts), np.repeat(np.arange(m, dtype=np.int32), counts)
     rows = view.order[np.arange(ends[-1]) + (view.first[slots] - (ends - counts))[owners]]

@@ -19,8 +19,7 @@ from gpuclust.core.threads import Pool, spans, visible_cores
 # Work is counted in cells: one column of one pair, about a twentieth of a nanosecond.
 LEAST_TASK = 2e7  # starting a thread costs a fifth of this
 LARGEST_TASK = 2e9  # keeps Ctrl-C prompt
-# In a screen: a word, which is one multiply-add on twice the lanes; and the rest of a pair of centres or of members.
-WORD_CELLS, SIFTED_CELLS, FOLDED_CELLS = 0.25, 6, 14
+SIFTED_CELLS, FOLDED_CELLS = 6, 14  # in a screen, a pair of centres or of members besides its words
 _BAND = 128  # rows: enough to repay packing the columns, and few enough that their part of the result stays in cache
 _SPARSE_BAND = 1024  # an index costs more than packing
 _TASKS = 16  # so many for each thread keep them evenly busy
@@ -31,12 +30,12 @@ def pair_cells(view: View | Rounded | Screened, slots: np.ndarray) -> float:
     if isinstance(view, Stored):
         return PAIR_CELLS
     if isinstance(view, Rounded):
-        return view.words.shape[1] * WORD_CELLS + SIFTED_CELLS
+        return view.words.shape[1] * view.word_cells + SIFTED_CELLS
     points = 1.0
     if isinstance(view, Members | Screened):
         points += float((view.count[slots] - 1).sum(where=view.profiled[slots] < 0)) / len(slots)
     if isinstance(view, Screened):
-        return points * points * (view.table.words.shape[1] * WORD_CELLS + FOLDED_CELLS)
+        return points * points * (view.table.words.shape[1] * view.table.word_cells + FOLDED_CELLS)
     if isinstance(view, Subtrees):
         points = (len(view.tops) / len(slots)) ** 0.5
     return points * points * cells_of(view.metric, view.points.shape[1])

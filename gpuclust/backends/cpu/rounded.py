@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuclust.backends.cpu.centres import add_offsets, largest_in, read_point
+from gpuclust.backends.cpu.simd.lower import lower
 from gpuclust.backends.cpu.simd.panels import pack_rows
 from gpuclust.backends.cpu.simd.products import (
     BIAS,
@@ -30,8 +31,13 @@ from gpuclust.backends.cpu.simd.products import (
     TERMS,
     product,
 )
+from gpuclust.backends.single import Trust
+from gpuclust.backends.views import Centres
 from gpuclust.core.jit import aligned, helper, i64, kernel, u32
+from gpuclust.measures.formulas import Metric
 
+SINGLE_SHARE = 0.5  # of the time that a formula takes in float64
+WORD_CELLS = 0.25  # the work in a word of a product, which is one multiply-add on twice the lanes
 _ROUNDING = 2.0**-24
 _UP = 1 + 4 * _ROUNDING  # so that a term is still large enough once it is a float32
 _UNDERFLOW = 2.0**-100  # covers all that float32 can lose to underflow, when no coordinate exceeds 1
@@ -57,7 +63,8 @@ class Rounded(NamedTuple):
     bias: int  # of bytes, or else 0
     shrink: float  # eta
     keep: float  # what is left of a squared length after allowing for the rounding of sums
-    norm: np.ndarray | None = None  # the tag of the city block or Chebyshev formula; None for squares
+    direct: Any = None  # for a metric that has no product: a lowered `Centres` view of the words
+    word_cells: float = WORD_CELLS  # what a word of a pair costs
 
 
 class Screened(NamedTuple):
@@ -81,7 +88,7 @@ def _widths(d: int, precision: str) -> tuple[int, int]:
     return count, count + math.ceil(count / RUN_WORDS) * (IN_RUNS and precision == "integer")
 
 
-def new_rounded(n: int, d: int, precision: str, norm: np.ndarray | None) -> Rounded:
+def new_rounded(n: int, d: int, precision: str) -> Rounded:
     (count, width), whole, bias = _widths(d, precision), precision != "single", BIAS * (precision == "integer")
     padded = aligned((n + math.ceil(REGISTER / width), width), np.int32 if whole else np.float32)
     words = padded[:n]
@@ -90,7 +97,7 @@ def new_rounded(n: int, d: int, precision: str, norm: np.ndarray | None) -> Roun
     sums = 0 if whole else d
     keep = 1 - 2 * (sums + 32) * _ROUNDING * (1 + 4 * sums * _ROUNDING)
     shrink, terms = 2 / peak if whole else 2.0**-16, aligned((n, TERMS), np.float32)
-    return Rounded(words, terms, words.view(NUMBERS[precision]), float(peak), bias, shrink, keep, norm)
+    return Rounded(words, terms, words.view(NUMBERS[precision]), float(peak), bias, shrink, keep)
 
 
 def row_bytes(d: int, precision: str) -> int:
@@ -173,17 +180,22 @@ def round_rows(
         terms[OFFSET] = np.int32(-table.bias * total).view(np.float32)
 
 
-def adapt_to_norm(table: Rounded, errors: float) -> None:
-    """Rewrite the terms of float32 rows for a norm under which an error is at most so many times its length."""
-    table.terms[:, FACTOR] = table.keep
-    table.terms[:, START] = -(errors * _UP * table.terms[:, ERROR].astype(np.float64) + _UNDERFLOW)
+def with_formula(table: Rounded, metric: Metric, trust: Trust) -> Rounded:
+    """Float32 rows that `round_table` has filled in, with their terms."""
+    terms, keep = table.terms, 1 - trust.slack - 32 * _ROUNDING
+    terms[:] = 0.0
+    terms[:, STEP], terms[:, FACTOR], terms[:, DIVISOR] = 1.0, keep, 0.5 * _UP
+    with np.errstate(over="ignore"):
+        terms[:, START], terms[:, ERROR] = -_UP * trust.errors, _UP * trust.reaches
+    direct = lower(Centres(table.words, metric._replace(columns=trust.columns)))
+    return table._replace(keep=keep, direct=direct, word_cells=SINGLE_SHARE * metric.formula.cost)
 
 
 @helper
 def tight_bound(table: Rounded, i: int, j: int, scaled: float) -> float:
     """The best lower bound on the distance between two slots, given their product times the step of the first."""
     a, b = table.terms[u32(i)], table.terms[u32(j)]
-    if table.norm is not None:
+    if table.direct is not None:
         return max(scaled * table.keep + a[START] + b[START], 0.0)
     square = (np.float64(a[SQUARE]) + b[SQUARE]) - 2.0 * b[STEP] * scaled
     apart = max(math.sqrt(max(square, 0.0)) - (np.float64(a[ERROR]) + b[ERROR]), 0.0)
@@ -208,7 +220,10 @@ def farthest_bound(view: Screened, i: int, j: int, limit: float) -> float:
 
 
 def upper_bounds(table: Rounded) -> tuple[float, np.ndarray]:
-    """(gain, slacks): two points' squared distance is at most gain times its `bounds`, plus the slack of each."""
+    """(gain, slacks): two points' distance is at most gain times its `bounds`, plus the slack of each."""
+    if table.direct is not None:
+        gain = table.keep**-2 * (1 + 2.0**-20)
+        return gain, (1 + gain) * table.terms[:, ERROR].astype(np.float64)
     errors, squares = table.terms[:, ERROR].astype(np.float64), np.abs(table.terms[:, SQUARE], dtype=np.float64)
     slacks = 4.2 / table.shrink * errors**2 + 2.5 * (1 / table.keep - 1) * squares + 4 * _UNDERFLOW
     return (1 + table.shrink) / (1 - table.shrink) * (1 + 2.0**-20), slacks

@@ -6,29 +6,31 @@ import numpy as np
 
 from gpuclust.backends.cpu import farthest, pairwise
 from gpuclust.backends.cpu.centres import box_margins, frame
-from gpuclust.backends.cpu.pairwise import FOLDED_CELLS, SIFTED_CELLS, WORD_CELLS
+from gpuclust.backends.cpu.pairwise import FOLDED_CELLS, SIFTED_CELLS
 from gpuclust.backends.cpu.rounded import (
     MOST_WHOLE_COLUMNS,
+    SINGLE_SHARE,
+    WORD_CELLS,
     Screened,
-    adapt_to_norm,
     new_rounded,
     round_rows,
     row_bytes,
+    with_formula,
 )
 from gpuclust.backends.cpu.scan import Bound, Picker, scan
 from gpuclust.backends.cpu.simd.lower import lower
 from gpuclust.backends.cpu.simd.products import BIAS, DIVISOR, VNNI
 from gpuclust.backends.protocol import Precision, PrecisionName
+from gpuclust.backends.single import round_table
 from gpuclust.backends.tuning import PAIR_CELLS
 from gpuclust.backends.views import Centres, Lists, Members
 from gpuclust.core.threads import Pool, spans
-from gpuclust.measures.formulas import CHEBYSHEV, CITYBLOCK, EUCLIDEAN, SQEUCLIDEAN
+from gpuclust.measures.formulas import EUCLIDEAN, SQEUCLIDEAN
+from gpuclust.measures.single import single_of
 
 _USEFUL_BOXES = 0.05  # boxes are given up if they rule out a smaller share of the pairs
 _ROUNDED_DOWN = 1 - 2.0**-22  # covers a root in float32, and keeps a bound below the distance's rank
-_NORMS = CITYBLOCK, CHEBYSHEV  # they have no product, but float32 has twice the lanes
-_NORM_CELLS, _LEAST_NORM_COLUMNS = 0.5, 8
-_NORM_SLACK = 2.0**-22  # more than rounding moves two coordinates, which are at most 1
+_LEAST_DIRECT_CELLS = 8  # of a pair's columns under a metric that has no product; a screen of fewer saves nothing
 # Finest first. A word of whole numbers costs more than a float32 unless the processor adds as it multiplies.
 _COLUMN_CELLS = {"single": WORD_CELLS, "half": 1.4 * WORD_CELLS / 2}
 _COLUMN_CELLS |= {"integer": (1.0 if VNNI else 1.5) * WORD_CELLS / 4} if BIAS else {}
@@ -36,14 +38,17 @@ _COLUMN_CELLS |= {"integer": (1.0 if VNNI else 1.5) * WORD_CELLS / 4} if BIAS el
 # members, where each loose bound costs a pair of clusters in float64.
 _WORTHWHILE = 0.85, 0.7
 _TASK_CELLS = 1 << 18
+_PIECE_CELLS = 1 << 14  # whose temporary arrays stay in the cache
 
 
 def precisions(view: Centres | Members) -> list[Precision]:
     folded, d = isinstance(view, Members), view.points.shape[1]
     pair_cells = FOLDED_CELLS if folded else SIFTED_CELLS
-    if view.metric.formula in _NORMS and (view.slot_spread if isinstance(view, Members) else view.spread) is None:
-        cost = (d * _NORM_CELLS + pair_cells) / (d + PAIR_CELLS)
-        return [Precision("single", cost, row_bytes(d, "single"))] if d >= _LEAST_NORM_COLUMNS else []
+    if single_of(view.metric) and (view.slot_spread if isinstance(view, Members) else view.spread) is None:
+        cells = d * view.metric.formula.cost
+        cost = (cells * SINGLE_SHARE + pair_cells) / (cells + PAIR_CELLS)
+        able = cells >= _LEAST_DIRECT_CELLS and d <= MOST_WHOLE_COLUMNS
+        return [Precision("single", cost, row_bytes(d, "single"))] if able else []
     if view.metric.formula not in ((SQEUCLIDEAN, EUCLIDEAN) if folded else (SQEUCLIDEAN,)):
         return []
     offered: list[Precision] = []
@@ -60,14 +65,16 @@ class CpuScreen:
     def __init__(self, pool: Pool, view: Centres, precision: str) -> None:
         n, d = view.points.shape
         self._pool, self._view, self._fenced = pool, view, True
+        self.table, self._slack = new_rounded(n, d, precision), d * box_margins(np.float32, d)[1]
+        if single_of(view.metric):  # its slots never merge, so it is never refreshed
+            trust = round_table(np, pool.each, _PIECE_CELLS, view, self.table.words)
+            self.table = with_formula(self.table, view.metric, trust)
+            self.unit, self._slack = 1 / trust.scale, 2 * float(trust.errors.max())
+            return
         self._origin, self._scale = frame(pool, view)
         self._heaviest = 1.0 if view.divisor is None else float(np.ldexp(1.0, np.frexp(view.divisor.max())[1]))
-        self._squared = view.metric.formula not in _NORMS
-        self.table = new_rounded(n, d, precision, None if self._squared else lower(view).metric[0])
-        self.unit = 1 / self._scale / (self._scale if self._squared else 1) / self._heaviest
+        self.unit = 1 / self._scale / self._scale / self._heaviest
         self.refresh(np.arange(n, dtype=np.int32))
-        if not self._squared:  # its slots never merge, so it is never refreshed
-            adapt_to_norm(self.table, d**0.5 if view.metric.formula is CITYBLOCK else 1.0)
 
     def refresh(self, slots: np.ndarray) -> None:
         view, d = lower(self._view), len(self._origin)
@@ -85,9 +92,9 @@ class CpuScreen:
         if members is None:
             self._scan_centres(lists, rows, targets, groups, pick)
             return
-        view, (boxed, keep, slack) = self._screened(members), self._box_bound()
-        # The box's formula is the members' own, so under a root its slack is too.
-        bound = Bound(boxed, keep * view.unit, slack ** (0.5 if view.rooted else 1) * view.unit)
+        view, bound = self._screened(members), self._box_bound()
+        if bound is not None:  # the box's formula is the members' own, so under a root its slack is too
+            bound = Bound(bound.boxed, bound.keep * view.unit, bound.slack ** (0.5 if view.rooted else 1) * view.unit)
         self._scan(view, lists, rows, targets, groups, 1.0, bound, pick)
 
     def scan_farthest(self, lists: Lists, rows: Any, targets: Any, members: Members, means: Any) -> None:
@@ -102,19 +109,18 @@ class CpuScreen:
         pick: Picker | None = None,
         members: Screened | None = None,
     ) -> None:
-        bound = self._box_bound()
-        bound = bound._replace(boxed=bound.boxed._replace(divisor=self.table.terms[:, DIVISOR]))
+        if (bound := self._box_bound()) is not None:
+            bound = bound._replace(boxed=bound.boxed._replace(divisor=self.table.terms[:, DIVISOR]))
         self._scan(self.table, lists, rows, targets, groups, self.unit, bound, pick, members)
 
-    def _box_bound(self) -> Bound:
+    def _box_bound(self) -> Bound | None:
         """A box of rounded rows is measured as one of a table with as many columns."""
-        d = len(self._origin)
-        keep, slack = box_margins(np.float32, d)
-        outline = Centres(np.empty((0, d), np.float32), self._view.metric)
-        return Bound(outline, keep, d * (slack if self._squared else _NORM_SLACK))
+        d, metric = self._view.points.shape[1], self._view.metric
+        keep = min(box_margins(np.float32, d)[0], self.table.keep)
+        return Bound(Centres(np.empty((0, d), np.float32), metric), keep, self._slack) if metric.formula.boxed else None
 
     def _scan(
-        self, view: Any, lists: Lists, rows: Any, targets: Any, groups: Any, unit: float, bound: Bound, *rest: Any
+        self, view: Any, lists: Lists, rows: Any, targets: Any, groups: Any, unit: float, bound: Any, *rest: Any
     ) -> None:
         skipped = scan(
             self._pool, view, lists, rows, targets, groups, unit, bound, self._fenced or rows is targets, *rest
@@ -125,7 +131,7 @@ class CpuScreen:
     def tabulate(self, members: Members, slots: np.ndarray) -> np.ndarray:
         screened = self._screened(members)
         saved = pairwise.pair_cells(members, slots) - pairwise.pair_cells(screened, slots)
-        if members.metric.formula is not SQEUCLIDEAN or saved < farthest.ENTRY_CELLS:
+        if screened.rooted or saved < farthest.ENTRY_CELLS:
             return pairwise.tabulate(self._pool, members, slots)
         return self.measure_contenders(members, slots)
 

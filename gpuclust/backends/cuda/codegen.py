@@ -12,6 +12,7 @@ import numpy as np
 from gpuclust.backends.views import Centres, Members, Stored, View, weighed
 from gpuclust.core.lazy_table import LazyTable
 from gpuclust.measures.formulas import CONSTANTS, Formula
+from gpuclust.measures.single import single_constant
 from gpuclust.measures.trace import trace
 from gpuclust.rules import Rule
 
@@ -62,11 +63,14 @@ _CONSTANTS = tuple(Value(f"metric.constants[{i}]") for i in range(CONSTANTS))
 class Body:
     """The statements of one ``__device__`` function: an emitter for `trace`."""
 
-    def __init__(self) -> None:
+    def __init__(self, single: bool = False) -> None:
+        self._single = single  # its constants are floats
         self.lines: list[str] = []
         self.operators: set[str] = set()
 
     def constant(self, number: float) -> Value:
+        if self._single and math.isfinite(number):
+            return Value(f"({single_constant(number)!r}f)")
         if math.isfinite(number):
             return Value(f"({number!r})")
         return Value(f"__longlong_as_double({struct.unpack('q', struct.pack('d', number))[0]}LL)")
@@ -119,11 +123,22 @@ def formula_code(formula: Formula) -> str:
             f"only the CPU runs formula {formula.name!r}, which has a `join` or a layout that is not dense: "
             "say so with `host_only` in its measure's table entry"
         )
-    code, operators = _pass_code(formula)
-    light = formula.totals == 1 and not operators & _SUBROUTINES
-    head = f'#include "metric.cuh"\nconstexpr int TILE_BLOCKS = {2 if light else 1};\n'
+    head = '#include "metric.cuh"\n'
     head += "#define HAS_COUNTS\n" * formula.counted
-    return head + code + _second_pass_code(formula) + _traced("double weighed", weighed)
+    return head + _first_pass_code(formula) + _second_pass_code(formula) + _traced("double weighed", weighed)
+
+
+@cache
+def single_code(formula: Formula) -> str:
+    """Return the same in float32 and in ``namespace single``, for a formula that has no second pass."""
+    code = _first_pass_code(formula, single=True).replace("double", "float")
+    return f"namespace single {{\nstruct Metric {{ const float* constants; }};\n{code}}}\n"
+
+
+def _first_pass_code(formula: Formula, single: bool = False) -> str:
+    code, operators = _pass_code(formula, single)
+    light = formula.totals == 1 and not operators & _SUBROUTINES
+    return f"constexpr int TILE_BLOCKS = {2 if light else 1};\n{code}"
 
 
 def _second_pass_code(formula: Formula) -> str:
@@ -140,13 +155,13 @@ def _second_pass_code(formula: Formula) -> str:
     )
 
 
-def _pass_code(formula: Formula) -> tuple[str, set[str]]:
+def _pass_code(formula: Formula, single: bool = False) -> tuple[str, set[str]]:
     """One pass over the columns, and the operators in its terms."""
     kind, constants = "u64" if formula.binary else "double", _CONSTANTS
     x, y = (Value(f"(u64)__double_as_longlong({name})" if formula.binary else name, kind) for name in "xy")
     totals = [f"totals.of[{i}]" for i in range(formula.totals)]
 
-    accumulate = Body()
+    accumulate = Body(single)
     terms = trace(formula.terms, accumulate, x, y, Value("column"), constants)
     for total, term in zip(totals, terms, strict=True):
         if formula.reduce is np.add and term.factors:
@@ -155,7 +170,7 @@ def _pass_code(formula: Formula) -> tuple[str, set[str]]:
             updated = accumulate.apply(formula.reduce.__name__, [Value(total, kind), term]).text
         accumulate.lines.append(f"{total} = {updated};")
 
-    finish = Body()
+    finish = Body(single)
     counts = ["totals.x_count", "totals.y_count"] * formula.counted
     result = trace(formula.finish, finish, tuple(Value(f"(double){total}") for total in totals + counts), constants)
     finish.lines.append(f"return {result.text};")

@@ -167,9 +167,7 @@ def settle(xp: Any, view: Members, lists: Lists, request: Request, bounds: Sourc
         kernel("members_chores.cu", name, code) for name in ("count_chores", "rank_lowest", "do_chores")
     )
     clusters, most = _clusters(view), lone_pairs(view) // WARP
-    rounded, exponent = (
-        (bounds.arrays, bounds.exponent) if bounds else (Rounded(xp.empty(0, np.uint32), None, 0.0, 0.0), 0)
-    )
+    rounded, exponent = (bounds.arrays, bounds.exponent) if bounds else (Rounded(xp.empty(0, np.uint32), None, 0.0), 0)
     at_once = max(tile_pairs(view) // (clusters.chore_tiles * TILE * TILE), multiprocessors())
 
     def take_stock() -> tuple[Settling, list[slice]]:

@@ -9,29 +9,29 @@ import numpy as np
 from gpuclust.backends.cuda import budget, tiles
 from gpuclust.backends.cuda import members as member_tiles
 from gpuclust.backends.cuda.card import current_card
-from gpuclust.backends.cuda.codegen import formula_code, view_code
+from gpuclust.backends.cuda.codegen import single_code, view_code
 from gpuclust.backends.cuda.device import multiprocessors
 from gpuclust.backends.cuda.launch import ceil_div, kernel
 from gpuclust.backends.cuda.source import constant, read
 from gpuclust.backends.cuda.sweep import ENTRY_BYTES, WARP, Rounded, collect, unwritten_lists
 from gpuclust.backends.protocol import Backend, Precision, PrecisionName
+from gpuclust.backends.single import PIECE_BYTES, SAMPLE, TYPICAL_EXPONENT, round_table, typical_frame
 from gpuclust.backends.views import Array, Centres, Lists, Members
-from gpuclust.measures.formulas import CHEBYSHEV, CITYBLOCK, EUCLIDEAN, MINKOWSKI, SQEUCLIDEAN, Formula, Metric
+from gpuclust.measures.formulas import EUCLIDEAN, SQEUCLIDEAN, Formula
+from gpuclust.measures.single import single_of
 
 STAGE_TARGETS = constant(read("screen_fused.cu"), "STAGE_TARGETS")
 WARP_ENTRIES = constant(read("screen_fused.cu"), "WARP_ENTRIES")
 CHUNK_WORDS = constant(read("rounded.cuh"), "CHUNK_WORDS")
 LAYER_WORDS = constant(read("rounded.cuh"), "LAYER_WORDS")
 TERM_FLOATS = constant(read("rounded.cuh"), "TERM_FLOATS")
-NORMS = {SQEUCLIDEAN: EUCLIDEAN} | {norm: norm for norm in (EUCLIDEAN, CITYBLOCK, CHEBYSHEV, MINKOWSKI)}
 
+_ERROR, _REACH = 4, 5  # of a row's terms: see `LengthTerms`
+_UP = 1 + 2.0**-22  # so that an error is still large enough once it is a float32
 _WORD_COLUMNS = {"integer": 4, "half": 2, "single": 1}  # in the order of `enum Precision`
 _MOST_INTEGER_COLUMNS = 2**17  # whose products of bytes add up within 32 bits
-_HIGHEST_POWER = 8  # Minkowski's; beyond it, single precision has too few exponents for the terms
 _WORTHWHILE = 0.75  # the most that a pair may cost in a precision, as a share of what it costs in the next finer
-_SAMPLE = 255  # rows that decide the frame
-_TYPICAL_EXPONENT = 2  # a typical row's largest coordinate, midway through the exponents of half precision
-_LARGEST_EXPONENT = 800  # of the scale to the norm's power, so that bounds times their unit stay normal in float64
+_LARGEST_EXPONENT = 400  # of the scale, so that bounds times their unit stay normal in float64
 _LEAST_HEAVIEST = -80  # the exponent of the divisors' scale, for the same reason
 
 
@@ -60,18 +60,15 @@ class Search(NamedTuple):
 
 def possible(view: Centres | Members) -> list[PrecisionName]:
     """The precisions that can bound this view on this card, coarsest first, whatever they cost."""
-    norm, squared = NORMS.get(view.metric.formula), view.metric.formula is SQEUCLIDEAN
-    spread = view.slot_spread if isinstance(view, Members) else view.spread
-    if spread is not None and not (squared and isinstance(view, Centres)):
+    formula, spread = view.metric.formula, view.slot_spread if isinstance(view, Members) else view.spread
+    if spread is not None and not (formula is SQEUCLIDEAN and isinstance(view, Centres)):
         return []
-    if norm is MINKOWSKI:
-        _, columns, (p, *_) = view.metric
-        plain = 1 <= p <= _HIGHEST_POWER and (columns is None or (columns.get() == 1).all())
-        return ["single"] if plain else []
+    if formula not in (SQEUCLIDEAN, EUCLIDEAN):
+        return ["single"] if single_of(view.metric) else []
     able: dict[PrecisionName, bool] = {
-        "integer": norm is EUCLIDEAN and view.points.shape[1] <= _MOST_INTEGER_COLUMNS,
-        "half": norm is EUCLIDEAN and isinstance(view, Centres) and current_card().has_mma,
-        "single": norm is not None,
+        "integer": view.points.shape[1] <= _MOST_INTEGER_COLUMNS,
+        "half": isinstance(view, Centres) and current_card().has_mma,
+        "single": True,
     }
     return [name for name in able if able[name]]
 
@@ -107,26 +104,17 @@ def _precision_code(precision: str) -> str:
     return f'#include "rounded.cuh"\nconstexpr Precision PRECISION = {precision.upper()};\n'
 
 
-def _norm_code(formula: Formula) -> str:
-    flags = {"SQUARED": formula is SQEUCLIDEAN, "MAXIMUM": formula.reduce is np.maximum}
-    return "".join(f"constexpr bool {name} = {str(flag).lower()};\n" for name, flag in flags.items())
-
-
-def round_code(view: Centres) -> str:
-    return view_code(view) + _norm_code(view.metric.formula)
-
-
 def fused_code(precision: str) -> str:
     return f"{_precision_code(precision)}using Sum = {'int' if precision == 'integer' else 'float'};\n"
 
 
 def tile_code(formula: Formula, precision: str, mma: bool) -> str:
-    """What `tiles.Source.code` is for a screen. Its norm is the traced one, with floats for doubles."""
+    """What `tiles.Source.code` is for a screen."""
     products = '#define ON_TENSOR_CORES\n#include "screen_mma.cuh"\n' * (mma and precision == "integer")
-    norm = formula_code(NORMS[formula]).replace("double", "float")
+    squared = formula is SQEUCLIDEAN
     return (
-        f"{_precision_code(precision)}{_norm_code(formula)}{products}"
-        f"namespace single {{ struct Metric {{ float constants[1]; }};\n{norm}}}\n"
+        f"{_precision_code(precision)}constexpr bool SQUARED = {str(squared).lower()};\n{products}"
+        f"{single_code(EUCLIDEAN if squared else formula)}"
         '#include "screen_tile.cuh"\nusing Source = Rounded;\nusing Value = float;\n'
     )
 
@@ -137,11 +125,15 @@ class CudaScreen:
     def __init__(self, backend: Backend, view: Centres, precision: str) -> None:
         xp, (n, d) = backend.xp, view.points.shape
         self._backend, self._view, self._precision = backend, view, precision
-        self._frame = _frame(backend, view, precision)
         words = _words(view, precision)
-        slack = {"integer": 2.0**-17, "half": math.expm1((2 * words + 16) * 2.0**-21), "single": (d + 128) * 2.0**-23}
         arrays = xp.empty((n, words), np.uint32), xp.empty((n, TERM_FLOATS), np.float32)
-        self._rounded = Rounded(*arrays, slack[precision], _power(view.metric))
+        if single_of(view.metric):  # its slots never merge, so it is never refreshed
+            self._rounded, self._scale, self._heaviest = *_with_formula(backend, view, *arrays), 1.0
+            return
+        self._frame = _frame(backend, view, precision)
+        self._scale, self._heaviest = self._frame.scale, self._frame.heaviest
+        slack = {"integer": 2.0**-17, "half": math.expm1((2 * words + 16) * 2.0**-21), "single": (d + 128) * 2.0**-23}
+        self._rounded = Rounded(*arrays, slack[precision])
         self._round(None, n)
 
     def refresh(self, slots: Array) -> None:
@@ -172,12 +164,12 @@ class CudaScreen:
         return member_tiles.tabulate(self._backend.xp, self._backend.scratch, members, slots, self.source(members))
 
     def _round(self, slots: Array | None, count: int) -> None:
-        launch = kernel("screen_round.cu", "round_centres", round_code(self._view))
+        launch = kernel("screen_round.cu", "round_centres", view_code(self._view))
         launch.over(count, self._view, self._frame, slots, count, self._rounded, threads_each=WARP)
 
     def _exponent(self, squared: bool) -> int:
         """The power of two that a bound of 1 stands for."""
-        return -round((1 + squared) * math.log2(self._frame.scale) + math.log2(self._frame.heaviest))
+        return -round((1 + squared) * math.log2(self._scale) + math.log2(self._heaviest))
 
     def source(self, view: Centres | Members) -> tiles.Source:
         """Of tiles for this view, or for clusters of its points."""
@@ -212,22 +204,22 @@ def _scrambling_stride(count: int) -> int:
     return stride
 
 
-def _power(metric: Metric) -> float:
-    """That to which the norm raises a difference. Any higher one gives sound limits too."""
-    return metric.constants[0] if metric.formula is MINKOWSKI else 2.0
+def _with_formula(backend: Backend, view: Centres, words: Array, terms: Array) -> tuple[Rounded, float]:
+    """For a metric that has no product: the arrays filled in, and their scale."""
+    xp, piece_cells = backend.xp, min(backend.scratch // PIECE_BYTES, backend.chunk)
+    trust = round_table(xp, backend.each, piece_cells, view, words.view(np.float32))
+    terms[:, _ERROR], terms[:, _REACH] = trust.errors * _UP, trust.reaches * _UP
+    columns = xp.zeros(words.shape[1], np.float32)
+    columns[: len(trust.columns)] = trust.columns
+    return Rounded(words, terms, trust.slack, columns, view.metric.constants), trust.scale
 
 
 def _frame(backend: Backend, view: Centres, precision: str) -> Frame:
-    """Medians, so that outliers do not cost the other rows their digits. The kernel clamps what lies too far out."""
-    (n, d), power = view.points.shape, max(_power(view.metric), 2)
-    sample = backend.to_host(view.points[:: n // _SAMPLE + 1].copy())
-    origin = np.sort(sample, axis=0)[len(sample) // 2]
-    reaches = np.abs(sample - origin).max(axis=1)
-    typical = float(np.median(reaches[reaches > 0])) if reaches.any() else 1.0
-    limit = int(_LARGEST_EXPONENT / power)
-    scale = 2.0 ** min(max(_TYPICAL_EXPONENT - math.frexp(typical)[1], -limit), limit)
+    """The kernel clamps what lies too far out."""
+    n, d = view.points.shape
+    origin, typical = typical_frame(backend.to_host(view.points[:: n // SAMPLE + 1].copy()))
+    scale = 2.0 ** min(max(TYPICAL_EXPONENT - math.frexp(typical)[1], -_LARGEST_EXPONENT), _LARGEST_EXPONENT)
     heaviest = 0 if view.divisor is None else max(math.frexp(backend.to_host(view.divisor).max())[1], _LEAST_HEAVIEST)
-    largest = 2.0 ** (70 // power) if precision == "single" else 2.0**15
-    negligible = (d * 2.0**-120) ** (1 / power)
+    largest, negligible = 2.0 ** (35 if precision == "single" else 15), math.sqrt(d * 2.0**-120)
     number = list(_WORD_COLUMNS).index(precision)
     return Frame(backend.asarray(origin), scale, 2.0**heaviest, largest, negligible, number)

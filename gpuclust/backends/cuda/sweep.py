@@ -8,6 +8,7 @@ from gpuclust.backends.cuda import source
 from gpuclust.backends.cuda.device import multiprocessors
 from gpuclust.backends.cuda.launch import kernel
 from gpuclust.backends.views import Array, Lists
+from gpuclust.measures.formulas import CONSTANTS
 
 WARP = source.constant(source.read("common.cuh"), "WARP")
 ENTRY_BYTES = 12
@@ -30,7 +31,8 @@ class Rounded(NamedTuple):
     words: Array
     terms: Array
     slack: float
-    power: float
+    columns: Array = None
+    constants: tuple[float, ...] = (0.0,) * CONSTANTS
 
 
 def count_parts(warps: int, most: int) -> int:

@@ -8,10 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 from gpuclust.backends.cuda import CudaBackend, budget
-from gpuclust.backends.cuda.screen import NORMS
 from gpuclust.backends.views import Members, new_lists
 from gpuclust.core.ties import ranks
-from gpuclust.measures.formulas import EUCLIDEAN, Metric
+from gpuclust.measures.formulas import CHEBYSHEV, CITYBLOCK, EUCLIDEAN, MINKOWSKI, SQEUCLIDEAN, Metric
 from tests.backends.cuda.helpers import blank_lists, download, slots, upload
 from tests.backends.cuda.searches import assert_bounds, assert_nearest, hard_tables, searched
 from tests.cuda import emulated
@@ -154,7 +153,7 @@ def test_contenders_give_the_exact_maximum(cuda, mix, precision, scratch):
 
 @pytest.mark.parametrize(
     ("precision", "formula"),
-    [("integer", EUCLIDEAN), *(("single", norm) for norm in NORMS)],
+    [("integer", EUCLIDEAN), *(("single", norm) for norm in (SQEUCLIDEAN, EUCLIDEAN, CITYBLOCK, CHEBYSHEV, MINKOWSKI))],
     ids=lambda x: getattr(x, "name", x),
 )
 def test_contenders_on_hard_data(cuda, precision, formula):

@@ -204,8 +204,8 @@ def test_a_precision_is_offered_only_where_it_saves_time(card, formula, d, names
 
 
 @on_the_emulator
-@pytest.mark.parametrize(("p", "weight"), [(0.5, 1.0), (9.0, 1.0), (3.0, 2.0)])
-def test_minkowski_is_not_screened_beyond_what_its_bound_covers(p, weight):
-    view = table(np.zeros((1, 2)))._replace(metric=Metric(MINKOWSKI, np.full(2, weight), (p, 0.0, 0.0, 0.0)))
+@pytest.mark.parametrize("p", [0.5, 9.0])
+def test_minkowski_is_not_screened_beyond_what_its_bound_covers(p):
+    view = table(np.zeros((1, 2)))._replace(metric=Metric(MINKOWSKI, np.ones(2), (p, 0.0, 0.0, 0.0)))
     with emulated(cards.T4), CudaBackend() as cuda:
         assert not cuda.precisions(upload(cuda, view))

@@ -23,6 +23,7 @@ from gpuclust.core.merges import Merges
 from gpuclust.engine.drivers import Schedule
 from gpuclust.engine.plan import Plan
 from gpuclust.engine.spaces import members
+from gpuclust.measures import formulas
 from gpuclust.measures.formulas import SQEUCLIDEAN, Metric
 from gpuclust.rules import RULES
 from tests.cuda.marks import ON_THE_EMULATOR
@@ -233,3 +234,10 @@ def test_a_float32_table_travels_as_it_is(client, exchanges, force, monkeypatch,
     expected = linkage(table, "average", "cosine")
     np.testing.assert_array_equal(linkage(table, "average", "cosine", backend=client), expected)
     assert exchanges[0].sent < (1.6 + 2 * bool(direct_bytes)) * table.nbytes  # two workers, and some residues
+
+
+def test_workers_know_the_formulas_that_they_are_sent(client):
+    def is_their_own(formula):
+        return any(formula is own for own in formulas.FORMULAS)
+
+    assert all(all(client.run(is_their_own, formula).values()) for formula in formulas.FORMULAS)

@@ -24,7 +24,7 @@ _HEAVY = 20  # the cost of a formula that keeps the processor busy with one row
 Pairs = Callable[[Lanes, ir.Value], Sequence[tuple[ir.Value, ir.Value]]]
 
 
-class _Table:
+class Table:
     """A lowered `Centres` or `Members` view, as code generation sees it. An absent array is None."""
 
     def __init__(self, context: Any, builder: ir.IRBuilder, kind: Any, view: ir.Value) -> None:
@@ -44,6 +44,11 @@ class _Table:
         if self.dense:
             self.columns = data(context, builder, metric_kind[1], builder.extract_value(metric, 1))
         self.elsewhere = context, builder, metric_kind, metric  # how `indirect` is called
+
+    @property
+    def held_rows(self) -> int:
+        """As many rows of a tile as have their totals, and what their terms need, in registers."""
+        return 1 if self.formula.cost >= _HEAVY else max(1, HELD_ROWS >> (self.formula.totals - 1).bit_length())
 
     def cell(self, row: ir.Value, column: ir.Value) -> ir.Value:
         return self.builder.add(self.builder.mul(row, self.d), column)
@@ -95,7 +100,7 @@ class _Table:
         (totals,) = self.with_counts(single, pairs, [[builder.load(cell) for cell in cells]])
         return self.conclude(single, totals, lambda table: table.sweep(single, I64(0), self.d, pairs, 1, True))
 
-    def conclude(self, lanes: Lanes, totals: Sequence[ir.Value], sweep: Callable[["_Table"], list]) -> ir.Value:
+    def conclude(self, lanes: Lanes, totals: Sequence[ir.Value], sweep: Callable[["Table"], list]) -> ir.Value:
         """`finish`, and a second pass by `sweep` if any lane needs one."""
         builder, value, second = self.builder, self.finish(lanes, totals), self.formula.second
         if second is None:
@@ -128,11 +133,10 @@ def tiles(_: Any, view: Any, rows: Any, panels: Any, used: Any, out: Any) -> Any
     """
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
-        table = _Table(context, builder, view, arguments[0])
-        # As many lanes and rows at once as have their totals, and what their terms need, in registers.
+        table = Table(context, builder, view, arguments[0])
         width, totals = PANEL_BYTES * 8 // out.dtype.bitwidth, table.formula.totals
         lanes = Lanes(builder, context.get_value_type(out.dtype), width if totals <= HELD_ROWS else width // 2)
-        count = 1 if table.formula.cost >= _HEAVY else max(1, HELD_ROWS >> (totals - 1).bit_length())
+        count = table.held_rows
         slots, depth = data(context, builder, rows, arguments[1]), extent(context, builder, panels, arguments[2], 1)
         packed, results = data(context, builder, panels, arguments[2]), data(context, builder, out, arguments[4])
         stride = extent(context, builder, out, arguments[4], 1)
@@ -159,7 +163,7 @@ def tiles(_: Any, view: Any, rows: Any, panels: Any, used: Any, out: Any) -> Any
         def first_cell(slot: ir.Value, array: Cells) -> ir.Value:
             return array.row(slot).repeat(lanes, I64(0))
 
-        def sweep(source: _Table, group: list[ir.Value]) -> list:
+        def sweep(source: Table, group: list[ir.Value]) -> list:
             def pairs(_: Lanes, column: ir.Value) -> list:
                 return [pair(slot, column) for slot in group]
 
@@ -191,7 +195,7 @@ def pair(_: Any, view: Any, i: Any, j: Any) -> Any:
     """The distance between two slots of a `Centres` view, or between two points of a `Members` view."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
-        table = _Table(context, builder, view, arguments[0])
+        table = Table(context, builder, view, arguments[0])
         single = Lanes(builder, F64, 1)
 
         def pairs(lanes: Lanes, column: ir.Value) -> list:
@@ -220,7 +224,7 @@ def apart(_: Any, view: Any, boxes: Any, i: Any, others: Any, j: Any) -> Any:
     """The view's formula across the gap between boxes[i] and others[j]. A box is a row of lows and one of highs."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
-        table = _Table(context, builder, view, arguments[0])
+        table = Table(context, builder, view, arguments[0])
 
         def pairs(lanes: Lanes, column: ir.Value) -> list:
             def side(at: int, high: int) -> ir.Value:
@@ -239,7 +243,7 @@ def gaps(_: Any, view: Any, corners: Any, boxes: Any, i: Any) -> Any:
     """As `apart`, between boxes[i] and each lane of `corners`, which is (d, WIDTH)."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
-        table, lanes = _Table(context, builder, view, arguments[0]), Lanes(builder, F64, WIDTH)
+        table, lanes = Table(context, builder, view, arguments[0]), Lanes(builder, F64, WIDTH)
         packed, box = data(context, builder, corners, arguments[1]), data(context, builder, boxes, arguments[2])
         rows = [builder.add(builder.shl(arguments[3], I64(1)), I64(high)) for high in range(2)]
 
@@ -257,7 +261,7 @@ def leaf(_: Any, view: Any, point: Any, leaves: Any, index: Any, groups: Any, gr
     """out = the formula from `point` to the lanes of leaves[index], or infinity where groups[index] is `group`."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
-        table = _Table(context, builder, view, arguments[0])
+        table = Table(context, builder, view, arguments[0])
         lanes = Lanes(builder, context.get_value_type(out.dtype), LEAF)
         own, packed, labels, results = (
             data(context, builder, signature.args[at], arguments[at]) for at in (1, 2, 4, 6)

@@ -13,6 +13,7 @@ from numba import config
 from numba.core import cgutils
 
 from gpuclust.backends.cpu.simd import elementary
+from gpuclust.measures.single import single_constant
 
 I32, I64, F64 = ir.IntType(32), ir.IntType(64), ir.DoubleType()
 
@@ -51,7 +52,7 @@ class Lanes:
         return element if self.width == 1 else ir.VectorType(element, self.width)
 
     def constant(self, number: float) -> ir.Value:
-        return self.broadcast(self.real(number))
+        return self.broadcast(self.real(single_constant(number) if self.real == ir.FloatType() else number))
 
     def broadcast(self, scalar: ir.Value) -> ir.Value:
         if self.width == 1:

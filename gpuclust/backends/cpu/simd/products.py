@@ -6,7 +6,7 @@ VNNI or AVX2, and with the latter they have 7 bits.
 AVX2 adds products of bytes into 16 bits, one total for each half of a word. A *run* of words is rounded so that those
 totals fit, whichever row it meets. After its numbers a row has one word for each run, from which its totals start.
 
-Under a norm that has no product, the words are float32, and a pair's "product" is the norm of its difference.
+Under a metric that has no product, the words are float32, and a pair's "product" is what its formula gives for them.
 """
 
 from collections.abc import Iterator
@@ -20,6 +20,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from gpuclust.backends.cpu.simd.arithmetic import Table
 from gpuclust.backends.cpu.simd.lanes import (
     F64,
     HELD_ROWS,
@@ -33,8 +34,6 @@ from gpuclust.backends.cpu.simd.lanes import (
     has_feature,
     rolled,
 )
-from gpuclust.backends.cpu.simd.lower import tagged
-from gpuclust.measures.trace import trace
 
 VNNI = has_feature("avx512vnni") or has_feature("avxvnni")
 IN_RUNS = has_feature("avx2") and not VNNI
@@ -46,6 +45,7 @@ LANES = PANEL_BYTES // 4  # of a panel
 STEP, START, DIVISOR, FACTOR, OFFSET, SQUARE, ERROR, SPREAD = range(TERMS := 8)
 
 _F32 = ir.FloatType()
+_FINITE = 2.0**100  # only the rows whose error is infinite can be farther apart
 REGISTER = LANES // 2  # words
 # A word of bytes plus the bias is (word ^ FLIPPED) & KEPT.
 FLIPPED, KEPT = (np.full(4, bits, np.uint8).view(np.int32)[0] for bits in (BIAS, (2 * BIAS - 1) % 256))
@@ -95,8 +95,10 @@ class _Tile:
         words, terms = (builder.extract_value(arguments[0], at) for at in (0, 1))
         self._words, self._terms = data(context, builder, table[0], words), data(context, builder, table[1], terms)
         self._depth = extent(context, builder, table[0], words, 1)
-        self._number, norm = table[2].dtype, table[table.fields.index("norm")]
-        self._norm = None if norm == types.none else tagged(norm)
+        self._number, at = table[2].dtype, table.fields.index("direct")
+        direct = table[at], builder.extract_value(arguments[0], at)
+        self.direct = None if table[at] == types.none else Table(context, builder, *direct)
+        self._held = self.direct.held_rows if self.direct else HELD_ROWS
         self._slots, self._panels = (data(context, builder, signature.args[at], arguments[at]) for at in (1, 2))
         self._used, self._out = arguments[3], data(context, builder, signature.args[4], arguments[4])
         self._stride = extent(context, builder, signature.args[4], arguments[4], 1)
@@ -107,13 +109,13 @@ class _Tile:
         builder, lanes = self.builder, self.lanes
         with (
             cgutils.for_range_slice(builder, I64(0), self._used, I64(LANES)) as (left, _),
-            cgutils.for_range_slice(builder, I64(0), I64(ROWS), I64(HELD_ROWS)) as (top, _),
+            cgutils.for_range_slice(builder, I64(0), I64(ROWS), I64(self._held)) as (top, _),
         ):
-            rows = [builder.add(top, I64(r)) for r in range(HELD_ROWS)]
+            rows = [builder.add(top, I64(r)) for r in range(self._held)]
             starts = [builder.add(left, I64(half)) for half in (0, REGISTER)]
             self._panel, self._left = builder.gep(self._panels, [builder.mul(left, self._lines())]), left
             cells = []
-            for row, totals in zip(rows, self._products(rows), strict=True):
+            for row, totals in zip(rows, self._measured(rows) if self.direct else self._products(rows), strict=True):
                 for lane, total in zip(starts, totals, strict=True):
                     real = total if total.type.element == _F32 else builder.sitofp(total, lanes.vector(_F32))
                     product = lanes.apply("multiply", [real, self.across(STEP, lane)])
@@ -127,6 +129,26 @@ class _Tile:
     def _slot(self, row: ir.Value) -> ir.Value:
         return self.builder.sext(self.builder.load(self.builder.gep(self._slots, [row])), I64)
 
+    def _halves(self, word: ir.Value) -> list[ir.Value]:
+        """Of a line of the panel."""
+        builder, kind = self.builder, self.lanes.vector(self._words.type.pointee)
+        places = (builder.add(builder.mul(word, I64(LANES)), I64(at)) for at in (0, REGISTER))
+        return [builder.bitcast(self.lanes.load(self._panel, place), kind) for place in places]
+
+    def _measured(self, rows: list[ir.Value]) -> list[list[ir.Value]]:
+        assert self.direct is not None
+        lanes, sources = self.lanes, [self.direct.points.row(self._slot(row)) for row in rows]
+
+        def pairs(_: Lanes, word: ir.Value) -> list[tuple[ir.Value, ir.Value]]:
+            halves = self._halves(word)
+            return [(half, source.repeat(lanes, word)) for source in sources for half in halves]
+
+        sums = self.direct.sweep(lanes, I64(0), self._depth, pairs, 2 * len(rows), False)
+        values = [
+            lanes.apply("minimum", [self.direct.finish(lanes, totals), lanes.constant(_FINITE)]) for totals in sums
+        ]
+        return [values[at : at + 2] for at in range(0, len(values), 2)]
+
     def _products(self, rows: list[ir.Value]) -> list[list[ir.Value]]:
         builder, lanes = self.builder, self.lanes
         kind = lanes.vector(self._words.type.pointee)
@@ -136,14 +158,11 @@ class _Tile:
         def add_up(firsts: list[ir.Value], start: ir.Value, stop: ir.Value) -> list[list[ir.Value]]:
             totals = [[cgutils.alloca_once_value(builder, first) for _ in range(2)] for first in firsts]
             with rolled(builder, start, stop) as word:
-                line = builder.mul(word, I64(LANES))
-                halves = [
-                    builder.bitcast(lanes.load(self._panel, builder.add(line, I64(at))), kind) for at in (0, REGISTER)
-                ]
+                halves = self._halves(word)
                 for row, own in zip(starts, totals, strict=True):
                     down = lanes.repeat(row, word)
                     for total, across in zip(own, halves, strict=True):
-                        builder.store(self._add(builder.load(total), across, down), total)
+                        builder.store(_add_products(lanes, self._number, builder.load(total), across, down), total)
             return [[builder.load(total) for total in own] for own in totals]
 
         if not IN_RUNS or self._number != types.int8:
@@ -156,12 +175,6 @@ class _Tile:
             for cell, total in zip(chain(*sums), chain(*totals), strict=True):
                 builder.store(builder.add(builder.load(cell), _sums_of_halves(lanes, total)), cell)
         return [[builder.load(cell) for cell in own] for own in sums]
-
-    def _add(self, total: ir.Value, across: ir.Value, down: ir.Value) -> ir.Value:
-        if self._norm is None:
-            return _add_products(self.lanes, self._number, total, across, down)
-        (term,) = trace(self._norm.terms, self.lanes, across, down, None, ())
-        return trace(self._norm.joined, self.lanes, term, total, ())
 
     def across(self, term: int, lane: ir.Value) -> ir.Value:
         line = self.builder.mul(self.builder.add(self._depth, I64(term)), I64(LANES))
@@ -224,6 +237,8 @@ def bounds(_: Any, table: Any, rows: Any, panels: Any, used: Any, out: Any, root
 
         with tile.cells() as cells:
             squares = [lanes.apply("add", [bound, tile.down(START, row)]) for row, _, _, bound in cells]
+            if tile.direct:  # an infinite error must not meet a weight of zero
+                squares = [lanes.apply("maximum", [x, lanes.constant(0)]) for x in squares]
             with builder.if_else(arguments[5]) as (roots, plain):
                 with roots:
                     store([lanes.apply("sqrt", [lanes.apply("maximum", [x, lanes.constant(0)])]) for x in squares])
