@@ -14,6 +14,7 @@ import numpy as np
 
 from gpuclust.backends.tuning import Tuning
 from gpuclust.backends.views import SAME, Array, Centres, Line, Lineage, Lists, Members, Stored, Subtrees, View
+from gpuclust.core.assembly import Assembler
 from gpuclust.core.merges import Merges
 from gpuclust.rules import Rule
 
@@ -97,8 +98,8 @@ class Backend(Protocol):
     def each[Item, Result](self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """Map over independent pieces of array work, on threads where that helps."""
 
-    def argsort(self, values: np.ndarray) -> np.ndarray:
-        """`quick_argsort` of a host array, wherever that is quickest. Equal values may come in any order."""
+    def assembler(self, rows: int) -> Assembler:
+        """For the linkage matrix of so many rows, wherever that is quickest."""
 
     def duplicates(self, points: Array) -> Array:
         """For each row, the first row with the same bits (int32). It may miss a few, but is never wrong."""

@@ -1,5 +1,7 @@
 """Sorts that beat `np.argsort` several times over, by packing each value's position in with it."""
 
+from typing import Any
+
 import numpy as np
 
 
@@ -19,6 +21,6 @@ def quick_argsort(values: np.ndarray) -> np.ndarray:
     return order.take(values.take(order).argsort(kind="stable"))
 
 
-def grouped(labels: np.ndarray) -> np.ndarray:
+def grouped(labels: Any, xp: Any = np) -> Any:
     """The int32 order that sorts labels below 2**31, stably."""
-    return np.sort(labels.astype(np.int64) << 32 | np.arange(len(labels))).astype(np.int32)
+    return xp.sort(labels.astype(np.int64) << 32 | xp.arange(len(labels))).astype(np.int32)

@@ -43,6 +43,11 @@ def ranks(distances: np.ndarray, keys: Any) -> np.ndarray:
     return np.where(distances < np.inf, (lowest + (keys >> KEY_SHIFT)).view(np.float64), np.inf)
 
 
+def pair_keys(first: Any, second: Any) -> Any:
+    """`pair_key` for arrays."""
+    return np.minimum(first, second).astype(np.uint64) << np.uint64(32) | np.maximum(first, second)
+
+
 def ceiling_of(distance: float) -> float:
     """As `ceiling`, for Python: the distances and ranks below it are those that tie with `distance` or are less."""
     return float(np.minimum((levels(distance) << SPARE_BITS) + LEVEL // 2, _LAST).view(np.float64))

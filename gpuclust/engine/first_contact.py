@@ -15,7 +15,9 @@ from gpuclust.backends import known, trust
 from gpuclust.backends.protocol import Backend
 from gpuclust.backends.trust import Check, CheckError
 from gpuclust.backends.views import Centres
+from gpuclust.core.assembly import Assembler
 from gpuclust.core.lazy_table import new_offsets
+from gpuclust.core.merges import Merges, linkage_matrix
 from gpuclust.engine.plan import Plan
 from gpuclust.measures import Prepared
 from gpuclust.measures.formulas import EUCLIDEAN
@@ -24,6 +26,7 @@ from gpuclust.pairs.source import Pairs
 from gpuclust.rules import Rule
 
 _SHRUNK = {"window": 16, "handover": 12, "thin": 0.15, "profiles": 2}  # whichever of these a plan or its schedule has
+_ASSEMBLED_ROWS = 3000  # enough for several blocks
 _BUDGET = 2**28  # bytes: ample for any route
 _MOST_CALLS = 300 * known.ROWS  # of the back end: several times what a round for every merge would make
 
@@ -48,6 +51,23 @@ def vetted(route: Plan, agglomerate: Callable, backend: Backend, rule: Rule, pai
         name = f"{rule.name} linkage of {_kind(data)} ({', '.join(_stages(route))})"
         trust.require(backend, Check(name, partial(_check, agglomerate, shrunk(route), rule, data)))
     return route
+
+
+def vetted_assembler(backend: Backend, rows: int) -> Assembler:
+    """The back end's for so many rows. One on a card must first put a known tree together as the host does."""
+    assembler = backend.assembler(rows)
+    if assembler.xp is not np and trust.enabled():
+        trust.require(backend, Check("assembling a tree", lambda _: _check_assembler(assembler)))
+    return assembler
+
+
+def _check_assembler(assembler: Assembler) -> None:
+    rng, rows = np.random.default_rng(0), np.arange(1, _ASSEMBLED_ROWS, dtype=np.int32)
+    edges = Merges(rng.integers(rows, dtype=np.int32), rows, rng.integers(1, len(rows), len(rows)).astype(float))
+    if not np.array_equal(
+        linkage_matrix(edges, ties="edges", assembler=assembler), linkage_matrix(edges, ties="edges")
+    ):
+        raise CheckError("its tree differs from the CPU's")
 
 
 def _kind(data: Any) -> str:

@@ -44,9 +44,9 @@ def mutual_reachability_tree(pairs: Pairs, min_samples: int, alpha: float, optio
         budget -= _ENTRY_BYTES * widest * n
         edges = merges_of(backend, _SINGLE, pairs, rows, np.ones(n), budget, advance, drive=reach.drive)
         edges = reach.with_copies_raised(edges, n)
+        rescale(edges.height, factor=1 / alpha)
+        z = linkage_matrix(edges, n, ties="edges", assembler=first_contact.vetted_assembler(backend, n))
         advance(n - 1)
-    rescale(edges.height, factor=1 / alpha)
-    z = linkage_matrix(edges, n, ties="edges", helpers=backend)
     return in_order_of_reach(z, edges.kept, edges.gone)
 
 

@@ -70,7 +70,9 @@ def agglomerate(
 def assemble(backend: Backend, rule: Rule, merges: Merges, n: int) -> np.ndarray:
     """The linkage matrix of n rows, from all that `merges_of` gave for them."""
     ties: Ties = "edges" if rule.over_pairs == "min" else "clusters"
-    return linkage_matrix(merges, n, ties=ties, monotone=rule.reducible, helpers=backend)
+    return linkage_matrix(
+        merges, n, ties=ties, monotone=rule.reducible, assembler=first_contact.vetted_assembler(backend, n)
+    )
 
 
 def merges_of(

@@ -61,6 +61,7 @@ VIEWS: dict[str, View] = {
 
 def variants() -> Iterator[Variant]:
     yield from (Variant("collect.cu"), Variant("layout.cu"), Variant("rounds.cu"), Variant("members_sides.cu"))
+    yield Variant("assemble.cu")
     for dtype in map(np.dtype, ("float32", "float64")):
         yield from (Variant(file, dtype.name, value_code(dtype)) for file in ("load.cu", "members_blocks.cu"))
     for label, view in VIEWS.items():

@@ -265,3 +265,10 @@ def test_a_few_rows_with_residues_raise_no_false_alarm(as_if_large, dtype):
     table = with_relatives(np.random.default_rng(0), 30, 20).astype(dtype)
     expected = linkage(table, "average", "cosine", backend="cpu")
     assert_allclose(linkage(table, "average", "cosine", backend="cuda"), expected, rtol=1e-9)
+
+
+def test_a_tree_is_assembled_on_the_card_only_if_it_can(monkeypatch):
+    monkeypatch.setattr("gpuclust.backends.cuda.backend._WORTH_ASSEMBLING", 0)
+    fault = "assemble.cu", "atomicAdd(sets.sizes", "atomicMax(sets.sizes"
+    with sabotaged(*fault), pytest.warns(RuntimeWarning, match="using the CPU.*assembling"):
+        assert_allclose(linkage(CONDENSED, "average"), TREE)

@@ -38,10 +38,10 @@ from gpuclust.backends.views import (
     along,
     condensed_starts,
 )
+from gpuclust.core.assembly import Assembler, HostAssembler
 from gpuclust.core.lazy_table import LazyTable
 from gpuclust.core.memory import free_host_memory
 from gpuclust.core.merges import Merges
-from gpuclust.core.sorting import quick_argsort
 from gpuclust.core.threads import Pool, spans
 from gpuclust.rules import Rule
 
@@ -103,8 +103,8 @@ class CpuBackend:
     def min_plus(self, a: np.ndarray, b: np.ndarray, out: np.ndarray, tasks: int) -> None:
         minplus.min_plus(self._pool, a, b, out, tasks)
 
-    def argsort(self, values: np.ndarray) -> np.ndarray:
-        return quick_argsort(values)
+    def assembler(self, rows: int) -> Assembler:
+        return HostAssembler(self.each)
 
     def duplicates(self, points: np.ndarray) -> np.ndarray:
         return layout.duplicates(self._pool, points)

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from gpuclust.backends.cuda import device, layout, members, merging, tiles, tree
+from gpuclust.backends.cuda import assembly, device, layout, members, merging, tiles, tree
 from gpuclust.backends.cuda.budget import batches, lone_pairs
 from gpuclust.backends.cuda.card import Card, read_card
 from gpuclust.backends.cuda.codegen import rule_code, view_code
@@ -19,11 +19,12 @@ from gpuclust.backends.cuda.tuning import tuning
 from gpuclust.backends.protocol import Precision
 from gpuclust.backends.tuning import Tuning
 from gpuclust.backends.views import SAME, Array, Centres, Line, Lineage, Lists, Members, Stored, View, along
+from gpuclust.core.assembly import Assembler, HostAssembler
 from gpuclust.core.merges import Merges
 from gpuclust.rules import Rule
 
 _UNPOOLED_BYTES = 2**28  # left for what does not come from the pool: compiled code and cuBLAS's workspace
-_WORTH_SORTING = 2**16  # values, which the host sorts in about a millisecond
+_WORTH_ASSEMBLING = 2**16  # rows, which take the host about five milliseconds
 
 
 class CudaBackend:
@@ -43,6 +44,7 @@ class CudaBackend:
         self.xp = cupy
         self.chunk = 2**24
         self.scratch = 2**30
+        self._allowed = 0  # bytes beyond the last plan's own
         self._device = cupy.cuda.Device(device.device_of(like))
         self._bounds: dict[tuple, tiles.Source | None] = {}
 
@@ -81,7 +83,7 @@ class CudaBackend:
         return tuning(self.card)
 
     def limit(self, scratch: int, spare: int) -> None:
-        self.scratch = min(self.scratch, scratch)
+        self.scratch, self._allowed = min(self.scratch, scratch), scratch + spare
 
     def visits(self, view: Centres) -> None:
         return None
@@ -95,8 +97,9 @@ class CudaBackend:
     def each[Item, Result](self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         return [function(item) for item in items]
 
-    def argsort(self, values: np.ndarray) -> np.ndarray:
-        return np.argsort(values) if len(values) < _WORTH_SORTING else self.asarray(values).argsort().get()
+    def assembler(self, rows: int) -> Assembler:
+        roomy = rows >= _WORTH_ASSEMBLING and rows * assembly.ROW_BYTES <= min(self._allowed, self.free_memory())
+        return assembly.CudaAssembler(self) if roomy else HostAssembler()
 
     def duplicates(self, points: Array) -> Array:
         return layout.duplicates(self.xp, points)

@@ -11,7 +11,7 @@ from gpuclust.backends.views import Array, Lineage, Lists
 from gpuclust.core.merges import Merges
 
 _RESIDENT_BLOCKS = source.constant(source.read("rounds.cu"), "RESIDENT_BLOCKS")
-_BLOCK_ITEMS = 1024  # fewer would not repay a block's part in the barriers
+BLOCK_ITEMS = 1024  # fewer would not repay a block's part in the barriers
 
 
 class GridBarrier(NamedTuple):
@@ -33,7 +33,7 @@ class Bookkeeper:
         self._barrier = GridBarrier(xp.zeros(1, np.uint32))
 
     def _launch(self, name: str, items: int, *arguments: Any) -> None:
-        blocks = min(max(ceil_div(items, _BLOCK_ITEMS), 1), self._most_blocks)
+        blocks = min(max(ceil_div(items, BLOCK_ITEMS), 1), self._most_blocks)
         kernel("rounds.cu", name)(blocks, *arguments, self._tallies, self._barrier)
 
     def limit_at(self, lists: Lists, live: Array, share: float) -> Array:
