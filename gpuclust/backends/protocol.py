@@ -60,6 +60,19 @@ class GuidedScreen(Screen, Protocol):
         """
 
 
+class BoundMatrix(Protocol):
+    """Bounds on the distances among some `farthest` clusters, a byte each way. They serve any that those form."""
+
+    def attached(self, members: Members) -> Members:
+        """The view as the methods below take it. `settle` then measures only the pairs that may be farthest."""
+
+    def scan(self, lists: Lists, rows: Array, targets: Array, members: Members) -> None:
+        """As `Screen.scan`."""
+
+    def tabulate(self, members: Members, slots: Array) -> Array:
+        """As `Screen.tabulate`."""
+
+
 class Backend(Protocol):
     """Used as a context manager, around all the work of one call."""
 
@@ -255,6 +268,9 @@ class Host(Backend, Protocol):
         It meets only as many of the first targets as is quick and gives at most `room` pairs, and last returns how
         many. There must be room for eight times the rows.
         """
+
+    def bound_matrix(self, view: Members, slots: np.ndarray) -> BoundMatrix | None:
+        """In one pass, for `farthest` clusters whose formula has no `root_of`; or None if it would prove too little."""
 
     def plant(self, table: Centres) -> Subtrees:
         """Each row of an arranged table as a cluster.

@@ -42,3 +42,4 @@ class Tuning(NamedTuple):
     guided_columns: float = math.inf  # from here `GuidedScreen.scan_farthest` beats tiles of members
     farthest_cells: float = 0  # what `Screen.tabulate` spends on an entry, besides the pairs that it measures
     lazy_tiles: bool = False  # float64 tiles read a `LazyTable` as quickly as an array
+    bound_entry: float = 0  # all that a job does to one entry of a `BoundMatrix`; 0 without them

@@ -47,8 +47,8 @@ class Members(NamedTuple):
 
     The points of slot i are order[first[i]:first[i] + count[i]]. A pair (p, q) weighs weights[p] * weights[q]. For
     a large cluster i, profiles[profiled[i], q] holds the maximum or weighted sum over its own points p of
-    metric(p, q), for every point q. Primitives use that row and never visit the points of such a cluster, except to
-    pair it with another one that has a profile.
+    metric(p, q), for every other point q. Primitives use that row and never visit the points of such a cluster, except
+    to pair it with another one that has a profile.
 
     For Ward linkage that sum is then `weighed` with each slot's spread and divisor, as in `Centres`.
     """
@@ -65,6 +65,7 @@ class Members(NamedTuple):
     offsets: Array | None = None  # (n, d): of the points, as in `Centres`
     slot_spread: Array | None = None  # given together with `slot_divisor`; no screen takes them
     slot_divisor: Array | None = None
+    atoms: Any = None  # see `BoundMatrix.attached`
 
     @property
     def table(self) -> Centres:

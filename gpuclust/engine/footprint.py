@@ -15,6 +15,7 @@ _SUBTREE, _SUBTREE_COLUMN = 40, 36
 _PROFILE = 8
 _CHORE_ENTRY = 16  # a GPU counts the work in each entry of a members' list
 _BOUNDS, _BOUNDS_COLUMN = 44, 4  # and settles them with a float32 copy of the points
+_ATOM = 400  # the sample and the indices of a matrix of bounds, which is made from such a copy
 # For each slot of a matrix, beside its entries:
 _SLOT, _SLOT_COLUMN = 160, 16
 
@@ -59,6 +60,8 @@ def _row_bytes(job: Job, plan: Plan) -> int:
         total += _MEMBERSHIP + _MEMBERSHIP_COLUMN * d + _PROFILE * plan.profiles
         bounded = job.norm or job.member_screen is not None
         total += (_CHORE_ENTRY * width + (_BOUNDS + _BOUNDS_COLUMN * d) * bounded) * (job.backend != "cpu")
+    if plan.bounded:
+        total += _ATOM + _BOUNDS_COLUMN * d
     if plan.space == "subtrees":
         total += _SUBTREE + _SUBTREE_COLUMN * d
     return total

@@ -13,6 +13,7 @@ from gpuclust.engine.drivers import Schedule
 from gpuclust.engine.footprint import BOOKKEEPING, largest_side, peak_bytes, screen_bytes
 from gpuclust.engine.route import Job as Job
 from gpuclust.engine.route import Plan as Plan
+from gpuclust.engine.route import side_for_atoms
 from gpuclust.engine.timing import seconds
 from gpuclust.measures.formulas import CITYBLOCK, SQEUCLIDEAN, Metric
 from gpuclust.pairs.source import Pairs
@@ -114,11 +115,15 @@ def _among_members(job: Job, plan: Plan, budget: int) -> Iterator[Plan]:
     bounded = job.rule.over_pairs is not None  # Ward's distance has no bounds from members
     screened = bounded and bool(job.member_screen or (job.norm and job.mean_screen))
     widths = tuple(dict.fromkeys((job.tuning.member_width, 16, 4)))
+    sides = [int(share * job.n) for share in _HANDOVER_SHARES]
+    sides.append(min(math.isqrt(_LARGE_MATRIX // 4), sides[0]))
     for searched in _searches(job._replace(norm=job.norm and bounded), plan, screened, widths):
         spare = _spare(job, searched, budget)
-        profiles = int(np.clip(_PROFILE_SHARE * spare / (8 * job.n), *_PROFILES))
-        for share in _HANDOVER_SHARES:
-            yield _with_matrix(job, searched._replace(profiles=profiles), int(share * job.n), budget)
+        searched = searched._replace(profiles=int(np.clip(_PROFILE_SHARE * spare / (8 * job.n), *_PROFILES)))
+        yield from (_with_matrix(job, searched, side, budget) for side in sides)
+        if job.rule.ordinal and job.tuning.bound_entry and job.member_screen and searched.search != "scan":
+            stored = searched._replace(bounded=True)
+            yield from (_with_matrix(job, stored, side, budget) for side in (side_for_atoms(job.n), *sides))
 
 
 def _spare(job: Job, plan: Plan, budget: int) -> float:

@@ -9,6 +9,7 @@ from gpuclust.backends.protocol import Backend, Precision
 from gpuclust.backends.tuning import PAIR_CELLS, Tuning, cells_of
 from gpuclust.backends.views import Centres, Members
 from gpuclust.engine.drivers import Schedule
+from gpuclust.engine.spaces.members import stored_handover
 from gpuclust.engine.spaces.points import Index
 from gpuclust.measures.formulas import SQEUCLIDEAN, Metric
 from gpuclust.rules import Rule
@@ -67,6 +68,7 @@ class Plan(NamedTuple):
     screens: float = math.inf  # bytes that the ladder's screens may take
     arranged: bool = False  # the rows are first sorted into a k-d tree
     sampled: int = 0  # or by their distance to the nearest of this many
+    bounded: bool = False  # members get a `BoundMatrix`, in the memory of the matrix that would take over
 
     @property
     def stored(self) -> bool:
@@ -78,6 +80,16 @@ def takes_lazy(job: Job, plan: Plan) -> bool:
     if plan.search == "tree" or (plan.driver, plan.space) == ("ordered", "summaries"):
         return False
     return job.tuning.lazy_tiles or plan.search == "guided" or plan.space in ("points", "summaries")
+
+
+def most_atoms(plan: Plan, rows: int) -> int:
+    """The side of the largest `BoundMatrix` that fits, with the small matrix that follows it."""
+    return 2 * math.isqrt(max(plan.schedule.handover**2 - stored_handover(rows) ** 2, 0)) * plan.bounded
+
+
+def side_for_atoms(rows: int) -> int:
+    """The handover whose memory holds a `BoundMatrix` of all the rows."""
+    return math.isqrt((rows // 2 + 1) ** 2 + stored_handover(rows) ** 2) + 1
 
 
 def first_screens(job: Job, plan: Plan) -> list[Precision]:

@@ -14,7 +14,7 @@ from gpuclust.core.progress import Advance
 from gpuclust.core.threads import take_each
 from gpuclust.core.ties import ceiling_of, row_keys
 from gpuclust.engine import drivers, first_contact, plan
-from gpuclust.engine.route import takes_lazy
+from gpuclust.engine.route import most_atoms, takes_lazy
 from gpuclust.engine.spaces import Matrix, MemberSpace, Points, Space, SubtreeSpace, Summaries, WardSpace
 from gpuclust.engine.spaces.points import Search
 from gpuclust.engine.spaces.summaries import divisors
@@ -177,7 +177,7 @@ def _soonest_first(backend: Backend, data: Prepared, sampled: int) -> Array:
 def _table_space(backend: Backend, rule: Rule, slots: Slots, data: Prepared, route: plan.Plan) -> Space:
     xp, view = backend.xp, Centres(*data.table)
     sizes, keys = backend.asarray(slots.weights.copy()), backend.asarray(slots.keys.copy())
-    search = Search(route.search, route.screens)
+    search = Search(route.search, route.screens, most_atoms(route, len(sizes)))
     match route.space:
         case "matrix":
             if rule.over_means == "ward":

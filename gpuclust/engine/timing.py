@@ -6,8 +6,8 @@ The counts are typical of real embeddings and of isotropic data. They need only 
 import math
 
 from gpuclust.backends.protocol import Precision
-from gpuclust.engine.route import Job, Plan
-from gpuclust.engine.spaces.members import guided_handover
+from gpuclust.engine.route import Job, Plan, most_atoms
+from gpuclust.engine.spaces.members import guided_handover, stored_handover
 
 # Passes over all the pairs that the searches of a whole job add up to, with lists of 16 or more.
 _PASSES = {"rounds": 1.6, "spanning tree": 1.8, "ordered": 1.0}
@@ -33,6 +33,9 @@ _WARD_LISTS_LAST = 0.3  # measured on TF-IDF rows and on a mixed table under Gow
 _PASSES_AFTER = 2.8  # and then it takes so many passes over the points to divide the clusters by e
 _GUIDED_SHARE = 0.3  # of such a pass, which is what one costs if means guide it
 _MEAN_PASSES = 1.0  # in float64 and besides those: a mean is measured in full for each rival, and for each profile
+_ATOMS_LAST = 0.55  # as `_LISTS_LAST`, but counting the searches by means, which a matrix of bounds spares too
+_FINER_SCREEN = 1.5  # times as dear as bytes, which are too rough for such a matrix
+_STORED_PAIRS = 70  # in a float64 tile: all that is measured after it, for each entry of the last matrix
 _FARTHEST_PAIRS = 8  # what finding two clusters' farthest points costs, in float64 pairs of a tile
 
 
@@ -42,6 +45,8 @@ def seconds(job: Job, plan: Plan) -> float:
         making = job.pairs * tuning.entry * (plan.space == "matrix") + _pass(job) * (job.kind == "table")
         return making + _on_matrix(job, plan, job.n)
     fixed = _ROUNDS[plan.driver] * tuning.round
+    if plan.bounded:
+        return _MEMBER_ROUNDS * fixed + _with_bounds(job, plan)
     if plan.space == "members":
         return _MEMBER_ROUNDS * fixed + _searching(job, plan) + _among_members(job, plan)
     if plan.driver == "ordered":
@@ -71,9 +76,13 @@ def _tree_search(job: Job) -> float:
     return job.n * _visits(job) * (job.d + _LEAF_CELLS) * job.tuning.box_cell
 
 
+def _upkeep(job: Job, plan: Plan) -> float:
+    return job.n * job.tuning.row * (1 + job.d / _LISTED_COLUMNS) * (1 if plan.driver == "rounds" else 0.5)
+
+
 def _searching(job: Job, plan: Plan) -> float:
     """Finding the neighbours of points or of means."""
-    upkeep = job.n * job.tuning.row * (1 + job.d / _LISTED_COLUMNS) * (1 if plan.driver == "rounds" else 0.5)
+    upkeep = _upkeep(job, plan)
     if plan.search == "tree":
         bridging = (job.d / _BRIDGED_COLUMNS) ** 2 * (plan.driver == "spanning tree")
         return upkeep + (_TREE_SEARCHES[plan.driver] + bridging) * _tree_search(job)
@@ -96,9 +105,6 @@ def _among_members(job: Job, plan: Plan) -> float:
     side, screen = min(plan.schedule.handover, job.n), job.member_screen if plan.search != "scan" else None
     side = min(side, guided_handover(job.n)) if plan.search == "guided" else side
     lasts = _WARD_LISTS_LAST if job.rule.over_means else _LISTS_LAST[job.norm and plan.search != "scan"]
-    passes = _PASSES_AFTER * max(math.log(lasts * job.n / side), 0) * _unskipped(job, plan)
-    passes *= (job.tuning.member_width / plan.schedule.width) ** 0.5
-    passes *= _GUIDED_SHARE if plan.search == "guided" else 1
     tabulating = _pass(job)
     if job.rule.over_pairs == "mean":
         tabulating += _MEAN_PASSES * _unskipped(job, plan) * _pass(job)
@@ -106,7 +112,26 @@ def _among_members(job: Job, plan: Plan) -> float:
         entry = (_FARTHEST_PAIRS * job.cells + job.tuning.farthest_cells) * job.tuning.cell
         tabulating = min(tabulating, _pass(job, screen) + side**2 / 2 * entry)
     then = Plan("rounds" if plan.schedule.then else "ordered", "matrix", sampled=1)
-    return passes * _pass(job, screen) + tabulating + side**2 / 2 * job.tuning.entry + _on_matrix(job, then, side)
+    merging = side**2 / 2 * job.tuning.entry + _on_matrix(job, then, side)
+    return _searching_again(job, plan, lasts * job.n / side) + tabulating + merging
+
+
+def _searching_again(job: Job, plan: Plan, fall: float) -> float:
+    """Among members, from when the first lists run out until there are so many times fewer clusters."""
+    passes = _PASSES_AFTER * max(math.log(fall), 0) * _unskipped(job, plan)
+    passes *= (job.tuning.member_width / plan.schedule.width) ** 0.5
+    passes *= _GUIDED_SHARE if plan.search == "guided" else 1
+    return passes * _pass(job, job.member_screen if plan.search != "scan" else None)
+
+
+def _with_bounds(job: Job, plan: Plan) -> float:
+    """The searches until a matrix of bounds fits, the pass that makes it, and all the rest."""
+    atoms, screen = max(min(most_atoms(plan, job.n), job.n), 1), job.member_screen
+    before = _searching(job, plan) + _searching_again(job, plan, _ATOMS_LAST * job.n / atoms)
+    before = before if atoms < job.n else _LONG_LISTS * _upkeep(job, plan)
+    making = _pass(job, screen) * (_FINER_SCREEN if screen and screen.name == "integer" else 1)
+    measuring = stored_handover(job.n) ** 2 / 2 * _STORED_PAIRS * job.cells * job.tuning.cell
+    return before + making + atoms**2 / 2 * job.tuning.bound_entry + measuring
 
 
 def _on_matrix(job: Job, plan: Plan, side: int) -> float:

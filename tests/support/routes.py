@@ -34,6 +34,11 @@ def guided_route():
     return Plan("rounds", "members", "guided", SCHEDULES["screen"], profiles=2)
 
 
+def bounded_route(search="screen"):
+    """Only the CPU takes it."""
+    return guided_route()._replace(search=search, bounded=True)
+
+
 def distance_routes(method):
     if method == "single":
         yield from (Plan("spanning tree", space, schedule=Schedule(4)) for space in ("input", "matrix"))

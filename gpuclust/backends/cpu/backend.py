@@ -19,12 +19,13 @@ from gpuclust.backends.cpu import (
     subtrees,
     tree,
 )
+from gpuclust.backends.cpu.byte_matrix import byte_matrix
 from gpuclust.backends.cpu.close import close_pairs
 from gpuclust.backends.cpu.simd import minplus
 from gpuclust.backends.cpu.simd.lower import lower, lower_rule
 from gpuclust.backends.cpu.strips import BLOCK_BYTES, block_lanes
 from gpuclust.backends.cpu.tuning import tuning
-from gpuclust.backends.protocol import Precision
+from gpuclust.backends.protocol import BoundMatrix, Precision
 from gpuclust.backends.views import (
     SAME,
     Centres,
@@ -96,6 +97,9 @@ class CpuBackend:
 
     close_rows = staticmethod(block_lanes)
     close_pairs = staticmethod(close_pairs)
+
+    def bound_matrix(self, view: Members, slots: np.ndarray) -> BoundMatrix | None:
+        return byte_matrix(self._pool, view, slots)
 
     def plant(self, table: Centres) -> Subtrees:
         return subtrees.plant(self._pool, table)

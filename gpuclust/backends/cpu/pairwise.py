@@ -89,6 +89,11 @@ def _tiles(m: int, n: int, cells: float, band: int, upper: bool) -> list[tuple[i
     ]
 
 
+def triangle_tiles(n: int, cells: float) -> list[tuple[int, int, int, int]]:
+    """Tasks that cover the pairs among n slots, each of so many cells."""
+    return _tiles(n, n, cells, _SPARSE_BAND, True)
+
+
 def _fill(pool: Pool | Backend, view: View, rows: Any, columns: Any, upper: bool, line: Line, out: Any) -> None:
     lowered, trim = lower(view), upper and isinstance(view, Centres)
 

@@ -92,13 +92,13 @@ class CpuScreen:
         if members is None:
             self._scan_centres(lists, rows, targets, groups, pick)
             return
-        view, bound = self._screened(members), self._box_bound()
+        view, bound = self.screened(members), self._box_bound()
         if bound is not None:  # the box's formula is the members' own, so under a root its slack is too
             bound = Bound(bound.boxed, bound.keep * view.unit, bound.slack ** (0.5 if view.rooted else 1) * view.unit)
         self._scan(view, lists, rows, targets, groups, 1.0, bound, pick)
 
     def scan_farthest(self, lists: Lists, rows: Any, targets: Any, members: Members, means: Any) -> None:
-        means._scan_centres(lists, rows, targets, members=self._screened(members))
+        means._scan_centres(lists, rows, targets, members=self.screened(members))
 
     def _scan_centres(
         self,
@@ -129,7 +129,7 @@ class CpuScreen:
             self._fenced = skipped > _USEFUL_BOXES
 
     def tabulate(self, members: Members, slots: np.ndarray) -> np.ndarray:
-        screened = self._screened(members)
+        screened = self.screened(members)
         saved = pairwise.pair_cells(members, slots) - pairwise.pair_cells(screened, slots)
         if screened.rooted or saved < farthest.ENTRY_CELLS:
             return pairwise.tabulate(self._pool, members, slots)
@@ -137,8 +137,8 @@ class CpuScreen:
 
     def measure_contenders(self, members: Members, slots: np.ndarray) -> np.ndarray:
         """`tabulate`, whatever it costs."""
-        return farthest.tabulate(self._pool, self._screened(members), members, slots)
+        return farthest.tabulate(self._pool, self.screened(members), members, slots)
 
-    def _screened(self, members: Members) -> Screened:
+    def screened(self, members: Members) -> Screened:
         rooted = members.metric.formula is EUCLIDEAN
         return Screened(self.table, rooted, _ROUNDED_DOWN * (1 / self._scale if rooted else self.unit), *members[2:9])

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import overload
 
+from gpuclust.backends.cpu.atoms import farthest_atoms
 from gpuclust.backends.cpu.rounded import Rounded, Screened, pack_rounded
 from gpuclust.backends.cpu.simd.arithmetic import ROWS, pair, tiles
 from gpuclust.backends.cpu.simd.folds import fold_lanes
@@ -133,11 +134,13 @@ def _weigh(spread: np.ndarray | None, divisor: Any, total: float, i: int, j: int
 
 
 def _members_between(view: Members, i: int, j: int, limit: float) -> float:
-    return _weigh(view.slot_spread, view.slot_divisor, _over_points(view, i, j, limit), i, j)
+    return _weigh(view.slot_spread, view.slot_divisor, _over_points(view, view.atoms, i, j, limit), i, j)
 
 
 @helper
-def _over_points(view: Members, i: int, j: int, limit: float) -> float:
+def _over_points(view: Members, atoms: Any, i: int, j: int, limit: float) -> float:
+    if atoms is not None:
+        return farthest_atoms(view, atoms, i64(i), i64(j), limit)
     if view.profiled[i] >= 0 or view.profiled[j] >= 0:
         return _by_profile(view, i64(i), i64(j))
     total = 0.0

@@ -34,4 +34,5 @@ def tuning(threads: int) -> Tuning:
         subtree_columns=8,
         guided_columns=128,
         farthest_cells=ENTRY_CELLS,
+        bound_entry=3e-9 / streams,
     )

@@ -65,8 +65,8 @@ class DaskBackend(CpuBackend):
         if client.status != "running":
             raise RuntimeError(f"the Dask client given as backend is {client.status}")
         super().__init__(threads)
-        # The workers hold no screen of means beside one of points.
-        self.tuning = self.tuning._replace(guided_columns=math.inf)
+        # The workers hold no screen of means beside one of points, and no matrix of bounds.
+        self.tuning = self.tuning._replace(guided_columns=math.inf, bound_entry=0)
         self._client, self._roster, self._threads = client, Roster(client), threads or usable_cores()
         self._table: tuple[Ledger, Replicas] | None = None
         self._deserted = False

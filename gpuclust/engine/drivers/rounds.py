@@ -40,7 +40,7 @@ def rounds(space: Space, schedule: Schedule, log: Log, ceiling: float) -> None:
         if pairs < max(schedule.thin * count, 1):
             live, ranks = neighbours.ranks()
             neighbours.live = backend.asarray(live[ranks < ceiling])  # the others will never merge
-            if isinstance(space, Matrix) or len(neighbours.live) <= schedule.window:
+            if isinstance(space, Matrix) or len(neighbours.live) <= space.handover(schedule.window):
                 break
             _windows(neighbours, schedule, log, ceiling, pairs)
             if stalled and log.count == before:
@@ -64,8 +64,9 @@ def rounds(space: Space, schedule: Schedule, log: Log, ceiling: float) -> None:
 
 def _windows(neighbours: Neighbours, schedule: Schedule, log: Log, ceiling: float, pairs: int) -> None:
     """Go on while a window merges more than the `pairs` of the last round."""
-    least = max((1 - _WINDOWED) * len(neighbours.live), schedule.window, schedule.handover)
-    while len(neighbours.live) > least and _window(neighbours, schedule.window, log, ceiling) > pairs:
+    space, rest = neighbours.space, (1 - _WINDOWED) * len(neighbours.live)
+    size, handover = space.handover(schedule.window), space.handover(schedule.handover)
+    while len(neighbours.live) > max(rest, size, handover) and _window(neighbours, size, log, ceiling) > pairs:
         pass
 
 

@@ -7,13 +7,14 @@ for each point once.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, cast
 
 import numpy as np
 
-from gpuclust.backends.protocol import Backend, GuidedScreen, Screen
+from gpuclust.backends.protocol import Backend, BoundMatrix, GuidedScreen, Host, Screen
 from gpuclust.backends.views import Array, Centres, Lists, Members
 from gpuclust.core.jit import kernel
 from gpuclust.core.memory import waves
@@ -32,7 +33,8 @@ from gpuclust.rules import RULES, Rule
 _TABULATED_POINTS = 3  # in the mean cluster: with fewer, too many pairs of points are the farthest for bounds to pay
 _UNPROVEN_PASSES = 0.1  # in float64, which take about as long as the larger matrix that would have spared them
 _GUIDED_BUILD_ROWS = 8  # see `Rung`; a cluster's float64 scan is a pass for each of its points
-_GUIDED_CLUSTERS = 12  # times the root of the rows
+_GUIDED_CLUSTERS, _STORED_CLUSTERS = 12, 7  # times the root of the rows
+_STORED_COST = 0.01  # see `Rung`
 _PROFILE_POINTS = 32  # a profile costs about three searches, so a cluster needs this many points
 _PROFILE_ROWS = 4096  # more beyond these rows, where many such clusters would take turns to have one
 _PROFILE_SKEW = 16  # and this many times the mean
@@ -41,6 +43,11 @@ _PROFILE_SKEW = 16  # and this many times the mean
 def guided_handover(rows: int) -> int:
     """The clusters at which guided searches give way to a matrix, which measures a few pairs for each entry."""
     return int(_GUIDED_CLUSTERS * math.sqrt(rows))
+
+
+def stored_handover(rows: int) -> int:
+    """The same for searches of a `BoundMatrix`."""
+    return int(_STORED_CLUSTERS * math.sqrt(rows))
 
 
 @kernel
@@ -113,6 +120,19 @@ class _Guided(NamedTuple):
         self.screen.scan_farthest(lists, rows, targets, self.space.view, self.means)
 
 
+class _Stored(NamedTuple):
+    """For complete linkage: a matrix of bounds, as a screen."""
+
+    matrix: BoundMatrix
+    space: Space
+
+    def refresh(self, slots: Array) -> None:
+        pass
+
+    def scan(self, lists: Lists, rows: Array, targets: Array, groups: None = None) -> None:
+        self.matrix.scan(lists, rows, targets, self.space.view)
+
+
 class MemberSpace(Space):
     """Who belongs where is kept on the host; it changes once a round, and is small beside the distances."""
 
@@ -126,10 +146,12 @@ class MemberSpace(Space):
         self._weights = np.ones(n)
         self._profiled = np.full(n, -1, np.int32)
         self._profiles = backend.xp.empty((profiles, n))
+        self._atoms, self._stored = search.atoms, Rung(list, _STORED_COST)
         self._publish(np.ones(n, np.int32))
         self._means: Summaries | None = None
         self._by_means: list[Rung] = []
         self._guided, self._unproven = search.kind == "guided", 0.0  # passes in float64 that no screen has spared
+        self._profiling = not self._guided  # guided searches need profiles only for a hub
         precisions = [] if search.kind == "scan" or self._guided else backend.precisions(self.view)
         self._by_members = [self._member_rung(*precision) for precision in precisions]
         squares = data.metric.formula is SQEUCLIDEAN
@@ -170,23 +192,36 @@ class MemberSpace(Space):
             for name, cost, row_bytes in backend.precisions(means)
         ]
 
+    def search(self, lists: Lists, query: Query, left: Callable[[Array], Query]) -> None:
+        if len(query.rows) and len(query.targets) <= self._atoms:
+            self._atoms = 0
+            if matrix := cast(Host, self.backend).bound_matrix(self.view, query.targets):
+                self._stored.screen, self._profiled = _Stored(matrix, self), np.full_like(self._profiled, -1)
+                self._publish(self.view.count)
+                self.ladder.rungs.insert(0, self._stored)
+        super().search(lists, query, left)
+
     def _search_exactly(self, lists: Lists, query: Query) -> None:
         self._unproven += len(query.rows) / len(query.targets)
         self._guided &= self._unproven < _UNPROVEN_PASSES
         super()._search_exactly(lists, query)
 
     def handover(self, planned: int) -> int:
-        """The planned one is for when guided searches prove too little, as on tied data."""
+        """The planned one is for when the cheap searches prove too little, as on tied data."""
+        if self._stored in self.ladder.rungs and self._unproven < _UNPROVEN_PASSES:
+            return min(planned, stored_handover(len(self._owners)))
         return min(planned, guided_handover(len(self._owners))) if self._guided else planned
 
     def tabulate(self, slots: Array, least: float) -> Array:
-        rung = next(
-            (rung for rung in self.ladder.rungs if rung in self._by_members or isinstance(rung.screen, _Guided)), None
-        )
+        if self._stored in self.ladder.rungs and len(slots) <= stored_handover(len(self._owners)):
+            return self._stored.screen.matrix.tabulate(self.view, slots)
+        self._stored.screen, self.view = None, self.view._replace(atoms=None)  # a larger matrix needs the memory
+        self.ladder.rungs = rungs = [rung for rung in self.ladder.rungs if rung is not self._stored]
+        rung = next((rung for rung in rungs if rung in self._by_members or isinstance(rung.screen, _Guided)), None)
         if rung is None or not self.rule.ordinal or len(slots) * _TABULATED_POINTS > len(self._owners):
             return super().tabulate(slots, least)
-        self.ladder.rungs, self._by_means, self._means = [], [], None
-        return (rung.screen or rung.make()).screen.tabulate(self.view, slots)
+        rung.screen = rung.screen or rung.make()
+        return rung.screen.screen.tabulate(self.view, slots)
 
     def merge(self, merges: Merges, chained: bool = False) -> None:
         backend, n = self.backend, len(self._owners)
@@ -205,7 +240,8 @@ class MemberSpace(Space):
         unprofiled = self._profiled[self._owners] < 0
         self._owners = roots[self._owners]
         counts = np.bincount(self._owners, minlength=n).astype(np.int32)
-        if not self._guided:
+        self._profiling |= chained or self._unproven >= _UNPROVEN_PASSES
+        if self._profiling and self._stored not in self.ladder.rungs:
             self._update_profiles(roots, shares, counts, unprofiled)
         self._publish(counts)
         for rung, cost in zip(self._by_means, self._mean_costs, strict=False):
@@ -232,26 +268,27 @@ class MemberSpace(Space):
         self._profiles[self.backend.asarray(self._profiled[new])] = 0.0
         joining = np.flatnonzero(unprofiled & (self._profiled[self._owners] >= 0)).astype(np.int32)
         for slot in np.unique(self._owners[joining]):
-            self._add_points(int(self._profiled[slot]), joining[self._owners[joining] == slot])
+            self._add_points(int(slot), joining[self._owners[joining] == slot])
 
-    def _fold(self, row: int, values: Array, columns: slice = slice(None)) -> None:
-        profile = self._profiles[row, columns]
-        (self.backend.xp.maximum if self.rule.ordinal else self.backend.xp.add)(profile, values, out=profile)
+    def _fold(self, row: int, values: Array, columns: Array = slice(None)) -> None:
+        fold = self.backend.xp.maximum if self.rule.ordinal else self.backend.xp.add
+        self._profiles[row, columns] = fold(self._profiles[row, columns], values)
 
-    def _add_points(self, row: int, points: np.ndarray) -> None:
-        backend, n = self.backend, len(self._owners)
-        view, everyone = Centres(*self._data.table), backend.xp.arange(n, dtype=np.int32)
+    def _add_points(self, slot: int, points: np.ndarray) -> None:
+        """To a cluster's profile, whose entries for its own points are never read."""
+        backend, view, row = self.backend, Centres(*self._data.table), int(self._profiled[slot])
+        others = backend.asarray(np.flatnonzero(self._owners != slot).astype(np.int32))
         cells = min(backend.scratch // 16, backend.chunk // 2)  # in a tile
         height = min(len(points), math.isqrt(cells))
         members, shares = backend.asarray(points), backend.asarray(self._weights[points])
 
         def add(columns: slice) -> None:
             for at in spans(len(points), height):
-                tile = backend.cross(view, members[at], everyone[columns])
+                tile = backend.cross(view, members[at], others[columns])
                 reduced = tile.max(axis=0) if self.rule.ordinal else backend.xp.einsum("i,ij->j", shares[at], tile)
-                self._fold(row, reduced, columns)
+                self._fold(row, reduced, others[columns])
 
-        for wave in waves(spans(n, cells // height), 8 * cells, backend.scratch):
+        for wave in waves(spans(len(others), cells // height), 8 * cells, backend.scratch):
             backend.each(add, wave)
 
     def _publish(self, counts: np.ndarray) -> None:
@@ -264,3 +301,5 @@ class MemberSpace(Space):
         self.view = Members(
             points, metric, self.rule.ordinal, order, first, counts, weights, profiled, self._profiles, residues
         )
+        if self._stored.screen is not None:
+            self.view = self._stored.screen.matrix.attached(self.view)

@@ -14,6 +14,7 @@ Index = Literal["tree", "screen", "guided", "scan"]  # "guided" is for complete 
 class Search(NamedTuple):
     kind: Index
     room: float = float("inf")  # bytes for screens
+    atoms: int = 0  # the most clusters that a `BoundMatrix` may be made for
 
 
 class Points(Space):

@@ -55,7 +55,7 @@ class Space:
         self.backend.merge(self.view, self.rule, merges, self.sizes, chained)
 
     def handover(self, planned: int) -> int:
-        """The number of clusters at which a matrix should take over. There is room for the `planned` one."""
+        """How many clusters a matrix should have, as a window or to take over. There is room for `planned`."""
         return planned
 
     def tabulate(self, slots: Array, least: float) -> Array:

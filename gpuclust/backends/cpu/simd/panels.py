@@ -11,12 +11,13 @@ from gpuclust.backends.cpu.simd.cells import Cells, Row
 from gpuclust.backends.cpu.simd.lanes import HELD_ROWS, I32, I64, PANEL_BYTES, Lanes, data, extent
 
 SIDE = HELD_ROWS  # of a square of cells that is transposed in registers
+BYTE_SIDE = 16
 
 
 def transposed(lanes: Lanes, rows: list[ir.Value]) -> list[ir.Value]:
     """By perfect shuffles."""
-    half = SIDE // 2
-    zips = [[start + lane // 2 + lane % 2 * SIDE for lane in range(SIDE)] for start in (0, half)]
+    side, half = len(rows), len(rows) // 2
+    zips = [[start + lane // 2 + lane % 2 * side for lane in range(side)] for start in (0, half)]
     for _ in range(half.bit_length()):
         rows = [lanes.shuffle(rows[r], rows[r + half], order) for r in range(half) for order in zips]
     return rows
@@ -63,3 +64,21 @@ def pack_rows(_: Any, panels: Any, line: Any, array: Any, slots: Any, count: Any
         return builder.add(arguments[1], cells)
 
     return types.int64(panels, types.int64, array, slots, types.int64), generate
+
+
+@intrinsic
+def mirror_bytes(_: Any, matrix: Any, top: Any, left: Any) -> Any:
+    """Fill the square of BYTE_SIDE cells at (top, left) from the one across the diagonal."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
+        lanes, cells = Lanes(builder, ir.IntType(8), BYTE_SIDE), data(context, builder, matrix, arguments[0])
+        width = extent(context, builder, matrix, arguments[0], 1)
+
+        def places(row: ir.Value, column: ir.Value) -> list[ir.Value]:
+            return [builder.add(builder.mul(builder.add(row, I64(r)), width), column) for r in range(BYTE_SIDE)]
+
+        lines = transposed(lanes, [lanes.load(cells, at) for at in places(arguments[2], arguments[1])])
+        for line, at in zip(lines, places(arguments[1], arguments[2]), strict=True):
+            lanes.store(line, cells, at)
+
+    return types.none(matrix, types.int64, types.int64), generate

@@ -27,6 +27,21 @@ def first_bit(_: Any, word: Any) -> Any:
 
 
 @intrinsic
+def bytes_under(_: Any, values: Any, masks: Any, start: Any, limit: Any) -> Any:
+    """A bit for each of 64 unsigned bytes from `start`: whether it is at most `limit`, and its mask is not 0."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
+        lanes = Lanes(builder, ir.IntType(8), 64)
+        own, wanted = (
+            lanes.load(data(context, builder, signature.args[at], arguments[at]), arguments[2]) for at in (0, 1)
+        )
+        low = builder.icmp_unsigned("<=", own, lanes.broadcast(builder.trunc(arguments[3], lanes.real)))
+        return builder.bitcast(builder.and_(low, builder.icmp_unsigned("!=", wanted, wanted.type(None))), I64)
+
+    return types.int64(values, masks, types.int64, types.int64), generate
+
+
+@intrinsic
 def under(_: Any, values: Any, row: Any, start: Any, limits: Any, limit: Any, groups: Any, group: Any) -> Any:
     """Bit t says, for c = start + t, that values[row, c] is below limits[c] or `limit`, and groups[c] != group."""
 
