@@ -5,6 +5,8 @@ differ by no more than rounding go by the tie rule's keys.
 """
 
 from collections.abc import Callable, Iterable
+from functools import partial
+from operator import call
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -19,6 +21,7 @@ from gpuclust.core.union_find import connect
 # Neighbouring heights closer than this are put in the order of their keys. It is far less than a level of the tie
 # rule, or unrelated merges of untied data would change places with SciPy's.
 _ROUNDING = 1e-13
+_SHARED_ROWS = 1 << 15  # from here sorting and linking are worth a thread each
 _WAITING, _UNSEEN, _DONE = range(3)
 
 Ties = Literal["clusters", "edges", "given"]
@@ -60,15 +63,18 @@ def linkage_matrix(
     drawn = not finite or (balanced and merges.height.min(initial=np.inf) <= 0)  # it has balanced trees
     keys, merges = row_keys(xp.arange(n, dtype=np.uint32)), Merges(*map(assembler.asarray, merges))
     if ties == "edges":
-        order = _in_order(assembler, merges.height, lambda at: pair_keys(keys[merges.kept[at]], keys[merges.gone[at]]))
+        runs = _by_height(assembler, merges.height)
+        order = _untied(assembler, runs, lambda at: pair_keys(keys[merges.kept[at]], keys[merges.gone[at]]))
         merges = Merges(*take_each(assembler.each, [(part, order) for part in merges]))
     if drawn:
         merges, on_host = Merges(*map(assembler.to_host, merges)), assembler.to_host(keys)
         merges = _completed(_balanced(merges, on_host) if balanced else merges, on_host)
         merges = Merges(*map(assembler.asarray, merges))
-    nodes, pairs = assembler.link(merges.kept, merges.gone, keys)
+    steps: list[Callable] = [partial(assembler.link, merges.kept, merges.gone, keys)]
+    steps += [partial(_by_height, assembler, merges.height)] * (ties == "clusters")
+    (nodes, pairs), *by_height = assembler.each(call, steps) if n > _SHARED_ROWS else map(call, steps)
     if ties == "clusters":
-        order = _in_order(assembler, merges.height, pairs.take)
+        order = _untied(assembler, by_height[0], pairs.take)
     elif ties == "given":
         order = xp.argsort(merges.height, kind="stable")
     else:  # they are in order already, but for the balanced trees at either end
@@ -96,16 +102,23 @@ def rescale(heights: np.ndarray, exponent: int = 0, factor: float = 1.0) -> None
         raise ValueError("the tree's heights are too large for float64: rescale the input")
 
 
-def _in_order(assembler: Assembler, heights: Any, ties_of: Callable) -> Any:
-    """The order by height and, within a run of heights that differ by rounding, by `ties_of` those merges."""
+def _by_height(assembler: Assembler, heights: Any) -> tuple[Any, Any, Any]:
+    """The order by height; and its places that are in a run of heights which differ by rounding, with those runs."""
     xp, order = assembler.xp, assembler.argsort(heights)
     ascending = heights.take(order)
     steps = xp.ones(len(order) + 1, bool)
     xp.greater(ascending[1:], ascending[:-1] * (1 + _ROUNDING), out=steps[1:-1])
-    if len(places := xp.flatnonzero(~(steps[:-1] & steps[1:]))):
-        tied, runs = order[places], xp.cumsum(steps[places])
+    places = xp.flatnonzero(~(steps[:-1] & steps[1:]))
+    return order, places, xp.cumsum(steps[places])
+
+
+def _untied(assembler: Assembler, by_height: tuple[Any, Any, Any], ties_of: Callable) -> Any:
+    """That order, with each run in the order of `ties_of` its merges."""
+    order, places, runs = by_height
+    if len(places):
+        tied = order[places]
         by_key = assembler.argsort(ties_of(tied))
-        order[places] = tied[by_key[grouped(runs[by_key], xp)]]
+        order[places] = tied[by_key[grouped(runs[by_key], assembler.xp)]]
     return order
 
 

@@ -1,5 +1,6 @@
 """Threads for loops that release the GIL."""
 
+import math
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -9,6 +10,7 @@ from threading import Lock
 from typing import Any
 
 _LEAST_SHARED_TAKE = 1 << 16  # places, which take about as long as starting a thread
+_TASKS_OF_A_MILLISECOND = 4  # if each holds the lock for 60 microseconds
 
 
 def visible_cores() -> int:
@@ -49,6 +51,14 @@ class Pool:
         self._busy = Lock()
         self._work: Callable[[], None] | None = None
         self._helpers: list[Future] = []  # one that has not started by the end of a map serves the next
+
+    def split(self, total: int, step: int) -> list[slice]:
+        """As `spans`, where `step` items take about a millisecond; but a short job is cut finer, for more threads.
+
+        Each task holds Python's lock for a while, so the best number of them grows as the root of the work.
+        """
+        tasks = min(int(_TASKS_OF_A_MILLISECOND * math.sqrt(total / step)), 2 * self.threads) * (self.threads > 1)
+        return spans(total, min(step, -(-total // tasks)) if tasks else step)
 
     def each(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         """Map `function` over `items`. The calling thread works too; an error or Ctrl-C there stops the rest.

@@ -48,6 +48,7 @@ from gpuclust.rules import Rule
 
 _TASK_ENTRIES = 1 << 19  # matrix entries in a task
 _TASK_LISTS = 1 << 16  # list entries in a task
+_LIST_CELLS = 128  # of a pair, at which measuring doubles the time that a list takes
 
 
 class CpuBackend:
@@ -143,7 +144,7 @@ class CpuBackend:
 
     def _conclude(self, view: View, lists: Lists, rows: np.ndarray) -> None:
         lowered = lower(view)
-        self.each(lambda at: candidates.conclude(lowered, lists, rows[at]), _list_tasks(view, lists, rows))
+        self.each(lambda at: candidates.conclude(lowered, lists, rows[at]), self._list_tasks(view, lists, rows))
 
     def descend(
         self, view: Centres, lists: Lists, rows: Any, targets: Any, groups: Any = None, ceilings: Any = None
@@ -172,15 +173,19 @@ class CpuBackend:
         lowered, limit = lower(view), np.empty(0) if limit is None else limit
         self.each(
             lambda at: candidates.settle(lowered, lists, rows[at], parents, groups, limit),
-            _list_tasks(view, lists, rows),
+            self._list_tasks(view, lists, rows),
         )
 
     def core_distances(self, view: View, lists: Lists, rows: Any, sizes: Any, weight: float, out: Any) -> None:
         lowered, k = lower(view), lists.ids.shape[1]
         self.each(
             lambda at: candidates.core_distances(lowered, lists, rows[at], sizes, float(weight), np.empty((2, k)), out),
-            _list_tasks(view, lists, rows),
+            self._list_tasks(view, lists, rows),
         )
+
+    def _list_tasks(self, view: View, lists: Lists, rows: np.ndarray) -> list[slice]:
+        cells = pairwise.pair_cells(view, rows) if len(rows) else 0
+        return self._pool.split(len(rows), int(_TASK_LISTS / lists.ids.shape[1] / (1 + cells / _LIST_CELLS)) + 1)
 
     def limit_at(self, lists: Lists, live: np.ndarray, share: float) -> np.ndarray:
         return rounds.limit_at(lists, live, share)
@@ -201,7 +206,7 @@ class CpuBackend:
             part, scratch = Merges(*(array[at] for array in merges)), (np.empty(2 * k, np.int32), np.empty((2, 2 * k)))
             candidates.inherit(lists, tag, part, sizes, parents, lightest, *scratch)
 
-        self.each(task, spans(len(merges.kept), _TASK_LISTS // (4 * k)))
+        self.each(task, self._pool.split(len(merges.kept), _TASK_LISTS // (k * (k + 8)) + 1))
 
     def merge(self, view: Stored | Centres, rule: Rule, merges: Merges, sizes: Any, chained: bool = False) -> None:
         if isinstance(view, Subtrees):
@@ -211,10 +216,10 @@ class CpuBackend:
         if isinstance(view, Centres):
             if isinstance(view.offsets, LazyTable):
                 centres.make_room(view.offsets, merges)
-            lowered, step = lower(view), count + 1 if chained else _TASK_ENTRIES // 4 // (view.points.shape[1] + 8) + 1
+            lowered, step = lower(view), _TASK_ENTRIES // 4 // (view.points.shape[1] + 8) + 1
             self.each(
                 lambda at: centres.join_all(lowered, tag, Merges(*(field[at] for field in merges)), sizes),
-                spans(count, step),
+                [slice(count)] if chained else self._pool.split(count, step),
             )
             return
         idle = sizes > 0
@@ -222,7 +227,7 @@ class CpuBackend:
         bystanders = np.flatnonzero(idle).astype(np.int32)
         self.each(
             lambda at: matrix.update_merged(view, tag, merges, sizes, bystanders, at.start, at.stop),
-            spans(count, _TASK_ENTRIES // 4 // (len(bystanders) + count) + 1),
+            self._pool.split(count, _TASK_ENTRIES // 4 // (len(bystanders) + count) + 1),
         )
         sizes[merges.kept] += sizes[merges.gone]
         sizes[merges.gone] = 0.0
@@ -247,11 +252,6 @@ class CpuBackend:
 
     def visits(self, view: Centres) -> float:
         return packets.visits(self._pool, view)
-
-
-def _list_tasks(view: View, lists: Lists, rows: np.ndarray) -> list[slice]:
-    cells = pairwise.pair_cells(view, rows) if len(rows) else 0
-    return spans(len(rows), int(_TASK_LISTS / lists.ids.shape[1] / (1 + cells / 32)) + 1)
 
 
 def _device_to_host(array: Any) -> Any:

@@ -201,7 +201,7 @@ class ByteMatrix:
         def task(at: slice) -> None:
             _scan(atoms, self._scale, lists, rows[at], wanted, (np.empty(m, np.uint8), np.empty(_SIFTED + 1, np.int32)))
 
-        self._pool.each(task, spans(len(rows), _TASK_BYTES // m + 1))
+        self._pool.each(task, self._pool.split(len(rows), _TASK_BYTES // m + 1))
 
     def tabulate(self, members: Members, slots: np.ndarray) -> np.ndarray:
         """Tiles measure all the pairs of small clusters in less time than it takes to pick out a few."""

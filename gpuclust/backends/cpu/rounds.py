@@ -40,7 +40,7 @@ def review(
         kept = kept[:pair_count]
         return due[:due_count], kept, lists.near.take(kept), lists.dist.take(kept)
 
-    due, *fields = zip(*pool.each(task, spans(len(live), _TASK_ROWS)), strict=True)
+    due, *fields = zip(*pool.each(task, pool.split(len(live), 2 * _TASK_ROWS)), strict=True)
     count = sum(map(len, fields[0]))
     for parts, field in zip(fields, out, strict=True):
         np.concatenate(parts, out=field[:count])
@@ -71,10 +71,11 @@ def retire(pool: Pool, lists: Lists, lineage: Lineage, merges: Merges, live: np.
     stamp, left = len(live), np.empty_like(live)
     pool.each(
         lambda at: _record(lists, lineage, merges.kept[at], merges.gone[at], stamp),
-        spans(len(merges.kept), _TASK_ROWS),
+        pool.split(len(merges.kept), _TASK_ROWS),
     )
     parts = pool.each(
-        lambda at: left[at][: _remaining(lists, lineage, live[at], stamp, left[at])], spans(len(live), _TASK_ROWS)
+        lambda at: left[at][: _remaining(lists, lineage, live[at], stamp, left[at])],
+        pool.split(len(live), 2 * _TASK_ROWS),
     )
     return np.concatenate(parts)
 

@@ -24,7 +24,7 @@ from gpuclust.backends.protocol import Precision, PrecisionName
 from gpuclust.backends.single import round_table
 from gpuclust.backends.tuning import PAIR_CELLS
 from gpuclust.backends.views import Centres, Lists, Members
-from gpuclust.core.threads import Pool, spans
+from gpuclust.core.threads import Pool
 from gpuclust.measures.formulas import EUCLIDEAN, SQEUCLIDEAN
 from gpuclust.measures.single import single_of
 
@@ -84,7 +84,7 @@ class CpuScreen:
             scratch = np.zeros((2, d + -d % 4))
             round_rows(self.table, arrays, self._origin, self._scale, self._heaviest, slots[at], scratch)
 
-        self._pool.each(task, spans(len(slots), _TASK_CELLS // d + 1))
+        self._pool.each(task, self._pool.split(len(slots), _TASK_CELLS // d + 1))
 
     def scan(
         self, lists: Lists, rows: Any, targets: Any, groups: Any = None, members: Any = None, pick: Picker | None = None

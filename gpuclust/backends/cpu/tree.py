@@ -15,7 +15,7 @@ from gpuclust.backends.cpu.simd.lower import lower
 from gpuclust.backends.cpu.simd.selection import pop_least
 from gpuclust.backends.views import Centres
 from gpuclust.core.jit import aligned, helper, i64, kernel, u32
-from gpuclust.core.threads import Pool, spans
+from gpuclust.core.threads import Pool
 from gpuclust.core.ties import BELOW_RANK, outranks
 
 DEPTH = 34  # slots have 31 bits
@@ -220,7 +220,7 @@ def build(pool: Pool, view: Centres, targets: np.ndarray, dtype: Any = np.float6
         *(origin, scale, keep * BELOW_RANK, slack, underflow),
     )
     lowered = lower(view)
-    pool.each(lambda at: _fill_leaves(tree, lowered, targets, runs, at.start, at.stop), spans(count, _TASK_LEAVES))
+    pool.each(lambda at: _fill_leaves(tree, lowered, targets, runs, at.start, at.stop), pool.split(count, _TASK_LEAVES))
     _enclose_all(tree)
     return tree
 
