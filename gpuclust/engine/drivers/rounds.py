@@ -65,9 +65,9 @@ def rounds(space: Space, schedule: Schedule, log: Log, ceiling: float) -> None:
 def _windows(neighbours: Neighbours, schedule: Schedule, log: Log, ceiling: float, pairs: int) -> None:
     """Go on while a window merges more than the `pairs` of the last round."""
     space, rest = neighbours.space, (1 - _WINDOWED) * len(neighbours.live)
-    size, handover = space.handover(schedule.window), space.handover(schedule.handover)
-    while len(neighbours.live) > max(rest, size, handover) and _window(neighbours, size, log, ceiling) > pairs:
-        pass
+    while len(neighbours.live) > max(rest, size := space.handover(schedule.window), space.handover(schedule.handover)):
+        if _window(neighbours, size, log, ceiling) <= pairs:
+            return
 
 
 def _window(neighbours: Neighbours, size: int, log: Log, ceiling: float) -> int:

@@ -151,9 +151,7 @@ class MemberSpace(Space):
         self._means: Summaries | None = None
         self._by_means: list[Rung] = []
         self._guided, self._unproven = search.kind == "guided", 0.0  # passes in float64 that no screen has spared
-        self._profiling = not self._guided  # guided searches need profiles only for a hub
-        precisions = [] if search.kind == "scan" or self._guided else backend.precisions(self.view)
-        self._by_members = [self._member_rung(*precision) for precision in precisions]
+        self._by_members = [] if search.kind == "scan" or self._guided else self._member_rungs()
         squares = data.metric.formula is SQEUCLIDEAN
         if search.kind != "scan" and (squares or data.floor):
             # The mean square is exact for an average of squares and bounds their maximum; else only means do.
@@ -164,10 +162,16 @@ class MemberSpace(Space):
         self._mean_costs = [rung.cost for rung in self._by_means]
         self.ladder = Ladder([*self._by_means, *self._by_members], search.room, backend.symmetric_cost)
 
-    def _member_rung(self, name: str, cost: float, row_bytes: int) -> Rung:
-        """One cluster's float64 scan is a pass for each of its points, so the screen is made at the first need."""
-        table, size = self.view.table, row_bytes * len(self._owners)
-        return Rung(lambda: _ByMembers(self.backend.screen(table, name), self), cost, size, build_rows=0)
+    def _member_rungs(self) -> list[Rung]:
+        """One cluster's float64 scan is a pass for each of its points, so a screen is made at the first need."""
+
+        def make(name: str) -> _ByMembers:
+            return _ByMembers(self.backend.screen(self.view.table, name), self)
+
+        return [
+            Rung(partial(make, name), cost, row_bytes * len(self._owners), build_rows=0)
+            for name, cost, row_bytes in self.backend.precisions(self.view)
+        ]
 
     def _mean_rungs(self, means: Centres, search: Search, floor: float | None) -> list[Rung]:
         backend = self.backend
@@ -225,6 +229,9 @@ class MemberSpace(Space):
 
     def merge(self, merges: Merges, chained: bool = False) -> None:
         backend, n = self.backend, len(self._owners)
+        if chained and self._guided and self._stored not in self.ladder.rungs:  # a hub needs profiles and large windows
+            self._guided, self._by_members = False, self._member_rungs()
+            self.ladder.rungs = list(self._by_members)
         if not any(rung in self.ladder.rungs for rung in self._by_means):
             self._means, self._by_means = None, []
         if self._means is not None:
@@ -240,8 +247,7 @@ class MemberSpace(Space):
         unprofiled = self._profiled[self._owners] < 0
         self._owners = roots[self._owners]
         counts = np.bincount(self._owners, minlength=n).astype(np.int32)
-        self._profiling |= chained or self._unproven >= _UNPROVEN_PASSES
-        if self._profiling and self._stored not in self.ladder.rungs:
+        if not (self._guided or self._stored in self.ladder.rungs):
             self._update_profiles(roots, shares, counts, unprofiled)
         self._publish(counts)
         for rung, cost in zip(self._by_means, self._mean_costs, strict=False):
