@@ -140,7 +140,7 @@ def tables_for(formula, rng):
 
 @pytest.mark.parametrize(
     "formula",
-    sampled(single.FORMULAS, lambda formula: formula in (GOWER, JENSENSHANNON)),
+    sampled(single.FORMULAS, lambda formula: formula is JENSENSHANNON),
     ids=lambda formula: formula.name,
 )
 def test_float32_bounds_the_metrics_without_a_product(backend, formula):

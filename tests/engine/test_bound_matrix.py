@@ -7,8 +7,10 @@ from scipy.spatial.distance import pdist
 
 from gpuclust import linkage
 from gpuclust.backends.cpu import CpuBackend, byte_matrix
+from gpuclust.backends.views import Members, new_lists
 from gpuclust.engine import run
 from gpuclust.engine.spaces import members
+from gpuclust.measures.formulas import SQEUCLIDEAN, Metric
 from tests.support.data import hard_to_screen, hub, tie_free, tied
 from tests.support.exhaustive import sampled
 from tests.support.memory import peak_of
@@ -53,6 +55,16 @@ def test_the_textbook_tree(made):
         assert_replays(linkage(table, "complete"), pdist(table), "complete")
     for name, table in tied(rng).items():
         assert_same_tree(linkage(table, "complete"), naive_linkage(pdist(table), "complete"), name=name)
+
+
+def test_a_cluster_that_a_ceiling_left_out_is_still_measured():
+    table, slots = np.random.default_rng(4).normal(size=(60, 9)), np.arange(60, dtype=np.int32)
+    arrays = slots, slots, np.ones_like(slots), np.ones(60), np.full_like(slots, -1), np.empty((0, 60))
+    view, lists = Members(table, Metric(SQEUCLIDEAN, np.ones(9)), True, *arrays), new_lists(np, 60)
+    lists.ids[40, 0], lists.low[40, 1:] = 3, np.inf
+    with CpuBackend() as cpu:
+        cpu.settle(cpu.bound_matrix(view, slots[10:].copy()).attached(view), lists, slots[40:41])
+    assert lists.dist[40] == pytest.approx(((table[40] - table[3]) ** 2).sum())
 
 
 @pytest.mark.usefixtures("_always")

@@ -42,7 +42,7 @@ def test_the_routes_that_take_them(force, backend, method, metric, search):
     ("method", "route"),
     [
         pytest.param("average", Plan("ordered", "matrix", sampled=9), marks=pytest.mark.exhaustive),
-        ("complete", Plan("rounds", "members", "screen", SCHEDULES["screen"], profiles=2)),
+        pytest.param("complete", guided_route()._replace(search="screen"), marks=pytest.mark.exhaustive),
         ("complete", guided_route()),
         ("centroid", Plan("ordered", "summaries", "screen", Schedule())),
     ],
@@ -108,7 +108,7 @@ def test_thresholds_and_hdbscan():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("method", "metric"), JOBS[:2])
+@pytest.mark.parametrize(("method", "metric"), sampled(JOBS[:2], lambda method, _: method == "average"))
 def test_twice_the_table_is_enough(method, metric):
     rng = np.random.default_rng(4)
     table = (KINDS["blobs"](rng, 8000) @ rng.normal(size=(24, 384)) + rng.normal(size=(8000, 384))).astype(np.float32)

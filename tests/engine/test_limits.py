@@ -16,12 +16,13 @@ from gpuclust.engine import plan
 from tests.cuda import emulated
 from tests.cuda.marks import ON_THE_EMULATOR
 from tests.support.data import KINDS
+from tests.support.exhaustive import sampled
 from tests.support.memory import peak_of
 from tests.support.naive import METHODS, assert_same_tree
 
 
-@pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize(("d", "times"), [(2, 40), (2, 150), (48, 4), (48, 8), (48, 24)])
+@pytest.mark.parametrize("method", sampled(METHODS, lambda method: method not in ("weighted", "median")))
+@pytest.mark.parametrize(("d", "times"), sampled([(2, 40), (2, 150), (48, 4), (48, 8), (48, 24)], lambda _, t: t != 8))
 def test_the_peak_is_within_the_limit(method, d, times):
     table = np.random.default_rng(0).normal(size=(4000, d))
     limit = (times + 3 * (method in ("centroid", "median"))) * table.nbytes

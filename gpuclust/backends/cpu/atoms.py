@@ -24,6 +24,12 @@ class Atoms(NamedTuple):
 
 
 @helper
+def has_atoms(atoms: Atoms, slot: int) -> bool:
+    """A cluster that a ceiling had put out of play has none, though old lists may still name it."""
+    return atoms.starts[u32(slot)] < atoms.stops[u32(slot)]
+
+
+@helper
 def greatest_code(atoms: Atoms, line: np.ndarray, slot: int) -> int:
     """Among a slot's atoms, in a line of codes."""
     code = 0

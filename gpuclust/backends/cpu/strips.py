@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import overload
 
-from gpuclust.backends.cpu.atoms import farthest_atoms
+from gpuclust.backends.cpu.atoms import farthest_atoms, has_atoms
 from gpuclust.backends.cpu.rounded import Rounded, Screened, pack_rounded
 from gpuclust.backends.cpu.simd.arithmetic import ROWS, pair, tiles
 from gpuclust.backends.cpu.simd.folds import fold_lanes
@@ -139,7 +139,7 @@ def _members_between(view: Members, i: int, j: int, limit: float) -> float:
 
 @helper
 def _over_points(view: Members, atoms: Any, i: int, j: int, limit: float) -> float:
-    if atoms is not None:
+    if atoms is not None and has_atoms(atoms, i) and has_atoms(atoms, j):
         return farthest_atoms(view, atoms, i64(i), i64(j), limit)
     if view.profiled[i] >= 0 or view.profiled[j] >= 0:
         return _by_profile(view, i64(i), i64(j))

@@ -10,18 +10,18 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple, cast
+from typing import cast
 
 import numpy as np
 
-from gpuclust.backends.protocol import Backend, BoundMatrix, GuidedScreen, Host, Screen
+from gpuclust.backends.protocol import Backend, GuidedScreen, Host
 from gpuclust.backends.views import Array, Centres, Lists, Members
 from gpuclust.core.jit import kernel
 from gpuclust.core.memory import waves
 from gpuclust.core.merges import Merges
 from gpuclust.core.sorting import grouped
 from gpuclust.core.threads import spans
-from gpuclust.core.ties import BELOW_RANK
+from gpuclust.engine.spaces.member_screens import ByBounds, ByMeans, ByMembers, Guided, TreeScreen
 from gpuclust.engine.spaces.points import Search
 from gpuclust.engine.spaces.space import Query, Space
 from gpuclust.engine.spaces.summaries import Summaries
@@ -62,77 +62,6 @@ def _follow(merges: Merges, halves: bool, sizes: np.ndarray, roots: np.ndarray, 
         shares[a] = shares[b] = shares[a] / 2 if halves else 1.0
 
 
-class _Tree(NamedTuple):
-    """The exact search through boxes, as a screen."""
-
-    backend: Backend
-    view: Centres
-
-    def refresh(self, slots: Array) -> None:
-        pass
-
-    def scan(self, lists: Lists, rows: Array, targets: Array, groups: None = None) -> None:
-        self.backend.descend(self.view, lists, rows, targets)
-
-
-class _ByMeans(NamedTuple):
-    """A screen of the clusters' means. With a `floor`, the metric is at least that times their distance."""
-
-    backend: Backend
-    screen: Screen
-    floor: float | None
-
-    def refresh(self, slots: Array) -> None:
-        self.screen.refresh(slots)
-
-    def scan(self, lists: Lists, rows: Array, targets: Array, groups: None = None) -> None:
-        self.screen.scan(lists, rows, targets)
-        if self.floor is not None:
-            xp, step = self.backend.xp, self.backend.chunk // lists.low.shape[1]
-            for part in (rows[start : start + step] for start in range(0, len(rows), step)):
-                lists.low[part] = xp.sqrt(xp.maximum(lists.low[part], 0.0)) * (self.floor * BELOW_RANK)
-
-
-class _ByMembers(NamedTuple):
-    """A screen of the points, folded over the space's clusters."""
-
-    screen: Screen
-    space: Space
-
-    def refresh(self, slots: Array) -> None:
-        pass
-
-    def scan(self, lists: Lists, rows: Array, targets: Array, groups: None = None) -> None:
-        self.screen.scan(lists, rows, targets, members=self.space.view)
-
-
-class _Guided(NamedTuple):
-    """For complete linkage: a screen of the points, for only the pairs of clusters that their means let through."""
-
-    screen: GuidedScreen
-    means: Screen
-    space: Space
-
-    def refresh(self, slots: Array) -> None:
-        self.means.refresh(slots)
-
-    def scan(self, lists: Lists, rows: Array, targets: Array, groups: None = None) -> None:
-        self.screen.scan_farthest(lists, rows, targets, self.space.view, self.means)
-
-
-class _Stored(NamedTuple):
-    """For complete linkage: a matrix of bounds, as a screen."""
-
-    matrix: BoundMatrix
-    space: Space
-
-    def refresh(self, slots: Array) -> None:
-        pass
-
-    def scan(self, lists: Lists, rows: Array, targets: Array, groups: None = None) -> None:
-        self.matrix.scan(lists, rows, targets, self.space.view)
-
-
 class MemberSpace(Space):
     """Who belongs where is kept on the host; it changes once a round, and is small beside the distances."""
 
@@ -146,7 +75,8 @@ class MemberSpace(Space):
         self._weights = np.ones(n)
         self._profiled = np.full(n, -1, np.int32)
         self._profiles = backend.xp.empty((profiles, n))
-        self._atoms, self._stored = search.atoms, Rung(list, _STORED_COST)
+        self._atoms = search.atoms
+        self._stored: Rung | None = None  # the rung of a matrix of bounds
         self._publish(np.ones(n, np.int32))
         self._means: Summaries | None = None
         self._by_means: list[Rung] = []
@@ -165,8 +95,8 @@ class MemberSpace(Space):
     def _member_rungs(self) -> list[Rung]:
         """One cluster's float64 scan is a pass for each of its points, so a screen is made at the first need."""
 
-        def make(name: str) -> _ByMembers:
-            return _ByMembers(self.backend.screen(self.view.table, name), self)
+        def make(name: str) -> ByMembers:
+            return ByMembers(self.backend.screen(self.view.table, name), self)
 
         return [
             Rung(partial(make, name), cost, row_bytes * len(self._owners), build_rows=0)
@@ -176,15 +106,15 @@ class MemberSpace(Space):
     def _mean_rungs(self, means: Centres, search: Search, floor: float | None) -> list[Rung]:
         backend = self.backend
 
-        def guided(precision: str) -> _Guided:
+        def guided(precision: str) -> Guided:
             points = cast(GuidedScreen, backend.screen(self.view.table, precision))
-            return _Guided(points, backend.screen(means, precision), self)
+            return Guided(points, backend.screen(means, precision), self)
 
         def by_means(rung: Rung) -> Rung:
-            return replace(rung, make=lambda: _ByMeans(backend, rung.make(), floor))
+            return replace(rung, make=lambda: ByMeans(backend, rung.make(), floor))
 
         if search.kind == "tree":
-            return [by_means(Rung(partial(_Tree, backend, means), 0.0))]
+            return [by_means(Rung(partial(TreeScreen, backend, means), 0.0))]
         if search.kind == "screen":
             # What means cannot prove, finer means cannot either. So there is one rung, and of bytes only to save room.
             rungs, offered = screens(backend, means), backend.precisions(means)
@@ -200,7 +130,8 @@ class MemberSpace(Space):
         if len(query.rows) and len(query.targets) <= self._atoms:
             self._atoms = 0
             if matrix := cast(Host, self.backend).bound_matrix(self.view, query.targets):
-                self._stored.screen, self._profiled = _Stored(matrix, self), np.full_like(self._profiled, -1)
+                screen, self._profiled = ByBounds(matrix, self), np.full_like(self._profiled, -1)
+                self._stored = Rung(lambda: screen, _STORED_COST, screen=screen)
                 self._publish(self.view.count)
                 self.ladder.rungs.insert(0, self._stored)
         super().search(lists, query, left)
@@ -217,11 +148,11 @@ class MemberSpace(Space):
         return min(planned, guided_handover(len(self._owners))) if self._guided else planned
 
     def tabulate(self, slots: Array, least: float) -> Array:
-        if self._stored in self.ladder.rungs and len(slots) <= stored_handover(len(self._owners)):
+        if self._stored and self._stored in self.ladder.rungs and len(slots) <= stored_handover(len(self._owners)):
             return self._stored.screen.matrix.tabulate(self.view, slots)
-        self._stored.screen, self.view = None, self.view._replace(atoms=None)  # a larger matrix needs the memory
         self.ladder.rungs = rungs = [rung for rung in self.ladder.rungs if rung is not self._stored]
-        rung = next((rung for rung in rungs if rung in self._by_members or isinstance(rung.screen, _Guided)), None)
+        self._stored, self.view = None, self.view._replace(atoms=None)  # a larger matrix needs the memory
+        rung = next((rung for rung in rungs if rung in self._by_members or isinstance(rung.screen, Guided)), None)
         if rung is None or not self.rule.ordinal or len(slots) * _TABULATED_POINTS > len(self._owners):
             return super().tabulate(slots, least)
         rung.screen = rung.screen or rung.make()
@@ -307,5 +238,5 @@ class MemberSpace(Space):
         self.view = Members(
             points, metric, self.rule.ordinal, order, first, counts, weights, profiled, self._profiles, residues
         )
-        if self._stored.screen is not None:
+        if self._stored is not None:
             self.view = self._stored.screen.matrix.attached(self.view)

@@ -201,9 +201,9 @@ def test_an_estimator_is_pickled_without_its_client(client, name):
 @pytest.mark.parametrize(
     ("method", "route"),
     [
-        ("single", Plan("spanning tree", "points", "screen")),
+        pytest.param("single", Plan("spanning tree", "points", "screen"), marks=pytest.mark.exhaustive),
         ("average", Plan("rounds", "summaries", "screen", PACE)),
-        ("complete", Plan("rounds", "members", "scan", PACE, profiles=2)),
+        pytest.param("complete", Plan("rounds", "members", "scan", PACE, profiles=2), marks=pytest.mark.exhaustive),
     ],
     ids=["points", "summaries", "members"],
 )
