@@ -1,7 +1,9 @@
 """Memory stays within its limit, and work stays quadratic."""
 
+import gc
 import logging
 import re
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -29,6 +31,22 @@ def test_the_peak_is_within_the_limit(method, d, times):
     z, peak = peak_of(lambda: linkage(table, method, memory_limit=limit))
     assert peak <= limit
     assert_same_tree(z, linkage(table, method))
+
+
+@pytest.mark.parametrize(("method", "d"), [("complete", 48), ("complete", 130), ("average", 48), ("ward", 48)])
+def test_a_call_gives_its_memory_back_at_once(method, d):
+    table = np.random.default_rng(0).normal(size=(6000, d))
+
+    def left_over():
+        before = tracemalloc.get_traced_memory()[0]
+        linkage(table, method, memory_limit="50MB")
+        return tracemalloc.get_traced_memory()[0] - before
+
+    gc.disable()
+    try:
+        assert peak_of(left_over)[0] < 0.1 * table.nbytes
+    finally:
+        gc.enable()
 
 
 @pytest.mark.parametrize("method", ["single", "average", "ward"])

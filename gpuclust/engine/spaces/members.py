@@ -7,6 +7,7 @@ for each point once.
 """
 
 import math
+import weakref
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -75,6 +76,7 @@ class MemberSpace(Space):
         self._weights = np.ones(n)
         self._profiled = np.full(n, -1, np.int32)
         self._profiles = backend.xp.empty((profiles, n))
+        self._weakly = weakref.proxy(self)  # for the screens: a cycle would keep their memory after the call
         self._atoms = search.atoms
         self._stored: Rung | None = None  # the rung of a matrix of bounds
         self._publish(np.ones(n, np.int32))
@@ -94,9 +96,10 @@ class MemberSpace(Space):
 
     def _member_rungs(self) -> list[Rung]:
         """One cluster's float64 scan is a pass for each of its points, so a screen is made at the first need."""
+        space = self._weakly
 
         def make(name: str) -> ByMembers:
-            return ByMembers(self.backend.screen(self.view.table, name), self)
+            return ByMembers(space.backend.screen(space.view.table, name), space)
 
         return [
             Rung(partial(make, name), cost, row_bytes * len(self._owners), build_rows=0)
@@ -104,11 +107,11 @@ class MemberSpace(Space):
         ]
 
     def _mean_rungs(self, means: Centres, search: Search, floor: float | None) -> list[Rung]:
-        backend = self.backend
+        backend, space = self.backend, self._weakly
 
         def guided(precision: str) -> Guided:
-            points = cast(GuidedScreen, backend.screen(self.view.table, precision))
-            return Guided(points, backend.screen(means, precision), self)
+            points = cast(GuidedScreen, backend.screen(space.view.table, precision))
+            return Guided(points, backend.screen(means, precision), space)
 
         def by_means(rung: Rung) -> Rung:
             return replace(rung, make=lambda: ByMeans(backend, rung.make(), floor))
@@ -130,7 +133,7 @@ class MemberSpace(Space):
         if len(query.rows) and len(query.targets) <= self._atoms:
             self._atoms = 0
             if matrix := cast(Host, self.backend).bound_matrix(self.view, query.targets):
-                screen, self._profiled = ByBounds(matrix, self), np.full_like(self._profiled, -1)
+                screen, self._profiled = ByBounds(matrix, self._weakly), np.full_like(self._profiled, -1)
                 self._stored = Rung(lambda: screen, _STORED_COST, screen=screen)
                 self._publish(self.view.count)
                 self.ladder.rungs.insert(0, self._stored)
