@@ -11,7 +11,7 @@ from itertools import batched
 import numpy as np
 from huggingface_hub import hf_hub_download
 from onnxruntime import InferenceSession
-from tokenizers import Tokenizer
+from tokenizers import Padding, Tokenizer
 
 from bench.data import SEED, SENTENCES
 
@@ -27,10 +27,11 @@ def descriptions() -> list[str]:
 def embeddings(texts: list[str]) -> np.ndarray:
     """The mean over each text's tokens, at unit length. Texts of like length share a batch, to spare padding."""
     tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
-    tokenizer.enable_padding()
+    tokenizer.padding = Padding()  # to the longest text of a batch
+    encoder = tokenizer.compile()
     session, parts = InferenceSession(hf_hub_download(MODEL, "onnx/model.onnx")), []
     for batch in batched(sorted(texts, key=len), BATCH):
-        encoded = tokenizer.encode_batch(batch)
+        encoded = encoder.encode_batch(list(batch))
         fields = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
         feed = {name: np.array([getattr(text, field) for text in encoded]) for name, field in fields.items()}
         parts.append(np.einsum("stc,st->sc", session.run(None, feed)[0], feed["attention_mask"].astype(np.float32)))
