@@ -1,4 +1,4 @@
-"""The CPU's ordered loop among centres gives one tree, however it searches and whichever threads answer."""
+"""The CPU's ordered loop gives one tree, however it searches and whichever threads answer."""
 
 from functools import cache
 
@@ -7,7 +7,7 @@ import pytest
 from scipy.spatial.distance import pdist
 
 from gpuclust import linkage
-from gpuclust.backends.cpu import ordered, ordered_centres, origins, sweep
+from gpuclust.backends.cpu import crew, ordered, ordered_centres, ordered_matrix, origins, sweep
 from gpuclust.backends.cpu.ordered_centres import BOXES
 from gpuclust.backends.cpu.sweep import BYTE, NIBBLE
 from gpuclust.engine.drivers import Schedule
@@ -92,8 +92,22 @@ def test_helpers_change_nothing_even_if_they_never_come(only, monkeypatch, absen
     z = linkage(table, "median", backend="cpu", n_jobs=1)
     monkeypatch.setattr(sweep, "_parts", lambda pool, size: 5)
     if absent:
-        monkeypatch.setattr(sweep, "_IDLE_NAPS", 0)
+        monkeypatch.setattr(crew, "_IDLE_NAPS", 0)
     np.testing.assert_array_equal(linkage(table, "median", backend="cpu", n_jobs=5), z)
+
+
+@pytest.mark.parametrize("absent", [False, True])
+@pytest.mark.parametrize("method", ["flexible", "centroid"])
+def test_a_matrix_is_merged_alike_in_any_number_of_parts(force, monkeypatch, method, absent):
+    """Centroid linkage brings clusters nearer, and the tied table makes the loop switch to ownership by key."""
+    force(Plan("ordered", "matrix"))
+    tables = np.random.default_rng(5).normal(size=(700, 12)), np.eye(200), *TABLES.values()
+    trees = [linkage(table, method, backend="cpu", n_jobs=1) for table in tables]
+    monkeypatch.setattr(ordered_matrix, "_parts", lambda pool, slots: 2 if slots > 100 else 7)
+    if absent:
+        monkeypatch.setattr(crew, "_IDLE_NAPS", 0)
+    for table, z in zip(tables, trees, strict=True):
+        np.testing.assert_array_equal(linkage(table, method, backend="cpu", n_jobs=2), z)
 
 
 def test_an_interrupted_leader_dismisses_its_helpers(only, monkeypatch):
@@ -102,7 +116,7 @@ def test_an_interrupted_leader_dismisses_its_helpers(only, monkeypatch):
 
     only(NIBBLE)
     monkeypatch.setattr(sweep, "_parts", lambda pool, size: 3)
-    monkeypatch.setattr(sweep, "_IDLE_NAPS", 60)  # so that a helper would otherwise never return
+    monkeypatch.setattr(crew, "_IDLE_NAPS", 60)  # so that a helper would otherwise never return
     monkeypatch.setattr(ordered, "_advance", interrupted)
     with pytest.raises(KeyboardInterrupt):
         linkage(TABLES["wide"], "centroid", backend="cpu", n_jobs=3)

@@ -105,7 +105,7 @@ def _advance(
             _merge(store, queue, rule, slot, gone, height)
         elif lists is not None and _repair(store, queue, lists, slot):
             continue
-        distance, near = _nearest(store, queue, slot)
+        distance, near = _nearest(store, queue, rule, slot)
         set_ranked(queue, slot, ties.ceiling(distance), near, ties.pair_key(keys[slot], keys[near]))
         tied += not current and bound(queue, slot) == before
     return done, tied, True
@@ -142,7 +142,8 @@ def ordered(
         pool.each(lambda at: ordered_matrix.start(rows, queue, at.start, at.stop), spans(len(live), (1 << 21) // n + 1))
         seed(queue)
         while more:
-            done, tied, more = advance(rows, np.zeros(2, np.int64), min(4 * n, _BATCH_PAIRS // n + 16))
+            batch = partial(advance, tally=np.zeros(2, np.int64), steps=min(4 * n, _BATCH_PAIRS // n + 16))
+            done, tied, more = ordered_matrix.lead(pool, rows, queue, tag, batch)
             yield done
             if not rows.by_key and (repairs := repairs + tied) > _TIED_REPAIRS * len(live):
                 rows = rows._replace(by_key=True)

@@ -37,7 +37,7 @@ class _Boxes(NamedTuple):
     trail: trees.Trail
 
 
-def _boxes_nearest(store: _Boxes, queue: Queue, slot: int) -> tuple[float, int]:
+def _boxes_nearest(store: _Boxes, queue: Queue, rule: Any, slot: int) -> tuple[float, int]:
     return trees.nearest(store.tree, store.source, store.trail, store.keys, slot, np.inf)
 
 
@@ -51,7 +51,7 @@ def _boxes_merge(store: _Boxes, queue: Queue, rule: Any, a: int, b: int, height:
     trees.refit_above(tree, b)
 
 
-def _sweep_nearest(store: Sweep, queue: Queue, slot: int) -> tuple[float, int]:
+def _sweep_nearest(store: Sweep, queue: Queue, rule: Any, slot: int) -> tuple[float, int]:
     return sweeps.nearest(store, slot)
 
 

@@ -4,18 +4,20 @@ A centre is coded as small odd *digits*, which give a line through its group's o
 across that line. The same two distances of a query bound how far it is from the centre, and the view measures only
 those that the bound leaves (derived in docs/internals/centroid.md).
 
-A sweep takes microseconds, far less than waking a thread. So while one thread *leads* the merging, the others wait in a
-kernel, each to sweep its own part, which then stays in its cache. The leader sweeps the part of any that is late. That
-thread may read centres as they change, but it writes only to its own scratch and post, and its answer is ignored.
+Each thread of a `crew` sweeps its own part, which then stays in its cache. The leader sweeps the part of any that is
+late. That thread may read centres as they change, but it writes only to its own scratch and post, and its answer is
+ignored.
 """
 
-import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numba
 import numpy as np
 
+from gpuclust.backends.cpu import crew
+from gpuclust.backends.cpu.crew import IDLE_PAUSES, POST, new_posts
 from gpuclust.backends.cpu.simd.arithmetic import pair
 from gpuclust.backends.cpu.simd.codes import BLOCK, block_bounds
 from gpuclust.backends.cpu.simd.lower import lower
@@ -36,11 +38,9 @@ _SLOT_BYTES = 20  # beside its codes
 _SEARCH_COST, _QUERY_COST = 40_000, 200  # of a search, and of a column of its query in each group that it sweeps
 _TASK_CELLS = 1 << 18
 
-# A post is two cache lines. The first post is the leader's request, and post t the answer for part t.
-_POST = 16
+# The words of a request, and of an answer. See `crew`.
 _TICKET, _SLOT = range(2)
 _STARTED, _FINISHED, _DISTANCE, _NEAR, _COST = range(5)
-_IDLE_PAUSES, _IDLE_NAPS, _FIRST_NAP = 1 << 12, 7, 1e-4  # each nap takes twice the seconds of the last
 _PAUSE_COST = 512  # a pause takes about as long as so much sweeping
 
 
@@ -62,7 +62,7 @@ class Sweep(NamedTuple):
     # (blocks, words, BLOCK, 4), each (digit + top) / 2. A word holds four columns, then four more in its high nibbles.
     codes: np.ndarray
     lines: np.ndarray  # (blocks, 3, BLOCK): 1 / |digits|, along, across. A spare place is infinitely far along.
-    posts: np.ndarray  # (parts * _POST,)
+    posts: np.ndarray  # (parts * POST,)
     # Scratch, by thread. Rows are padded, so that no two threads write to one cache line.
     points: np.ndarray
     digits: np.ndarray  # zeros follow the last column
@@ -149,8 +149,7 @@ def build(
     codes, lines = aligned((blocks, words, BLOCK, 4), np.uint8), aligned((blocks, 3, BLOCK), np.float32)
     last = starts + lengths - 1
     codes[last], lines[last], lines[last, 1] = 0, 0, np.inf
-    posts, step, tasks = aligned((parts * _POST,), np.int64), BLOCK * (_TASK_CELLS // BLOCK // d + 1), []
-    posts[:] = 0
+    posts, step, tasks = new_posts(parts), BLOCK * (_TASK_CELLS // BLOCK // d + 1), []
     for group, (own, first) in enumerate(zip(members, starts * BLOCK, strict=True)):
         groups[own], places[own], slots[first : first + len(own)] = group, first + np.arange(len(own)), own
         tasks += [(group, first + at.start, first + at.stop) for at in spans(len(own), step)]
@@ -234,7 +233,7 @@ def nearest(sweep: Sweep, slot: int) -> tuple[float, int]:
     signal(posts, _TICKET, ticket)
     best, near, key, dearest = np.inf, -1, u32(0), 0
     for part in range(len(sweep.bounds)):
-        post = part * _POST
+        post = part * POST
         if part and observe(posts, post + _STARTED) == ticket:
             for _ in range(2 * dearest // _PAUSE_COST):
                 if observe(posts, post + _FINISHED) == ticket:
@@ -257,8 +256,8 @@ def nearest(sweep: Sweep, slot: int) -> tuple[float, int]:
 @kernel
 def _answer(sweep: Sweep, part: int, dismissals: np.ndarray) -> bool:
     """Sweep a part for each request. Returns True once dismissed, or False if none has come for a while."""
-    posts, post, idle = sweep.posts, part * _POST, 0
-    while idle < _IDLE_PAUSES + posts[post + _COST] // _PAUSE_COST:
+    posts, post, idle = sweep.posts, part * POST, 0
+    while idle < IDLE_PAUSES + posts[post + _COST] // _PAUSE_COST:
         if observe(dismissals, 0):
             return True
         ticket, idle = observe(posts, _TICKET), idle + 1
@@ -275,19 +274,4 @@ def _answer(sweep: Sweep, part: int, dismissals: np.ndarray) -> bool:
 
 def with_helpers(pool: Pool, sweep: Sweep, lead: Callable[[], Any]) -> Any:
     """Call `lead`, whose kernel searches this sweep, while the pool's other threads take their parts."""
-    dismissals = aligned((_POST,), np.int64)
-    dismissals[0] = 0
-
-    def work(part: int) -> Any:
-        if not part:
-            try:
-                return lead()
-            finally:
-                dismissals[0] = 1
-        for nap in range(_IDLE_NAPS):  # not for ever: the leader may lack a core, or be compiling, or interrupted
-            if _answer(sweep, part, dismissals):
-                break
-            time.sleep(_FIRST_NAP * 2**nap)
-        return None
-
-    return pool.each(work, range(len(sweep.bounds)))[0]
+    return crew.with_helpers(pool, len(sweep.bounds), partial(_answer, sweep), lead)

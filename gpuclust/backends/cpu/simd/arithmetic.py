@@ -281,11 +281,11 @@ def leaf(_: Any, view: Any, point: Any, leaves: Any, index: Any, groups: Any, gr
 
 @intrinsic
 def update(_: Any, rule: Any, ac: Any, bc: Any, ab: Any, na: Any, nb: Any, nc: Any) -> Any:
-    """The rule's distance from the union of a and b to c."""
+    """The rule's distance from the union of a and b to c. It has the same bits wherever a loop is cut."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
         beta = builder.load(builder.bitcast(data(context, builder, rule, arguments[0]), F64.as_pointer()))
-        return trace(tagged(rule).update, Lanes(builder, F64, 1), *arguments[1:], beta)
+        return trace(tagged(rule).update, Lanes(builder, F64, 1, fused=False), *arguments[1:], beta)
 
     return types.float64(rule, *[types.float64] * 6), generate
 

@@ -41,9 +41,13 @@ def _element(kind: ir.Type) -> ir.Type:
 
 
 class Lanes:
-    """Emits operations on vectors of `width` reals, or on scalars if `width` is 1."""
+    """Emits operations on vectors of `width` reals, or on scalars if `width` is 1.
 
-    def __init__(self, builder: ir.IRBuilder, real: ir.Type, width: int) -> None:
+    If `fused`, LLVM may fuse a product into a sum, and need not do so alike in each copy of a loop.
+    """
+
+    def __init__(self, builder: ir.IRBuilder, real: ir.Type, width: int, fused: bool = True) -> None:
+        self._flags = ("contract",) * fused
         self.builder = builder
         self.real = real
         self.width = width
@@ -102,7 +106,7 @@ class Lanes:
         if whole and operator in ("equal", "not_equal"):
             return builder.icmp_signed("==" if operator == "equal" else "!=", *operands)
         if operator in _ARITHMETIC:
-            return getattr(builder, _ARITHMETIC[operator])(*operands, flags=("contract",))
+            return getattr(builder, _ARITHMETIC[operator])(*operands, flags=self._flags)
         if operator in _BITWISE:
             return getattr(builder, _BITWISE[operator])(*operands)
         if operator in _COMPARISONS:

@@ -34,6 +34,18 @@ def observe(_: Any, words: Any, index: Any) -> Any:
 
 
 @intrinsic
+def claim(_: Any, words: Any, index: Any, ticket: Any) -> Any:
+    """Raise a word to `ticket` if it is one less. Only one thread can, and it gets True."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
+        word = builder.gep(data(context, builder, words, arguments[0]), [arguments[1]])
+        before = builder.sub(arguments[2], arguments[2].type(1))
+        return builder.extract_value(builder.cmpxchg(word, before, arguments[2], "acq_rel", "acquire"), 1)
+
+    return types.boolean(words, types.int64, types.int64), generate
+
+
+@intrinsic
 def pause(_: Any) -> Any:
     """Idle for some tens of nanoseconds, in a loop that waits for a signal."""
 
