@@ -30,6 +30,8 @@ _CODED_CELLS = 6  # that a merge codes and measures for the sweep, in the time t
 _LISTS_LAST = {True: 0.35, False: 0.6}
 _MEMBER_ROUNDS = 3  # times as dear as rounds among summaries: there are more, and each regroups the points
 _WARD_LISTS_LAST = 0.3  # measured on TF-IDF rows and on a mixed table under Gower's distance
+# In few dimensions, a mean of distances is hardly more than the distance between means. Measured in 2 to 6 columns:
+_TREE_LISTS_LAST = 0.024  # times the root of a search's visits
 _PASSES_AFTER = 2.8  # and then it takes so many passes over the points to divide the clusters by e
 _GUIDED_SHARE = 0.3  # of such a pass, which is what one costs if means guide it
 _MEAN_PASSES = 1.0  # in float64 and besides those: a mean is measured in full for each rival, and for each profile
@@ -105,6 +107,8 @@ def _among_members(job: Job, plan: Plan) -> float:
     side, screen = min(plan.schedule.handover, job.n), job.member_screen if plan.search != "scan" else None
     side = min(side, guided_handover(job.n)) if plan.search == "guided" else side
     lasts = _WARD_LISTS_LAST if job.rule.over_means else _LISTS_LAST[job.norm and plan.search != "scan"]
+    if plan.search == "tree" and job.rule.over_pairs == "mean":
+        lasts = min(_TREE_LISTS_LAST * math.sqrt(_visits(job)), lasts)
     tabulating = _pass(job)
     if job.rule.over_pairs == "mean":
         tabulating += _MEAN_PASSES * _unskipped(job, plan) * _pass(job)

@@ -25,6 +25,7 @@ _CLOSE_IF_ROUNDED_ONCE = 2.0**-21  # and after correct rounding
 _DIRECTIONS = 4  # rows that are close along this many are taken to be close
 _MOST_LOOKS = 1024  # and so is a row with more others than this close along the first
 _FEW = 128  # rows that are cheaper to compare with every other than to sort among them
+_TASK_ROWS = 1 << 13
 TEMPORARIES = 16  # arrays alive at once in doubled arithmetic
 
 
@@ -131,13 +132,15 @@ def _mark_near(points: np.ndarray, column: int, values: np.ndarray, radii: np.nd
 def close_among(device: Device, points: Array, radii: Array, rows: np.ndarray | None) -> np.ndarray:
     """Those of these rows, or of all, that may be within their radius of another of them. They ascend."""
     if rows is None:
-        return _close_in_projection(_projected(device, points), _by_row(device, radii, len(points), slice(None)))
+        return _close_in_projection(
+            device, _projected(device, points), _by_row(device, radii, len(points), slice(None))
+        )
     if len(rows) < 2:
         return rows[:0]
     parts = device.asarray(rows)
     pieces = spans(len(rows), max(device.chunk // points.shape[1], 1))
     projections = np.concatenate(device.each(lambda at: _projected(device, points[parts[at]]), pieces))
-    return rows[_close_in_projection(projections, _by_row(device, radii, len(points), rows))]
+    return rows[_close_in_projection(device, projections, _by_row(device, radii, len(points), rows))]
 
 
 def close_rows(device: Device, points: Array) -> np.ndarray:
@@ -145,10 +148,11 @@ def close_rows(device: Device, points: Array) -> np.ndarray:
     return close_among(device, points, CLOSE * lengths(device.xp, points), None)
 
 
-def _close_in_projection(projections: np.ndarray, radii: np.ndarray) -> np.ndarray:
+def _close_in_projection(device: Device, projections: np.ndarray, radii: np.ndarray) -> np.ndarray:
     """The rows that are within their radius of another in each of the projections."""
     order, close = rough_argsort(projections[:, 0]), np.empty(len(radii), bool)  # the radii are wider than it is rough
-    _mark_close(projections.take(order, axis=0), radii.take(order), close)
+    projections, radii = projections.take(order, axis=0), radii.take(order)
+    device.each(lambda at: _mark_close(projections, radii, at.start, at.stop, close), spans(len(close), _TASK_ROWS))
     return np.sort(order[close])
 
 
@@ -161,9 +165,9 @@ def _within(projections: np.ndarray, i: int, j: int, radius: float) -> bool:
 
 
 @kernel
-def _mark_close(projections: np.ndarray, radii: np.ndarray, out: np.ndarray) -> None:
+def _mark_close(projections: np.ndarray, radii: np.ndarray, start: int, stop: int, out: np.ndarray) -> None:
     """The rows ascend in the first projection."""
-    for i in range(len(out)):
+    for i in range(start, stop):
         close = False
         for step in (-1, 1):
             j = i + step

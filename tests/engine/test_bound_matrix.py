@@ -41,6 +41,7 @@ def _always(force, monkeypatch, request):
     monkeypatch.setattr(byte_matrix, "_LOOSEST", np.inf)
     monkeypatch.setattr(byte_matrix, "_LOPSIDED", 3)
     monkeypatch.setattr(members, "_UNPROVEN_PASSES", np.inf)
+    monkeypatch.setattr(members, "_LARGEST_ATOM", 1)
     monkeypatch.setattr(members, "_PROFILE_POINTS", 4)
     monkeypatch.setattr(members, "_PROFILE_SKEW", 2)
 

@@ -197,6 +197,9 @@ def tight_bound(table: Rounded, i: int, j: int, scaled: float) -> float:
     a, b = table.terms[u32(i)], table.terms[u32(j)]
     if table.direct is not None:
         return max(scaled * table.keep + a[START] + b[START], 0.0)
+    if not table.peak:  # the tile's own bound is as good, and needs no root
+        square = (np.float64(a[START]) + b[START]) + np.float64(b[FACTOR]) * scaled
+        return max(square, 0.0) / (np.float64(a[DIVISOR]) + b[DIVISOR])
     square = (np.float64(a[SQUARE]) + b[SQUARE]) - 2.0 * b[STEP] * scaled
     apart = max(math.sqrt(max(square, 0.0)) - (np.float64(a[ERROR]) + b[ERROR]), 0.0)
     return (apart * apart + (np.float64(a[SPREAD]) + b[SPREAD])) / (np.float64(a[DIVISOR]) + b[DIVISOR])

@@ -15,7 +15,7 @@ from gpuclust.backends.cpu.rounded import Rounded, Screened, farthest_bound, hol
 from gpuclust.backends.cpu.simd.arithmetic import ROWS, apart
 from gpuclust.backends.cpu.simd.cells import row_of
 from gpuclust.backends.cpu.simd.lower import lower
-from gpuclust.backends.cpu.simd.products import sift
+from gpuclust.backends.cpu.simd.products import LANES, sift
 from gpuclust.backends.cpu.simd.selection import RUN, first_bit, insert, under
 from gpuclust.backends.cpu.simd.steps import count_ones
 from gpuclust.backends.cpu.strips import Block, block_lanes, by_view, new_block, pack, strip
@@ -55,14 +55,15 @@ class _Lanes(NamedTuple):
     groups: np.ndarray
     keys: np.ndarray
     down: tuple[np.ndarray, np.ndarray]  # for a `Rounded` view: the limits and groups of a strip's targets
-    hits: np.ndarray  # and what `sift` makes of them: int64 (ROWS, lanes / RUN)
+    hits: np.ndarray  # and what `sift` makes of them: int64
+    words: np.ndarray  # the places of those that are not 0
 
 
 def _new_lanes(block: Block) -> _Lanes:
     count, real = block.out.shape[1], block.out.dtype
     across = (aligned((count,), dtype) for dtype in (real, float, np.int32, np.uint32))
     down = np.empty(ROWS, real), np.empty(ROWS, np.int32)
-    return _Lanes(*across, down, np.empty((ROWS, count // RUN), np.int64))  # type: ignore[call-arg,arg-type]
+    return _Lanes(*across, down, *np.empty((2, ROWS * count // 64), np.int64))  # type: ignore[call-arg,arg-type]
 
 
 @helper
@@ -225,18 +226,23 @@ def _offer_sifted(
     for r in range(ROWS):
         j = block.rows[r] = targets[min(r, len(targets) - 1)]
         limits[r], labels[r] = _limit(lists, j, mutual, per_unit), groups[j] if len(groups) else j
-    sift(view, block.rows, block.panels, used, block.out, lanes.down, (lanes.limits, lanes.groups), lanes.hits)
-    for r in range(min(ROWS, len(targets))):
-        for run in range((used + RUN - 1) // RUN):
-            hits, j = lanes.hits[u32(r), u32(run)], block.rows[u32(r)]
-            while hits:
-                c = u32(run * RUN + first_bit(hits))
-                hits &= hits - 1
-                if c < used:
-                    value = tight_bound(view, queries[c], j, block.out[u32(r), c]) * unit
-                    limit = max(ceiling(lanes.bounds[c]), _limit(lists, j, mutual, 1.0))
-                    value = _raised_by(members, queries[c], j, value, limit)
-                    _admit(lanes, lists, queries[c], c, j, value, mutual, per_unit)
+    down = limits, labels[: ROWS * (len(groups) > 0)]
+    sift(view, block.rows, block.panels, used, block.out, down, (lanes.limits, lanes.groups), lanes.hits)
+    count = u64(0)
+    for word in range(u64((used + LANES - 1) // LANES * (ROWS * LANES // 64))):  # with no branch to mispredict
+        lanes.words[count] = word
+        count += u64(lanes.hits[word] != 0)
+    for place in lanes.words[:count]:
+        hits = lanes.hits[u32(place)]
+        while hits:
+            at = u64(64 * i64(place) + first_bit(hits))
+            hits &= hits - 1
+            r, c = u32(at // u64(LANES) % u64(ROWS)), u32(at // u64(ROWS * LANES) * u64(LANES) + at % u64(LANES))
+            if c < used and r < len(targets) and queries[c] != block.rows[r]:
+                i, j = queries[c], block.rows[r]
+                value = tight_bound(view, i, j, block.out.flat[at]) * unit
+                limit = max(ceiling(lanes.bounds[c]), _limit(lists, j, mutual, 1.0))
+                _admit(lanes, lists, i, c, j, _raised_by(members, i, j, value, limit), mutual, per_unit)
 
 
 # Offer the first ROWS targets to the list of each packed query and, if `mutual`, the reverse.

@@ -35,6 +35,7 @@ _TABULATED_POINTS = 3  # in the mean cluster: with fewer, too many pairs of poin
 _UNPROVEN_PASSES = 0.1  # in float64, which take about as long as the larger matrix that would have spared them
 _GUIDED_BUILD_ROWS = 8  # see `Rung`; a cluster's float64 scan is a pass for each of its points
 _GUIDED_CLUSTERS, _STORED_CLUSTERS = 12, 7  # times the root of the rows
+_LARGEST_ATOM = 0.05  # of the points; a larger one is measured so often that it needs its profile
 _STORED_COST = 0.01  # see `Rung`
 _PROFILE_POINTS = 32  # a profile costs about three searches, so a cluster needs this many points
 _PROFILE_ROWS = 4096  # more beyond these rows, where many such clusters would take turns to have one
@@ -132,7 +133,8 @@ class MemberSpace(Space):
     def search(self, lists: Lists, query: Query, left: Callable[[Array], Query]) -> None:
         if len(query.rows) and len(query.targets) <= self._atoms:
             self._atoms = 0
-            if matrix := cast(Host, self.backend).bound_matrix(self.view, query.targets):
+            has_hub = self.view.count.max() > _LARGEST_ATOM * len(self._owners)
+            if not has_hub and (matrix := cast(Host, self.backend).bound_matrix(self.view, query.targets)):
                 screen, self._profiled = ByBounds(matrix, self._weakly), np.full_like(self._profiled, -1)
                 self._stored = Rung(lambda: screen, _STORED_COST, screen=screen)
                 self._publish(self.view.count)

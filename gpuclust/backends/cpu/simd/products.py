@@ -11,7 +11,7 @@ Under a metric that has no product, the words are float32, and a pair's "product
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import chain
+from itertools import batched, chain
 from typing import Any
 
 import numpy as np
@@ -87,21 +87,32 @@ def _number_words(builder: ir.IRBuilder, number: Any, width: ir.Value) -> ir.Val
     return builder.sub(width, runs) if IN_RUNS and number == types.int8 else width
 
 
+def _room(builder: ir.IRBuilder, kind: ir.Type, width: int = 1) -> ir.Value:
+    """On the stack, for each row of a tile."""
+    return cgutils.alloca_once(builder, kind, ROWS * width)
+
+
 class _Tile:
     """ROWS slots of a `Rounded` table against packed panels, which hold their rows' words and then their terms."""
 
     def __init__(self, context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
         table, self.builder, self.lanes = signature.args[0], builder, Lanes(builder, _F32, REGISTER)
         words, terms = (builder.extract_value(arguments[0], at) for at in (0, 1))
-        self._words, self._terms = data(context, builder, table[0], words), data(context, builder, table[1], terms)
+        self._words = data(context, builder, table[0], words)
         self._depth = extent(context, builder, table[0], words, 1)
         self._number, at = table[2].dtype, table.fields.index("direct")
         direct = table[at], builder.extract_value(arguments[0], at)
         self.direct = None if table[at] == types.none else Table(context, builder, *direct)
         self._held = self.direct.held_rows if self.direct else HELD_ROWS
-        self._slots, self._panels = (data(context, builder, signature.args[at], arguments[at]) for at in (1, 2))
-        self._used, self._out = arguments[3], data(context, builder, signature.args[4], arguments[4])
-        self._stride = extent(context, builder, signature.args[4], arguments[4], 1)
+        slots, self._panels = (data(context, builder, signature.args[at], arguments[at]) for at in (1, 2))
+        self._used, all_terms = arguments[3], data(context, builder, table[1], terms)
+        # On the stack, no store of a result can seem to change these, so they are not worked out again for each panel.
+        self._starts, self._terms = _room(builder, self._words.type), _room(builder, _F32, TERMS)
+        for row in range(ROWS):
+            slot = builder.sext(builder.load(builder.gep(slots, [I64(row)])), I64)
+            builder.store(builder.gep(self._words, [builder.mul(slot, self._depth)]), self._start_of(I64(row)))
+            own = Lanes(builder, _F32, TERMS)
+            own.store(own.load(all_terms, builder.mul(slot, I64(TERMS))), self._terms, I64(row * TERMS))
 
     @contextmanager
     def cells(self) -> Iterator[list[tuple[ir.Value, ir.Value, ir.Value, ir.Value]]]:
@@ -117,8 +128,11 @@ class _Tile:
             cells = []
             for row, totals in zip(rows, self._measured(rows) if self.direct else self._products(rows), strict=True):
                 for lane, total in zip(starts, totals, strict=True):
-                    real = total if total.type.element == _F32 else builder.sitofp(total, lanes.vector(_F32))
-                    product = lanes.apply("multiply", [real, self.across(STEP, lane)])
+                    product = total  # the step of float32 is 1
+                    if total.type.element != _F32:
+                        product = lanes.apply(
+                            "multiply", [builder.sitofp(total, lanes.vector(_F32)), self.across(STEP, lane)]
+                        )
                     scaled = lanes.apply("multiply", [product, self.down(FACTOR, row)])
                     cells.append((row, lane, product, lanes.apply("add", [scaled, self.across(START, lane)])))
             yield cells
@@ -126,8 +140,8 @@ class _Tile:
     def _lines(self) -> ir.Value:
         return self.builder.add(self._depth, I64(TERMS))
 
-    def _slot(self, row: ir.Value) -> ir.Value:
-        return self.builder.sext(self.builder.load(self.builder.gep(self._slots, [row])), I64)
+    def _start_of(self, row: ir.Value) -> ir.Value:
+        return self.builder.gep(self._starts, [row])
 
     def _halves(self, word: ir.Value) -> list[ir.Value]:
         """Of a line of the panel."""
@@ -137,11 +151,11 @@ class _Tile:
 
     def _measured(self, rows: list[ir.Value]) -> list[list[ir.Value]]:
         assert self.direct is not None
-        lanes, sources = self.lanes, [self.direct.points.row(self._slot(row)) for row in rows]
+        lanes, sources = self.lanes, [self.builder.load(self._start_of(row)) for row in rows]
 
         def pairs(_: Lanes, word: ir.Value) -> list[tuple[ir.Value, ir.Value]]:
             halves = self._halves(word)
-            return [(half, source.repeat(lanes, word)) for source in sources for half in halves]
+            return [(half, lanes.repeat(source, word)) for source in sources for half in halves]
 
         sums = self.direct.sweep(lanes, I64(0), self._depth, pairs, 2 * len(rows), False)
         values = [
@@ -152,7 +166,7 @@ class _Tile:
     def _products(self, rows: list[ir.Value]) -> list[list[ir.Value]]:
         builder, lanes = self.builder, self.lanes
         kind = lanes.vector(self._words.type.pointee)
-        starts = [builder.gep(self._words, [builder.mul(self._slot(row), self._depth)]) for row in rows]
+        starts = [builder.load(self._start_of(row)) for row in rows]
         count = _number_words(builder, self._number, self._depth)
 
         def add_up(firsts: list[ir.Value], start: ir.Value, stop: ir.Value) -> list[list[ir.Value]]:
@@ -167,14 +181,18 @@ class _Tile:
 
         if not IN_RUNS or self._number != types.int8:
             return add_up([builder.bitcast(self.down(OFFSET, row), kind) for row in rows], I64(0), count)
-        sums = [[cgutils.alloca_once_value(builder, kind(None)) for _ in range(2)] for _ in rows]
-        with rolled(builder, I64(0), count, RUN_WORDS) as start:
+
+        def run_from(start: ir.Value) -> list[ir.Value]:
             place, stop = builder.add(count, builder.udiv(start, I64(RUN_WORDS))), builder.add(start, I64(RUN_WORDS))
             firsts = [builder.bitcast(lanes.repeat(row, place), _HALVES) for row in starts]
             totals = add_up(firsts, start, builder.select(builder.icmp_signed("<", stop, count), stop, count))
-            for cell, total in zip(chain(*sums), chain(*totals), strict=True):
-                builder.store(builder.add(builder.load(cell), _sums_of_halves(lanes, total)), cell)
-        return [[builder.load(cell) for cell in own] for own in sums]
+            return [_sums_of_halves(lanes, total) for total in chain(*totals)]
+
+        sums = [cgutils.alloca_once_value(builder, total) for total in run_from(I64(0))]
+        with rolled(builder, I64(RUN_WORDS), count, RUN_WORDS) as start:
+            for cell, total in zip(sums, run_from(start), strict=True):
+                builder.store(builder.add(builder.load(cell), total), cell)
+        return [[builder.load(cell) for cell in own] for own in batched(sums, 2)]
 
     def across(self, term: int, lane: ir.Value) -> ir.Value:
         line = self.builder.mul(self.builder.add(self._depth, I64(term)), I64(LANES))
@@ -182,43 +200,52 @@ class _Tile:
         return self.builder.bitcast(bits, self.lanes.vector(_F32))
 
     def down(self, term: int, row: ir.Value) -> ir.Value:
-        return self.lanes.repeat(
-            self._terms, self.builder.add(self.builder.mul(self._slot(row), I64(TERMS)), I64(term))
-        )
-
-    def place(self, row: ir.Value, lane: ir.Value) -> ir.Value:
-        return self.builder.add(self.builder.mul(row, self._stride), lane)
-
-    def store(self, value: ir.Value, row: ir.Value, lane: ir.Value) -> None:
-        self.lanes.store(value, self._out, self.place(row, lane))
+        return self.lanes.repeat(self._terms, self.builder.add(self.builder.mul(row, I64(TERMS)), I64(term)))
 
 
 @intrinsic
 def sift(_: Any, table: Any, rows: Any, panels: Any, used: Any, out: Any, down: Any, across: Any, hits: Any) -> Any:
-    """Set bit (r, lane) of `hits` if that pair is in two groups and its bound is below either's limit.
+    """Set a pair's bit of `hits` if its bound is below either's limit. `out` gets the products times the lanes' steps.
 
-    `down` and `across` are (limits, groups), by row and by lane. `out` gets the products times the lanes' steps.
+    Both are flat, and go by panel, then by row, then by lane. `down` and `across` are (limits, groups), by row and by
+    lane. Pairs in one group are left out, unless `down` has no groups.
     """
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
         tile = _Tile(context, builder, signature, arguments)
-        lanes, mask = tile.lanes, ir.IntType(REGISTER)
-        (row_limits, row_groups), (limits, groups) = (
+        (given_limits, row_groups), (limits, groups) = (
             [data(context, builder, kind, builder.extract_value(arguments[at], t)) for t, kind in enumerate(side)]
             for at, side in ((5, down), (6, across))
         )
+        grouped = builder.icmp_signed(
+            ">", extent(context, builder, down[1], builder.extract_value(arguments[5], 1), 0), I64(0)
+        )
+        lanes, row_limits, by_row = tile.lanes, _room(builder, _F32), Lanes(builder, _F32, ROWS)
+        by_row.store(by_row.load(given_limits, I64(0)), row_limits, I64(0))
+        products, mask = data(context, builder, out, arguments[4]), ir.IntType(REGISTER)
         masks = builder.bitcast(data(context, builder, hits, arguments[7]), mask.as_pointer())
+
+        def is_near(row: ir.Value, lane: ir.Value, bound: ir.Value) -> ir.Value:
+            limit = lanes.apply("maximum", [lanes.load(limits, lane), lanes.repeat(row_limits, row)])
+            divisor = lanes.apply("add", [tile.across(DIVISOR, lane), tile.down(DIVISOR, row)])
+            reach = lanes.apply("subtract", [lanes.apply("multiply", [limit, divisor]), tile.down(START, row)])
+            return lanes.apply("less", [bound, reach])
+
         with tile.cells() as cells:
-            for row, lane, product, bound in cells:
-                limit = lanes.apply("maximum", [lanes.load(limits, lane), lanes.repeat(row_limits, row)])
-                reach = lanes.apply(
-                    "multiply", [limit, lanes.apply("add", [tile.across(DIVISOR, lane), tile.down(DIVISOR, row)])]
-                )
-                near = lanes.apply("less", [bound, lanes.apply("subtract", [reach, tile.down(START, row)])])
-                apart = lanes.apply("not_equal", [lanes.load(groups, lane), lanes.repeat(row_groups, row)])
-                at = builder.udiv(tile.place(row, lane), I64(REGISTER))
-                builder.store(builder.bitcast(builder.and_(near, apart), mask), builder.gep(masks, [at]))
-                tile.store(product, row, lane)
+            top, left = cells[0][:2]
+            first = builder.add(builder.mul(left, I64(ROWS)), builder.mul(top, I64(LANES)))
+            own_products = builder.gep(products, [first])
+            own_masks = builder.gep(masks, [builder.udiv(first, I64(REGISTER))])
+            for at, (row, lane, product, bound) in enumerate(cells):
+                builder.store(builder.bitcast(is_near(row, lane, bound), mask), builder.gep(own_masks, [I64(at)]))
+                lanes.store(product, own_products, I64(at * REGISTER))
+        with builder.if_then(grouped), rolled(builder, I64(0), arguments[3], LANES) as left:
+            own_masks = builder.gep(masks, [builder.udiv(builder.mul(left, I64(ROWS)), I64(REGISTER))])
+            halves = [lanes.load(groups, builder.add(left, I64(half))) for half in (0, REGISTER)]
+            for at in range(2 * ROWS):
+                apart = lanes.apply("not_equal", [halves[at % 2], lanes.repeat(row_groups, I64(at // 2))])
+                place = builder.gep(own_masks, [I64(at)])
+                builder.store(builder.and_(builder.load(place), builder.bitcast(apart, mask)), place)
 
     return types.none(table, rows, panels, types.int64, out, down, across, hits), generate
 
@@ -230,10 +257,12 @@ def bounds(_: Any, table: Any, rows: Any, panels: Any, used: Any, out: Any, root
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
         tile = _Tile(context, builder, signature, arguments)
         lanes, factor = tile.lanes, tile.lanes.broadcast(arguments[6])
+        results, stride = data(context, builder, out, arguments[4]), extent(context, builder, out, arguments[4], 1)
 
         def store(values: list[ir.Value]) -> None:
             for value, (row, lane, _, _) in zip(values, cells, strict=True):
-                tile.store(builder.fmul(builder.fpext(value, lanes.vector(F64)), factor), row, lane)
+                place = builder.add(builder.mul(row, stride), lane)
+                lanes.store(builder.fmul(builder.fpext(value, lanes.vector(F64)), factor), results, place)
 
         with tile.cells() as cells:
             squares = [lanes.apply("add", [bound, tile.down(START, row)]) for row, _, _, bound in cells]
