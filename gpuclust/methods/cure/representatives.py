@@ -38,7 +38,7 @@ from gpuclust.measures.formulas import SQEUCLIDEAN, Metric
 NONE = -1
 _LEAST = 5e-324  # the least positive distance
 _VECTOR_COLUMNS = 16  # from which a sum in vectors repays storing its terms first
-_BATCH_CELLS = 1 << 31  # as if no search pruned anything: at most half a second
+_BATCH_CELLS = 1 << 29  # as if no search pruned anything: at most a third of a second
 
 
 class Clusters(NamedTuple):
